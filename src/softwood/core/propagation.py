@@ -1,0 +1,88 @@
+"""Forward-backward propagation of every row through every node of a soft tree.
+
+With v the share that a test sends right, the forward pass carries memberships m from the roots
+down, and the backward pass carries the output F of each subtree from the leaves up::
+
+    m[right] = m[test] v          m[left] = m[test] - m[right]
+    F[test] = F[left] + v (F[right] - F[left])
+
+The output's derivative in v is ``m[test] (F[right] - F[left])``, so the two passes give all
+derivatives in time linear in the size of the tree. Large, nearly crisp trees, where a row reaches
+few nodes, use `softwood.core.frontier`.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from softwood.core.splits import right_shares
+from softwood.core.tree import Tree
+
+# (test, left child, right child), parents first.
+Branching = Sequence[Sequence[int]]
+
+_BLOCK_CELLS = 1 << 18
+_FEWEST_BLOCK_ROWS = 1024
+
+
+def forward(branching: Branching, shares: np.ndarray, memberships: Sequence[np.ndarray]) -> None:
+    """Fill in the memberships of all nodes below the roots, whose own are given."""
+    for (test, left, right), share in zip(branching, shares, strict=True):
+        np.multiply(memberships[test], share, memberships[right])
+        np.subtract(memberships[test], memberships[right], memberships[left])
+
+
+def backward(branching: Branching, shares: Any, outputs: list[Any]) -> Iterator[Any]:
+    """Fill in the outputs of all tests from the leaves', and yield ``F[right] - F[left]``.
+
+    Tests are visited last to first, and their children's outputs are released. Entries may be
+    floats or arrays that broadcast.
+    """
+    for (test, left, right), share in zip(branching[::-1], shares[::-1], strict=True):
+        step = outputs[right] - outputs[left]
+        output = step * share
+        output += outputs[left]
+        outputs[test], outputs[left], outputs[right] = output, None, None
+        yield step
+
+
+def row_blocks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
+    """Slices of rows whose working arrays stay near the size of the processor's cache."""
+    size = max(_BLOCK_CELLS // max(cells_per_row, 1), _FEWEST_BLOCK_ROWS)
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def branching_of(tree: Tree) -> Branching:
+    return np.column_stack([tree.tests, tree.children[tree.tests]]).tolist()
+
+
+def shares_at_tests(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """The share that each test sends right of each encoded row, as (n_tests, n_rows)."""
+    return right_shares(tree, tree.tests, np.ascontiguousarray(values.T)[tree.column[tree.tests]])
+
+
+def node_memberships(tree: Tree, shares: np.ndarray) -> np.ndarray:
+    """Each row's membership in each node, as (n_nodes, n_rows)."""
+    memberships = np.empty((tree.n_nodes, shares.shape[1]))
+    memberships[tree.roots] = 1
+    forward(branching_of(tree), shares, list(memberships))
+    return memberships
+
+
+def soft_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """The output before the link for each encoded row, as (n_rows, n_outputs)."""
+    branching = branching_of(tree)
+    single = tree.value.shape[1] == 1
+    leaf_outputs = tree.value[:, 0].tolist() if single else list(tree.value[:, :, None])
+    result = np.empty((len(values), tree.value.shape[1]))
+    for rows in row_blocks(len(values), len(branching)):
+        shares = shares_at_tests(tree, values[rows])
+        outputs = leaf_outputs.copy()
+        # Python floats round as arrays do, and cost far less for one row.
+        for _ in backward(
+            branching, shares[:, 0].tolist() if len(values) == 1 else shares, outputs
+        ):
+            pass
+        result[rows] = np.transpose(sum(outputs[root] for root in tree.roots))
+    return result

@@ -1,0 +1,139 @@
+"""The flat-array tree that every fitted model is made of."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+LEAF = -1
+
+Link = Literal["identity", "logistic", "softmax"]
+Noise = Literal["gaussian", "uniform"]
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """One tree, or a sum of trees, as arrays with one entry per node.
+
+    A parent comes before its children. A node without a parent is a root, and the output is the
+    sum over all leaves of membership times value. `softwood.core.splits` defines the tests.
+
+    Attributes
+    ----------
+    children : (n_nodes, 2) int
+        The left and right child, or `LEAF` twice.
+    column : (n_nodes,) int
+        The input column that a test reads; `LEAF` at a leaf.
+    position, width : (n_nodes,) float
+        The middle and the length of a test's ramp, in the column's encoded units. A position of
+        infinity sends every present value left. Both are zero at leaves and category tests.
+    missing_share : (n_nodes,) float
+        The share of a missing value that goes right.
+    level_offsets : (n_nodes + 1,) int
+        Node t lists the categories ``level_codes[level_offsets[t]:level_offsets[t + 1]]``.
+        Only a category test lists any.
+    level_codes, level_shares : (n_listed,) int and float
+        Category codes, ascending within a node, and the share of each that goes right.
+    value : (n_nodes, n_outputs) float
+        A leaf's output before the link; at a test, the mean of its children's by weight.
+    weight : (n_nodes,) float
+        The training weight that reached the node; positive.
+    gain : (n_nodes,) float
+        How much of the fit a test accounts for, in any common unit; zero at a leaf.
+    link : {"identity", "logistic", "softmax"}
+        What turns the output into a prediction. A classifier with the identity link holds one
+        probability per class; the logistic link has one output, the second class's logit.
+    noise : {"gaussian", "uniform"} or None
+        Set in a dual-bagged tree, whose shares are the mass of noise with standard deviation
+        ``width / sqrt(12)``. A row then has one noise draw per column, however often a path tests
+        that column. With None, the shares on a path multiply.
+    """
+
+    children: np.ndarray
+    column: np.ndarray
+    position: np.ndarray
+    width: np.ndarray
+    missing_share: np.ndarray
+    level_offsets: np.ndarray
+    level_codes: np.ndarray
+    level_shares: np.ndarray
+    value: np.ndarray
+    weight: np.ndarray
+    gain: np.ndarray
+    link: Link = "identity"
+    noise: Noise | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the cached arrays out of pickles."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.column)
+
+    @cached_property
+    def tests(self) -> np.ndarray:
+        """The nodes that have children, ascending."""
+        return np.flatnonzero(self.column != LEAF)
+
+    @cached_property
+    def leaves(self) -> np.ndarray:
+        """The nodes without children, ascending."""
+        return np.flatnonzero(self.column == LEAF)
+
+    @cached_property
+    def parent(self) -> np.ndarray:
+        """Each node's parent, or -1 at a root."""
+        parent = np.full(self.n_nodes, -1)
+        parent[self.children[self.tests]] = self.tests[:, None]
+        return parent
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        return np.flatnonzero(self.parent < 0)
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """The number of tests above each node."""
+        depth = np.zeros(self.n_nodes, dtype=np.intp)
+        level = self.roots
+        while len(level := level[self.column[level] != LEAF]):
+            below = self.children[level].ravel()
+            depth[below] = depth[level[0]] + 1
+            level = below
+        return depth
+
+    @cached_property
+    def training_share(self) -> np.ndarray:
+        """The share of each test's training weight that went right; zero at a leaf."""
+        left, right = self.weight[self.children[self.tests]].T
+        share = np.zeros(self.n_nodes)
+        share[self.tests] = right / (left + right)
+        return share
+
+    @cached_property
+    def tests_categories(self) -> np.ndarray:
+        """Whether each node is a category test."""
+        return np.diff(self.level_offsets) > 0
+
+    @cached_property
+    def level_keys(self) -> np.ndarray:
+        """``node << 32 | code`` for each listed category, ascending, for one binary search."""
+        nodes = np.repeat(np.arange(self.n_nodes, dtype=np.int64), np.diff(self.level_offsets))
+        return nodes << 32 | self.level_codes
+
+    @cached_property
+    def is_crisp(self) -> bool:
+        """Whether every complete row of known categories follows one path from each root."""
+        return not self.width.any() and bool(np.isin(self.level_shares, (0, 1)).all())
+
+    @cached_property
+    def output_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest leaf value of each output."""
+        return self.value[self.leaves].min(axis=0), self.value[self.leaves].max(axis=0)
+
+    def levels(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The category codes that a node lists, and the share of each that goes right."""
+        listed = slice(self.level_offsets[node], self.level_offsets[node + 1])
+        return self.level_codes[listed], self.level_shares[listed]

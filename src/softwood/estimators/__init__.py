@@ -1,0 +1,1 @@
+"""The public estimators: parameters, docstrings and the stages that they combine."""

@@ -1,0 +1,254 @@
+"""What every estimator made of our trees shares: reading its input, and using its `tree_`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from softwood.core import prediction
+from softwood.core.columns import Columns
+from softwood.core.dataset import (
+    Dataset,
+    class_indices,
+    find_classes,
+    read_class_target,
+    read_numeric_target,
+    read_weights,
+)
+from softwood.core.tables import as_table, is_frame
+from softwood.core.tree import Tree
+from softwood.stages.pruning import FitData
+
+
+@contextmanager
+def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+    """Fit from a clean slate, and restore the earlier state after an error or an interrupt."""
+    before = vars(estimator).copy()
+    try:
+        for name in before:
+            if name.endswith("_") and not name.startswith("_"):
+                delattr(estimator, name)
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def check_columns(estimator: BaseEstimator, table: Any) -> None:
+    """Raise unless a table has the columns that the estimator was fitted on."""
+    known = getattr(estimator, "feature_names_in_", None)
+    if known is None:
+        if not is_frame(table) and table.shape[1] == estimator.n_features_in_:
+            return
+    elif is_frame(table):
+        names, known = list(table.columns), known.tolist()
+        if names == known:
+            return
+        if len(names) == len(known) and set(names) == set(known):
+            moved = [(name, was) for name, was in zip(names, known, strict=True) if name != was]
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                "Feature names must be in the same order as they were in fit.\n"
+                + "".join(f"- {name} stands where {was} was\n" for name, was in moved[:10])
+            )
+    validate_data(estimator, table, reset=False, skip_check_array=True)
+
+
+class TreeModel(BaseEstimator):
+    """An estimator whose fitted state is one `Tree` and the `Columns` that feed it."""
+
+    categorical_features: Any
+    tree_: Tree
+    columns_: Columns
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "tree_" in vars(self)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of what the tests gain; all zero without a test."""
+        tree = self._fitted_tree()
+        gains = np.bincount(tree.column[tree.tests], tree.gain[tree.tests], len(self.columns_))
+        return gains / (gains.sum() or 1.0)
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves, over all trees of a sum."""
+        return len(self._fitted_tree().leaves)
+
+    def get_depth(self) -> int:
+        """The greatest number of tests on a path."""
+        return int(self._fitted_tree().depth.max())
+
+    def memberships(self, X: Any) -> np.ndarray | sparse.csr_array:
+        """Each row's membership in each leaf, in the order of `leaf_values_`.
+
+        Returns
+        -------
+        (n_rows, n_leaves) array, sparse beyond 256 leaves
+            A row sums to one in each tree.
+        """
+        return prediction.leaf_memberships(self._fitted_tree(), self._encode(X))
+
+    def _fitted_tree(self) -> Tree:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+        return self.tree_
+
+    def _checked_table(self, X: Any) -> Any:
+        table = as_table(X)
+        check_columns(self, table)
+        return table
+
+    def _encode(self, X: Any) -> np.ndarray:
+        return self.columns_.encode(self._checked_table(X))
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        tree = self._fitted_tree()
+        blocks = self.columns_.encode_blocks(self._checked_table(X))
+        outputs = [prediction.outputs(tree, values) for values in blocks]
+        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+
+    def _read_fit_data(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> FitData:
+        """Check the arguments of `fit`, and set the attributes that describe them."""
+        if (X_val is None) != (y_val is None):
+            raise ValueError("`X_val` and `y_val` must be passed together.")
+        table = as_table(X)
+        validate_data(self, table, skip_check_array=True)
+        weight = read_weights(sample_weight, table.shape[0])
+        if groups is not None and len(groups := np.asarray(groups)) != len(weight):
+            raise ValueError(f"`groups` has {len(groups)} entries, but X has {len(weight)} rows.")
+        self.columns_, values = Columns.learn(table, self.categorical_features)
+        kept = weight > 0
+        rows = slice(None) if kept.all() else kept
+        train = self._training_set(values[rows], y, weight, rows)
+        validation = (
+            None if X_val is None else self._validation_set(self._encode(X_val), y_val, train)
+        )
+        return FitData(train, validation, groups, kept)
+
+    def _training_set(
+        self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice
+    ) -> Dataset:
+        """Join the kept rows' values to the same `rows` of the target and the weights."""
+        raise NotImplementedError
+
+    def _validation_set(self, values: np.ndarray, y: Any, train: Dataset) -> Dataset:
+        raise NotImplementedError
+
+
+class TreeRegressor(RegressorMixin, TreeModel):
+    """Predicts one or several numeric outputs."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    @property
+    def leaf_values_(self) -> np.ndarray:
+        """Each leaf's value in the target's units: ``memberships(X) @ leaf_values_`` predicts."""
+        tree = self._fitted_tree()
+        return self._shaped(tree.value[tree.leaves])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the target, as (n_rows,) or, for several outputs, (n_rows, n_outputs)."""
+        return self._shaped(self._outputs(X))
+
+    @staticmethod
+    def _shaped(outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def _training_set(
+        self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice
+    ) -> Dataset:
+        target = read_numeric_target(y, len(weight)).reshape(len(weight), -1)
+        self.n_outputs_ = target.shape[1]
+        return Dataset(values, target[rows], weight[rows], self.columns_)
+
+    def _validation_set(self, values: np.ndarray, y: Any, train: Dataset) -> Dataset:
+        target = read_numeric_target(y, len(values), "y_val").reshape(len(values), -1)
+        if target.shape[1] != self.n_outputs_:
+            raise ValueError(f"y_val has {target.shape[1]} outputs, but y has {self.n_outputs_}.")
+        return Dataset(values, target, np.ones(len(values)), self.columns_)
+
+
+class TreeClassifier(ClassifierMixin, TreeModel):
+    """Predicts the probability of each of `classes_`."""
+
+    class_weight: Any
+    classes_: np.ndarray
+
+    @property
+    def leaf_values_(self) -> np.ndarray:
+        """Each leaf's class probabilities; in a sum, with the other trees at their means."""
+        tree = self._fitted_tree()
+        root = np.arange(tree.n_nodes)
+        while (tree.parent[root] >= 0).any():
+            root = np.where(tree.parent[root] < 0, root, tree.parent[root])
+        others = tree.value[tree.roots].sum(axis=0) - tree.value[root[tree.leaves]]
+        return prediction.probabilities(tree.link, tree.value[tree.leaves] + others)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities as (n_rows, n_classes), in the order of `classes_`."""
+        return prediction.probabilities(self._fitted_tree().link, self._outputs(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return prediction.log_probabilities(self._fitted_tree().link, self._outputs(X))
+
+    def _training_set(
+        self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice
+    ) -> Dataset:
+        labels, weight = read_class_target(y, len(weight))[rows], weight[rows]
+        self.classes_ = find_classes(labels)
+        target = class_indices(labels, self.classes_)
+        class_weight = self._class_weights(np.bincount(target, weight))
+        return Dataset(values, target, weight, self.columns_, len(self.classes_), class_weight)
+
+    def _validation_set(self, values: np.ndarray, y: Any, train: Dataset) -> Dataset:
+        target = class_indices(read_class_target(y, len(values), "y_val"), self.classes_, "y_val")
+        weight = np.ones(len(values))
+        return Dataset(values, target, weight, self.columns_, train.n_classes, train.class_weight)
+
+    def _class_weights(self, counts: np.ndarray) -> np.ndarray | None:
+        given, classes = self.class_weight, self.classes_.tolist()
+        if given is None:
+            return None
+        if isinstance(given, str) and given == "balanced":
+            return counts.mean() / counts
+        if not isinstance(given, dict):
+            raise ValueError(f"`class_weight` must be 'balanced', a dict or None; got {given!r}.")
+        # A fold may lack a class, so a stray key is wrong only if a class also lacks its weight.
+        if (stray := given.keys() - classes) and not given.keys() >= set(classes):
+            raise ValueError(f"`class_weight` names {stray.pop()!r}; the classes are {classes}.")
+        weights = np.array([given.get(label, 1.0) for label in classes], dtype=np.float64)
+        if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():
+            raise ValueError(
+                f"`class_weight` must be finite, not negative and not all zero; got {given!r}."
+            )
+        return weights

@@ -1,0 +1,39 @@
+"""Checks of constructor parameters, whose errors name the parameter."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not any(
+        value is choice or (isinstance(value, str) and value == choice) for choice in choices
+    ):
+        raise ValueError(f"`{name}` must be one of {list(choices)}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+
+
+def check_count(
+    name: str, value: Any, least: int, most: int | None = None, *, optional: bool = False
+) -> None:
+    if value is None and optional:
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        allowed = f"a whole number of at least {least}" + (", or None" if optional else "")
+        raise ValueError(f"`{name}` must be {allowed}; got {value!r}.")
+    if most is not None and int(value) > most:
+        raise ValueError(f"`{name}` is {value:,}, and the limit is {most:,}.")
+
+
+def check_fraction(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) <= 1:
+        raise ValueError(f"`{name}` must be a number above 0 and at most 1; got {value!r}.")
+
+
+def check_splitter(cv: Any) -> None:
+    if (not hasattr(cv, "__iter__") and not hasattr(cv, "split")) or isinstance(cv, str):
+        check_count("cv", cv, 2)

@@ -1,0 +1,1 @@
+"""Rules, plots, explanations, bias and variance."""

@@ -1,0 +1,1 @@
+"""Growing, refitting, pruning and backfitting."""
