@@ -6,7 +6,7 @@ durations are seconds. A label is its index in `Column.labels`, or `NEW_LABEL`. 
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -26,6 +26,8 @@ from softwood.core.tables import (
 )
 
 _FEWEST_IDENTIFIERS = 100
+_QUANTILE_LEVELS = np.linspace(0, 1, 21)
+_SUMMARY_ROWS = 2000
 _PLAIN_NUMBERS = ("number", "boolean")
 
 
@@ -44,6 +46,13 @@ class Column:
     is_free : bool
         Whether training showed no fixed set of values: nearly every row had a label of its own,
         as identifiers do, or no row had a value. Later values are then not checked against it.
+    quantiles : tuple of float
+        Evenly spaced training quantiles from the least value to the greatest, for display; those
+        between come from a few thousand rows. Empty for a "category" column or one without values.
+    shares : tuple of float
+        The share of the training rows that has each label.
+    n_distinct : int
+        The number of labels or distinct values: exact up to two, and a lower bound beyond.
     """
 
     name: str
@@ -51,6 +60,9 @@ class Column:
     labels: tuple[Label, ...] = ()
     has_missing: bool = False
     is_free: bool = False
+    quantiles: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()
+    n_distinct: int = 0
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
@@ -120,18 +132,13 @@ class Columns:
         values = None if listed.any() else numeric_matrix(table)
         if values is not None:
             _refuse_infinity(values, names)
-            gaps = np.isnan(values)
-            some, every = gaps.any(axis=0).tolist(), gaps.all(axis=0).tolist()
-            items = [
-                Column(name, has_missing=some[index], is_free=every[index])
-                for index, name in enumerate(names)
-            ]
-            return cls(tuple(items)), values
-        values, items = np.empty(table.shape, order="F"), []
-        for index, raw in enumerate(_read_finite(table, names)):
-            items.append(_describe(names[index], raw, listed[index]))
-            values[:, index] = items[index].encode(raw)
-        return cls(tuple(items)), values
+            items = list(map(Column, names))
+        else:
+            values, items = np.empty(table.shape, order="F"), []
+            for index, raw in enumerate(_read_finite(table, names)):
+                items.append(_describe(names[index], raw, listed[index]))
+                values[:, index] = items[index].encode(raw)
+        return cls(tuple(_summarise(items, values))), values
 
     def encode(self, table: Any) -> np.ndarray:
         """A table as (n_rows, n_columns) float64. The result may share the caller's memory."""
@@ -169,15 +176,16 @@ def _refuse_infinity(values: np.ndarray, names: list[str]) -> None:
 
 def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
     if raw.is_empty():
-        return Column(name, has_missing=True, is_free=True)
+        return Column(name)
     if listed and not raw.labels:
         if raw.kind not in _PLAIN_NUMBERS:
             raise ValueError(f"`categorical_features` lists {name!r}, a {raw.kind} column.")
         raw = _numbers_as_labels(raw)
     if not raw.labels:
-        return Column(name, raw.kind, has_missing=bool(np.isnan(raw.values).any()))
+        return Column(name, raw.kind)
     counts = np.bincount(raw.values + 1, minlength=len(raw.labels) + 1)
-    labels = [label for label, count in zip(raw.labels, counts[1:], strict=True) if count]
+    shares = dict(zip(raw.labels, (counts[1:] / len(raw.values)).tolist(), strict=True))
+    labels = [label for label in raw.labels if shares[label]]
     kind: Kind = "category" if listed else raw.kind
     if kind == "category":
         labels.sort(key=lambda label: (isinstance(label, str), label))
@@ -195,7 +203,29 @@ def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
         warnings.warn(f"{message}; they count as different categories.", stacklevel=2)
     # An ordered label keeps its rank even if no training row has it.
     known = raw.labels if kind == "ordered" else tuple(labels)
-    return Column(name, kind, known, bool(counts[0]), bool(is_free))
+    return Column(name, kind, known, is_free=bool(is_free), shares=tuple(shares[k] for k in known))
+
+
+def _summarise(items: list[Column], values: np.ndarray) -> Iterator[Column]:
+    """Add to each column what its encoded values show."""
+    has_missing = np.isnan(values.max(axis=0)).tolist()
+    extremes = [np.fmin.reduce(values), np.fmax.reduce(values)]
+    sample = np.sort(np.vstack([values[:: 1 + len(values) // _SUMMARY_ROWS], *extremes]).T)
+    last = (~np.isnan(sample)).sum(axis=1) - 1
+    ranks = np.rint(last[:, None] * _QUANTILE_LEVELS).astype(np.intp)
+    quantiles = np.take_along_axis(sample, ranks, axis=1).tolist()
+    counts = ((sample[:, 1:] > sample[:, :-1]).sum(axis=1) + (last >= 0)).tolist()
+    for index, item in enumerate(items):
+        count, column = counts[index], values[:, index]
+        if count == 2:
+            count += bool(((column > extremes[0][index]) & (column < extremes[1][index])).any())
+        yield replace(
+            item,
+            has_missing=has_missing[index],
+            is_free=item.is_free or not count,
+            quantiles=tuple(quantiles[index]) if count and item.kind != "category" else (),
+            n_distinct=len(item.labels) or count,
+        )
 
 
 def _numbers_as_labels(raw: RawColumn) -> RawColumn:
