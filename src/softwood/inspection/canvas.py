@@ -1,0 +1,18 @@
+"""The one door to matplotlib, which is optional and slow to import."""
+
+from types import MappingProxyType, ModuleType
+
+# Keyword arguments under which matplotlib draws a user's text as it is, dollar signs included.
+PLAIN_TEXT = MappingProxyType({"parse_math": False, "usetex": False})
+
+
+def require_pyplot() -> ModuleType:
+    """Import `matplotlib.pyplot`, or say how to install it."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install it with `pip install matplotlib`, "
+            "or install softwood with its `plot` extra."
+        ) from error
+    return pyplot
