@@ -1,1 +1,6 @@
 """Rules, plots, explanations, bias and variance."""
+
+from softwood.inspection.rules import rules_table, splits_table
+from softwood.inspection.text import export_text
+
+__all__ = ["export_text", "rules_table", "splits_table"]

@@ -1,0 +1,150 @@
+"""Which values of each column can still reach a node, given the tests above it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from softwood.core.columns import Column, Columns
+from softwood.core.splits import right_shares
+from softwood.core.tree import Tree
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """One branch of a soft test: it takes all of a row at `full`, and none at `empty`."""
+
+    node: int
+    full: float
+    empty: float
+
+    def share(self, x: float) -> float:
+        return min(max((x - self.empty) / (self.full - self.empty), 0.0), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelReach:
+    """The encoded values of a column with a fixed set of them, and the share left of each."""
+
+    codes: np.ndarray
+    shares: np.ndarray
+    missing: float = 1.0
+
+    def branch(self, tree: Tree, node: int, side: int) -> "LabelReach":
+        right = right_shares(tree, np.full(len(self.codes), node), self.codes)
+        shares = self.shares * (right if side else 1 - right)
+        kept = shares > 0
+        return LabelReach(self.codes[kept], shares[kept], self.missing * _missing(tree, node, side))
+
+    def restarted(self) -> "LabelReach":
+        """The same values, each counted as a whole row again."""
+        return LabelReach(self.codes, np.ones(len(self.codes)), float(self.missing > 0))
+
+
+@dataclass(frozen=True)
+class RangeReach:
+    """The numbers between `low` and `high`, thinned by `ramps`.
+
+    `above` and `up_to` are the tightest crisp conditions, ``above < x <= up_to``.
+    """
+
+    low: float = -np.inf
+    high: float = np.inf
+    above: float = -np.inf
+    up_to: float = np.inf
+    ramps: tuple[Ramp, ...] = ()
+    missing: float = 1.0
+
+    @property
+    def is_empty(self) -> bool:
+        return self.low >= self.high
+
+    def branch(self, tree: Tree, node: int, side: int) -> "RangeReach":
+        start, end = ramp_ends(tree, node)
+        low, high = (max(self.low, start), self.high) if side else (self.low, min(self.high, end))
+        above, up_to, ramps = self.above, self.up_to, self.ramps
+        if start < end:
+            ramps += (Ramp(node, end, start) if side else Ramp(node, start, end),)
+        elif side:
+            above = max(above, start)
+        else:
+            up_to = min(up_to, end)
+        return RangeReach(
+            low,
+            high,
+            above if above == low else -np.inf,
+            up_to if up_to == high else np.inf,
+            tuple(ramp for ramp in ramps if min(ramp.share(low), ramp.share(high)) < 1),
+            self.missing * _missing(tree, node, side),
+        )
+
+    def restarted(self) -> "RangeReach":
+        """The same values, each counted as a whole row again."""
+        return RangeReach(self.low, self.high, missing=float(self.missing > 0))
+
+
+Reach = LabelReach | RangeReach
+Path = Mapping[int, Reach]
+
+
+class Paths:
+    """Carries the reach of each tested column down a tree."""
+
+    def __init__(self, tree: Tree, columns: Columns) -> None:
+        # Dual bagging applies crisp tests to a noisy row.
+        self.tree = replace(tree, width=np.zeros(tree.n_nodes)) if tree.noise else tree
+        self.columns = columns
+
+    def reach(self, node: int, path: Path) -> Reach:
+        """What reaches a test of the column that it reads."""
+        index = int(self.tree.column[node])
+        if index in path:
+            return path[index]
+        codes = fixed_values(self.columns[index])
+        return RangeReach() if codes is None else LabelReach(codes, np.ones(len(codes)))
+
+    def below(self, node: int, path: Path, side: int) -> Path:
+        """The path to a test's left (0) or right (1) child."""
+        narrowed = self.reach(node, path).branch(self.tree, node, side)
+        return {**path, int(self.tree.column[node]): narrowed}
+
+    def to(self, node: int) -> Path:
+        steps = []
+        while (parent := int(self.tree.parent[node])) >= 0:
+            steps.append((parent, int(self.tree.children[parent, 1] == node)))
+            node = parent
+        path: Path = {}
+        for test, side in reversed(steps):
+            path = self.below(test, path, side)
+        return path
+
+    def walk(self) -> Iterator[tuple[int, Path]]:
+        """Every node with its path, depth first."""
+        stack: list[tuple[int, Path]] = [(root, {}) for root in self.tree.roots[::-1].tolist()]
+        while stack:
+            node, path = stack.pop()
+            yield node, path
+            left, right = self.tree.children[node].tolist()
+            if left >= 0:
+                stack += [(right, self.below(node, path, 1)), (left, self.below(node, path, 0))]
+
+
+def fixed_values(column: Column) -> np.ndarray | None:
+    """The encoded values of a column of labels, booleans or two numbers; None for any other."""
+    if column.labels:
+        return np.arange(len(column.labels), dtype=np.float64)
+    if column.kind == "boolean":
+        return np.array([0.0, 1.0])
+    if column.n_distinct == 2:
+        return np.array([column.quantiles[0], column.quantiles[-1]])
+    return None
+
+
+def ramp_ends(tree: Tree, node: int) -> tuple[float, float]:
+    position, half = float(tree.position[node]), float(tree.width[node]) / 2
+    return position - half, position + half
+
+
+def _missing(tree: Tree, node: int, side: int) -> float:
+    share = float(tree.missing_share[node])
+    return share if side else 1 - share

@@ -1,0 +1,117 @@
+import datetime as dt
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+
+from softwood.inspection import rules_table, splits_table
+from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
+
+TABLE = mixed_table()[["size", "town", "pool", "rooms"]]
+_SHARE = r"(?: \([<>]?([\d.]+)%\))?"
+
+
+def _share(percent):
+    return float(percent or 100) / 100
+
+
+def _follow_limit(limit, x):
+    if match := re.fullmatch(rf"\w+ (\S) (\S+){_SHARE} fading to (\S+){_SHARE}", limit):
+        sign, near, near_share, far, far_share = match.groups()
+        ends = sorted(
+            [(float(near), _share(near_share)), (float(far), float(far_share or 0) / 100)]
+        )
+        return np.interp(x, *zip(*ends, strict=True))
+    if match := re.fullmatch(r"(\S+) < \w+ ≤ (\S+)", limit):
+        return float(match[1]) < x <= float(match[2])
+    _, sign, bound = limit.split()
+    return bound == "present" if sign == "is" else (x > float(bound)) == (sign == ">")
+
+
+def follow(rule, row):
+    """A row's membership, as a reader would work it out from the rule's text alone."""
+    membership = 1.0
+    for condition in re.findall(r"\(.*? or missing.*?\)(?= and|$)|(?! and )\S.*?(?= and |$)", rule):
+        condition = condition.removeprefix("and ")
+        if condition in ("always", "never"):
+            return float(condition == "always")
+        name = next(word for word in re.findall(r"\w+", condition) if word in row)
+        shown = "missing" if pd.isna(row[name]) else str(row[name])
+        if shown == "missing" or name in ("town", "pool"):
+            match = re.search(shown + _SHARE, condition)
+            membership *= _share(match[1]) if match else 0
+        else:
+            limits = re.sub(r"^\(| or missing.*", "", condition).split(" and ")
+            membership *= np.prod(
+                ["missing" not in c and _follow_limit(c, row[name]) for c in limits]
+            )
+    return membership
+
+
+@given(SEEDS)
+@examples(40)
+def test_the_rules_give_the_models_memberships(seed):
+    model = random_model(TABLE, seed)
+    rules = [record["rule"] for record in rules_table(model, digits=17)]
+    read = [[follow(rule, row) for rule in rules] for row in TABLE.to_dict("records")]
+    # Shares are printed in whole percents.
+    np.testing.assert_allclose(read, model.memberships(TABLE), atol=0.02)
+
+
+def test_crisp_conditions_on_a_column_merge():
+    table = rules_table(model_of(np.arange(5001.0)[:, None], chain(5000)))
+    assert table[3000] == {
+        "leaf": 3000,
+        "rule": "2999.5 < x0 ≤ 3000.5",
+        "share": pytest.approx(1 / 5001),
+        "value": 3000,
+    }
+
+
+def test_a_ramp_that_a_later_test_makes_idle_is_dropped():
+    model = model_of(TABLE, Split(3, 0.0, Split(3, 1.0, 2.0, position=6.5), 3, 2))
+    assert [record["rule"] for record in rules_table(model)] == [
+        "rooms ≤ 2 fading to 4",
+        "rooms ≤ 6.5 and rooms ≥ 4 fading to 2",
+        "rooms > 6.5",
+    ]
+
+
+@given(SEEDS)
+@examples(20)
+def test_classifiers_list_the_probabilities_of_leaf_values(seed):
+    model = random_model(TABLE, seed)
+    table = pd.DataFrame(rules_table(model))
+    assert table["share"].sum() == pytest.approx(len(model.tree_.roots))
+    if hasattr(model, "classes_"):
+        listed = table[[f"P({label})" for label in model.classes_]]
+        np.testing.assert_allclose(listed, model.leaf_values_)
+        assert list(table["class"]) == list(model.classes_[model.leaf_values_.argmax(axis=1)])
+
+
+def test_the_effects_of_a_sum_add_up_to_its_prediction():
+    model = model_of(TABLE, Split(0, 10.0, 20.0, 50, 30), Split(3, -1.0, 3.0, 4, 2))
+    table = pd.DataFrame(rules_table(model))
+    assert list(table["tree"]) == [1, 1, 2, 2]
+    np.testing.assert_allclose(
+        16 + model.memberships(TABLE) @ table["effect"], model.predict(TABLE)
+    )
+
+
+def test_standard_errors_stand_in_both_tables():
+    X = mixed_table()
+    sold = Split(4, 1.0, 2.0, pd.Timestamp("2021-01-11").timestamp(), 20 * 86400, missing=1)
+    model = model_of(X, Split(1, Split(5, 0.0, sold, 4, 2), 3.0, levels={0: 0.0, 1: 1.0}))
+    model.position_std_ = np.array([np.nan, 0.25, 3 * 86400])
+    assert rules_table(model)[1]["rule"].endswith("rooms ≤ 3 fading to 5 [± 0.25]")
+    town, rooms, date = splits_table(model)
+    assert (town["position"], town["position_std"]) == (None, None)
+    assert (rooms["start"], rooms["end"], rooms["position_std"]) == (3, 5, 0.25)
+    assert (date["start"], date["position_std"]) == (dt.datetime(2021, 1, 1), dt.timedelta(3))
+    assert (date["right"], date["missing_share"], date["share"]) == (
+        "≥ 2021-01-21, missing",
+        1,
+        0.25,
+    )
