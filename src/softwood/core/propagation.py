@@ -84,5 +84,5 @@ def soft_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
             branching, shares[:, 0].tolist() if len(values) == 1 else shares, outputs
         ):
             pass
-        result[rows] = np.transpose(sum(outputs[root] for root in tree.roots))
+        result.T[:, rows] = sum(outputs[root] for root in tree.roots)
     return result

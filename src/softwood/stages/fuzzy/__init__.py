@@ -1,0 +1,1 @@
+"""The stages of a fuzzy tree, and the working state that they pass along."""
