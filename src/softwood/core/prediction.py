@@ -4,30 +4,71 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit, log_softmax
 
+from softwood.core.caching import per_tree
+from softwood.core.frontier import frontier_memberships, frontier_outputs
 from softwood.core.propagation import node_memberships, row_blocks, shares_at_tests, soft_outputs
-from softwood.core.tree import Link, Tree
+from softwood.core.tree import LEAF, Link, Tree
+from softwood.core.walk import reached_leaves
 
 MOST_DENSE_LEAVES = 256
+# Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
+MOST_EXACT_LEAVES = 1024
+NEGLIGIBLE_MASS = 2e-3
 
 
 def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The output before the link for each encoded row, as (n_rows, n_outputs)."""
-    result = soft_outputs(tree, values)
-    if len(tree.roots) == 1:
-        # Rounding alone can carry a mean of leaves just past them.
-        result.clip(*tree.output_range, out=result)
-    return result
+    if _is_walked(tree):
+        return _walked_outputs(tree, values)
+    if _is_dense(tree):
+        return _within_range(tree, soft_outputs(tree, values))
+    return _within_range(tree, frontier_outputs(tree, values, _least_mass(tree)))
 
 
 def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_array:
     """Each row's membership in each of `tree.leaves`; sparse beyond `MOST_DENSE_LEAVES`."""
+    is_small = len(tree.leaves) <= MOST_DENSE_LEAVES
+    if not _is_dense(tree):
+        memberships = frontier_memberships(tree, values)
+        return memberships.toarray() if is_small else memberships
     blocks = (
         node_memberships(tree, shares_at_tests(tree, values[rows]))[tree.leaves].T
         for rows in row_blocks(len(values), tree.n_nodes)
     )
-    if len(tree.leaves) <= MOST_DENSE_LEAVES:
+    if is_small:
         return np.concatenate(list(blocks))
     return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+
+
+def _is_walked(tree: Tree) -> bool:
+    return tree.is_crisp and len(tree.roots) == 1 and not len(tree.level_codes)
+
+
+def _is_dense(tree: Tree) -> bool:
+    """Whether a row is expected to reach much of the tree, with shares that multiply."""
+    if tree.noise:
+        return False
+    return len(tree.roots) > 1 or not (tree.is_crisp or len(tree.leaves) > MOST_DENSE_LEAVES)
+
+
+def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
+    result = tree.value.take(reached_leaves(tree, values), axis=0)
+    if not (finite := np.isfinite(values)).all():
+        gaps = ~finite.all(axis=1)
+        result[gaps] = _within_range(tree, frontier_outputs(tree, values[gaps]))
+    return result
+
+
+def _within_range(tree: Tree, result: np.ndarray) -> np.ndarray:
+    """Rounding alone can carry a mean of leaves just past them."""
+    return result.clip(*tree.output_range, out=result) if len(tree.roots) == 1 else result
+
+
+@per_tree
+def _least_mass(tree: Tree) -> np.ndarray | None:
+    if tree.noise is None or tree.is_crisp or len(tree.leaves) <= MOST_EXACT_LEAVES:
+        return None
+    return np.where(tree.column == LEAF, np.inf, NEGLIGIBLE_MASS)
 
 
 def log_probabilities(link: Link, output: np.ndarray) -> np.ndarray:

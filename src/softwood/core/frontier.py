@@ -1,0 +1,99 @@
+"""Propagation of rows through only the nodes that they reach.
+
+A frontier lists (row, node, mass). Each step replaces an entry at a test by those of its children
+that receive any mass, so the cost follows the nodes reached and not the size of the tree. A row's
+entries keep their order whatever else is in the batch, and so its result does too.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from softwood.core.intervals import interval_shares
+from softwood.core.splits import right_shares
+from softwood.core.tree import LEAF, Tree
+
+_MOST_ENTRIES = 1 << 14
+
+
+class Frontier(NamedTuple):
+    rows: np.ndarray
+    nodes: np.ndarray
+    mass: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Frontier":
+        at = chosen.nonzero()[0]
+        return Frontier(self.rows.take(at), self.nodes.take(at), self.mass.take(at))
+
+
+class Step(NamedTuple):
+    """The entries that stop, those that meet a test, and the share of each that goes right."""
+
+    stopped: Frontier
+    tested: Frontier
+    shares: np.ndarray
+
+
+def descend(tree: Tree, values: np.ndarray, least_mass: np.ndarray | None = None) -> Iterator[Step]:
+    """Carry encoded rows from the roots down, in bounded memory.
+
+    An entry stops at a leaf, or at a node where its mass is at most that node's `least_mass`,
+    which must be infinite at the leaves.
+    """
+    shares_at = interval_shares if tree.noise else right_shares
+    block = max(_MOST_ENTRIES // len(tree.roots), 1)
+    for first in range(0, len(values), block):
+        rows = np.arange(first, min(first + block, len(values)))
+        nodes = np.tile(tree.roots, len(rows))
+        pending = [Frontier(rows.repeat(len(tree.roots)), nodes, np.ones(len(nodes)))]
+        while pending:
+            front = pending.pop()
+            if least_mass is None:
+                stops = tree.column.take(front.nodes) == LEAF
+            else:
+                stops = front.mass <= least_mass.take(front.nodes)
+            tested = front.where(~stops)
+            x = values[tested.rows, tree.column.take(tested.nodes)]
+            shares = shares_at(tree, tested.nodes, x)
+            yield Step(front.where(stops), tested, shares)
+            if len(shares):
+                pending += _halved_if_long(_children(tree, tested, shares))
+
+
+def frontier_outputs(
+    tree: Tree, values: np.ndarray, least_mass: np.ndarray | None = None
+) -> np.ndarray:
+    """The output for each encoded row. An entry that stops at a test takes the mean below it."""
+    result = np.zeros((tree.value.shape[1], len(values)))
+    for stopped, _, _ in descend(tree, values, least_mass):
+        reached = tree.value.take(stopped.nodes, axis=0)
+        for output, value in zip(result, reached.T, strict=True):
+            np.add.at(output, stopped.rows, stopped.mass * value)
+    return np.ascontiguousarray(result.T)
+
+
+def frontier_memberships(tree: Tree, values: np.ndarray) -> sparse.csr_array:
+    """Each row's membership in each of `tree.leaves`."""
+    stopped = (step.stopped for step in descend(tree, values))
+    rows, nodes, mass = map(np.concatenate, zip(*stopped, strict=True))
+    shape = (len(values), len(tree.leaves))
+    return sparse.csr_array((mass, (rows, tree.leaves.searchsorted(nodes))), shape=shape)
+
+
+def _children(tree: Tree, tested: Frontier, shares: np.ndarray) -> Frontier:
+    mass = np.empty((len(shares), 2))
+    np.multiply(tested.mass, shares, out=mass[:, 1])
+    np.subtract(tested.mass, mass[:, 1], out=mass[:, 0])
+    reached = (mass.ravel() > 0).nonzero()[0]
+    nodes = tree.children.take(tested.nodes, axis=0).take(reached)
+    return Frontier(tested.rows.take(reached >> 1), nodes, mass.take(reached))
+
+
+def _halved_if_long(front: Frontier) -> list[Frontier]:
+    """Rows ascend within a frontier, so it can be cut between two of them."""
+    if len(front.rows) <= _MOST_ENTRIES or front.rows[0] == front.rows[-1]:
+        return [front]
+    cut = front.rows.searchsorted((front.rows[0] + front.rows[-1]) // 2, side="right")
+    return [Frontier(*(part[half] for part in front)) for half in (slice(cut, None), slice(cut))]

@@ -1,0 +1,33 @@
+"""Smaller trees cut from a larger one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from softwood.core.tree import LEAF, Tree
+
+
+def subtree(tree: Tree, tests: np.ndarray, root: int = 0) -> Tree:
+    """The tree below `root` that keeps only `tests`, which must include their own ancestors."""
+    is_test = np.zeros(tree.n_nodes, dtype=bool)
+    is_test[tests] = True
+    nodes = np.sort(np.append(tree.children[tests], root))
+    place = np.empty(tree.n_nodes, dtype=np.intp)
+    place[nodes] = np.arange(len(nodes))
+    kept = is_test[nodes]
+    n_listed = np.diff(tree.level_offsets)
+    listed = is_test.repeat(n_listed)
+    return replace(
+        tree,
+        children=np.where(kept[:, None], place[tree.children[nodes]], LEAF),
+        column=np.where(kept, tree.column[nodes], LEAF),
+        level_offsets=np.append(0, np.cumsum(n_listed[nodes] * kept)),
+        level_codes=tree.level_codes[listed],
+        level_shares=tree.level_shares[listed],
+        value=tree.value[nodes],
+        weight=tree.weight[nodes],
+        **{
+            name: np.where(kept, getattr(tree, name)[nodes], 0.0)
+            for name in ("position", "width", "missing_share", "gain")
+        },
+    )
