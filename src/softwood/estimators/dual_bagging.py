@@ -1,0 +1,334 @@
+"""Dual bagging: a model averaged over noisy copies of the row to predict."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from softwood.core import prediction
+from softwood.core.columns import Columns, _categorical_mask
+from softwood.core.dataset import (
+    class_indices,
+    read_class_target,
+    read_numeric_target,
+)
+from softwood.core.tables import as_table, column_names, read_columns
+from softwood.core.tree import Noise, Tree
+from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
+from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
+from softwood.estimators.parameters import check_choice, check_count, check_flag, check_splitter
+from softwood.stages.dual import conversion, inner
+from softwood.stages.dual.draws import average_over_draws, unit_draws
+from softwood.stages.dual.softening import column_scales, soften
+from softwood.stages.dual.tuning import HeldOut, Rows, choose_noise, held_out_folds
+
+MOST_DRAWS = 100_000
+MOST_NOISE = 1000
+
+
+def _has_probabilities(wrapper: "DualBaggingWrapper") -> bool:
+    return is_classifier(wrapper) and hasattr(wrapper._inner, "predict_proba")
+
+
+def _has_scores(wrapper: "DualBaggingWrapper") -> bool:
+    return is_classifier(wrapper) and inner.has_scores(wrapper._inner)
+
+
+class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
+    """Average a regressor or a classifier over noisy copies of the row to predict.
+
+    This smooths a model of high variance much as bagging does, but with a single fit. Around a
+    crisp tree, or one of scikit-learn's trees or forests, the average needs no sampling: it is one
+    soft tree. Categories, two-valued columns and missing values are left as they are.
+
+    Parameters
+    ----------
+    estimator : regressor or classifier
+        The wrapper takes on its kind. A fitted one in a ``FrozenEstimator`` is kept as it is.
+    noise : "auto", float or array of shape (n_columns,), default="auto"
+        The standard deviation of the noise, in robust standard deviations of each column. "auto"
+        takes the level, possibly zero, with the least held-out squared error or Brier score.
+    per_column : bool, default=False
+        Whether "auto" goes on to learn a level for each column, at four more evaluations each.
+    distribution : {"gaussian", "uniform"}, default="gaussian"
+    n_draws : int, default=64
+        The number of noisy copies of a row, if the estimator is not a tree or a forest.
+    cv : int, splitter, iterable of (train, test) indices or "prefit", default=5
+        The folds for "auto", unless `fit` gets `X_val` and `y_val`. "prefit" declares that a frozen
+        estimator has not seen the rows passed to `fit`, so that the level is tuned on them.
+    categorical_features : "from_dtype" or list, default="from_dtype"
+        Names, indices or a mask of further columns to leave unperturbed.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds and the draws. With None, every fit is the same.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted estimator.
+    noise_ : float or ndarray of shape (n_columns,)
+        The level in use.
+    scales_ : ndarray of shape (n_columns,)
+        The standard deviation of each column's noise at level one; zero if it is not perturbed.
+    noise_path_ : Bunch
+        With "auto", each shared level of `noise` that was tried, and its held-out `error`.
+    tree_, columns_ : softwood.core.tree.Tree, softwood.core.columns.Columns
+        Only around a tree or a forest: the soft tree that predicts, and what feeds it.
+    offsets_ : ndarray of shape (n_draws, n_columns)
+        Only around any other estimator: what is added to each row.
+    classes_ : ndarray
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+
+    Examples
+    --------
+    >>> tree = CrispTreeRegressor(pruning=None)
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 10, 10]
+    >>> DualBaggingWrapper(tree, noise=0.5).fit(X, y).predict([[0], [1.5], [2]]).round(1)
+    array([0. , 5. , 8.6])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        noise: Any = "auto",
+        per_column: bool = False,
+        distribution: Noise = "gaussian",
+        n_draws: int = 64,
+        cv: Any = 5,
+        categorical_features: Any = "from_dtype",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.noise = noise
+        self.per_column = per_column
+        self.distribution = distribution
+        self.n_draws = n_draws
+        self.cv = cv
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = deepcopy(get_tags(self.estimator))
+        tags.requires_fit, tags.array_api_support, tags.transformer_tags = True, False, None
+        tags.input_tags.string = tags.input_tags.dict = False
+        if tags.classifier_tags is not None:
+            tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "tree_" in vars(self) or "offsets_" in vars(self)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit the estimator, measure the columns' scales, and choose the noise level.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_rows, n_columns)
+        y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
+        sample_weight : array of shape (n_rows,), optional
+        X_val, y_val : optional
+            Rows on which to choose the level, in place of cross-validation.
+        groups : array of shape (n_rows,), optional
+            Rows of one group stay in one fold.
+        """
+        self._check_parameters(X_val, y_val)
+        with all_or_nothing(self):
+            table = as_table(X)
+            validate_data(self, table, skip_check_array=True)
+            rows = Rows.read(table, self._read_target(y, table.shape[0]), sample_weight, groups)
+            levels = self._given_levels()
+            self.estimator_ = inner.fit_clone(self.estimator, *rows)
+            if is_classifier(self):
+                self.classes_ = self.estimator_.classes_
+            check_columns(inner.unfrozen(self.estimator_), table)
+            values, self.scales_ = self._measure(rows)
+            n_perturbed = int(np.count_nonzero(self.scales_))
+            draws = np.zeros((self.n_draws, self.n_features_in_))
+            if not _is_tree(self.estimator_) and n_perturbed:
+                unit = unit_draws(self.n_draws, n_perturbed, self.distribution, self._seed())
+                draws[:, self.scales_ > 0] = unit
+            if levels is None:
+                held_out = list(self._held_out(rows, values, draws, X_val, y_val))
+                levels, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)
+            self.noise_ = levels
+            if _is_tree(self.estimator_):
+                tree, self.columns_ = _tree_of(self.estimator_, table)
+                self.tree_ = soften(tree, levels * self.scales_, self.distribution)
+            else:
+                self.offsets_ = draws * (levels * self.scales_)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean prediction, or the class with the greatest mean probability, score or vote."""
+        outputs = self._averages(X)
+        if hasattr(self, "classes_"):
+            return self.classes_[outputs.argmax(axis=1)]
+        return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The mean probabilities, as (n_rows, n_classes)."""
+        return prediction.probabilities("identity", self._averages(X))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return prediction.log_probabilities("identity", self._averages(X))
+
+    @available_if(_has_scores)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The mean scores or, to agree with `predict_proba` if there is one, its logits."""
+        scores = self._averages(X)
+        if _has_probabilities(self):
+            scores = np.log(np.maximum(scores, np.finfo(float).tiny))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a classifier, or the R^2 of a regressor."""
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
+    @property
+    def _inner(self) -> Any:
+        return getattr(self, "estimator_", self.estimator)
+
+    def _fitted_tree(self) -> Tree:
+        if "offsets_" in vars(self):
+            raise AttributeError(f"A dual-bagged {type(self._inner).__name__} is not a tree.")
+        return super()._fitted_tree()
+
+    def _averages(self, X: Any) -> np.ndarray:
+        if "offsets_" not in vars(self):
+            return self._outputs(X)
+        method = inner.averaged_method(self.estimator_)
+        return average_over_draws(method, self._checked_table(X), self.offsets_)
+
+    def _check_parameters(self, X_val: Any, y_val: Any) -> None:
+        kind_is_known = hasattr(self.estimator, "__sklearn_tags__")
+        if not (kind_is_known and (is_classifier(self.estimator) or is_regressor(self.estimator))):
+            raise ValueError(
+                f"`estimator` must be a regressor or a classifier; got {self.estimator!r}."
+            )
+        check_flag("per_column", self.per_column)
+        check_choice("distribution", self.distribution, ("gaussian", "uniform"))
+        check_count("n_draws", self.n_draws, 2, MOST_DRAWS)
+        if (X_val is None) != (y_val is None):
+            raise ValueError("`X_val` and `y_val` must be passed together.")
+        is_frozen = inner.is_frozen(self.estimator)
+        if _is_word(self.cv, "prefit"):
+            if not is_frozen:
+                raise ValueError("`cv='prefit'` needs a fitted estimator in a FrozenEstimator.")
+            return
+        check_splitter(self.cv)
+        if is_frozen and _is_word(self.noise, "auto") and X_val is None:
+            raise ValueError(
+                "A frozen estimator may have been fitted on the rows of X, where no noise always "
+                "looks best. Pass new rows as `X_val` and `y_val`, or set `cv='prefit'` if it has "
+                "not seen X, or give `noise` a number."
+            )
+
+    def _given_levels(self) -> float | np.ndarray | None:
+        if _is_word(self.noise, "auto"):
+            return None
+        levels = np.array(self.noise)
+        if levels.dtype.kind not in "fiu" or not ((levels >= 0) & (levels <= MOST_NOISE)).all():
+            raise ValueError(
+                f"`noise` must be 'auto', a number from 0 to {MOST_NOISE:,}, or one such number "
+                f"per column; got {self.noise!r}."
+            )
+        if levels.ndim and levels.shape != (self.n_features_in_,):
+            raise ValueError(
+                f"`noise` has shape {levels.shape}, but X has {self.n_features_in_} columns."
+            )
+        return levels.astype(np.float64) if levels.ndim else float(levels)
+
+    def _read_target(self, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+        return (read_class_target if is_classifier(self) else read_numeric_target)(y, n_rows, name)
+
+    def _seed(self) -> int:
+        if self.random_state is None:
+            return 0
+        return check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
+
+    def _measure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The table as numbers, and the scale of each column's noise."""
+        names = column_names(rows.table)
+        is_measure = ~_categorical_mask(self.categorical_features, names)
+        is_measure &= ~inner.columns_read_as_categories(self.estimator_, names)
+        values = np.empty(rows.table.shape, order="F")
+        for index, raw in enumerate(read_columns(rows.table)):
+            values[:, index] = raw.values
+            if raw.labels:
+                # Codes follow the order of the rows, and the folds must not.
+                ranks = np.argsort(np.argsort([str(label) for label in raw.labels]))
+                values[:, index], is_measure[index] = np.append(ranks, -1)[raw.values], False
+        kept = rows.counts > 0
+        return values, column_scales(values[kept], rows.counts[kept], is_measure)
+
+    def _held_out(
+        self, rows: Rows, values: np.ndarray, draws: np.ndarray, X_val: Any, y_val: Any
+    ) -> Iterator[HeldOut]:
+        """Fitted models, each with rows that it has not seen."""
+        classes = getattr(self, "classes_", None)
+        if X_val is not None:
+            table = self._checked_table(X_val)
+            unseen = Rows.read(table, self._read_target(y_val, table.shape[0], "y_val"), None, None)
+            if classes is not None:
+                class_indices(unseen.target, classes, "y_val")
+            elif unseen.target[0].size != rows.target[0].size:
+                raise ValueError("y_val and y have different numbers of outputs.")
+            pairs = iter([(self.estimator_, unseen)])
+        elif _is_word(self.cv, "prefit"):
+            pairs = iter([(self.estimator_, rows)])
+        else:
+            splits = held_out_folds(rows, values, classes, self.cv, self.random_state)
+            pairs = ((inner.fit_clone(self.estimator, *seen), unseen) for seen, unseen in splits)
+        for fitted, unseen in pairs:
+            yield HeldOut.of(fitted, self._noisy_outputs(fitted, unseen.table, draws), unseen, rows)
+
+    def _noisy_outputs(
+        self, fitted: Any, table: Any, draws: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """From the standard deviation of each column's noise to the model's averages on a table."""
+        if not _is_tree(fitted):
+            method = inner.averaged_method(fitted)
+            return lambda deviations: average_over_draws(method, table, draws * deviations)
+        tree, columns = _tree_of(fitted, table)
+        values = columns.encode(table)
+        return lambda deviations: prediction.outputs(
+            soften(tree, deviations, self.distribution), values
+        )
+
+
+def _is_word(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _is_tree(fitted: Any) -> bool:
+    model = inner.unfrozen(fitted)
+    return isinstance(model, CrispTreeRegressor | CrispTreeClassifier) or (
+        conversion.is_convertible(model)
+    )
+
+
+def _tree_of(fitted: Any, table: Any) -> tuple[Tree, Columns]:
+    model = inner.unfrozen(fitted)
+    if conversion.is_convertible(model):
+        return conversion.convert(model), conversion.as_numbers(Columns.learn(table)[0])
+    return model.tree_, model.columns_
