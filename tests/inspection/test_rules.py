@@ -33,8 +33,7 @@ def _follow_limit(limit, x):
 def follow(rule, row):
     """A row's membership, as a reader would work it out from the rule's text alone."""
     membership = 1.0
-    for condition in re.findall(r"\(.*? or missing.*?\)(?= and|$)|(?! and )\S.*?(?= and |$)", rule):
-        condition = condition.removeprefix("and ")
+    for condition in re.findall(r"(?:^| and )(\(.*? or missing.*?\)|.+?)(?= and |$)", rule):
         if condition in ("always", "never"):
             return float(condition == "always")
         name = next(word for word in re.findall(r"\w+", condition) if word in row)

@@ -54,8 +54,16 @@ def test_a_ramp_is_cut_to_the_reachable_range():
     ramp = Split(0, 1.0, 2.0, position=20, width=20)
     assert lines(PEOPLE.dropna(), Split(0, 0.0, ramp, position=15))[2:] == [
         "└─ > 15 → age: from 15 to 30",
-        "   ├─ 15 (75%) → 1",
+        "   ├─ at 15 (75%) → 1",
         "   └─ ≥ 30 → 2",
+    ]
+
+
+def test_a_branch_names_no_value_beyond_the_training_range():
+    assert lines(PEOPLE.dropna(), Split(0, 1.0, 2.0, position=110, width=160)) == [
+        "age: from 30 to 190",
+        "├─ ≤ 30 → 1",
+        "└─ at 70 (25%) → 2",
     ]
 
 

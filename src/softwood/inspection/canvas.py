@@ -5,6 +5,10 @@ from types import MappingProxyType, ModuleType
 # Keyword arguments under which matplotlib draws a user's text as it is, dollar signs included.
 PLAIN_TEXT = MappingProxyType({"parse_math": False, "usetex": False})
 
+INK, GREY, FAINT, ACCENT = "#22282f", "#69727d", "#c5cad1", "#b0246b"
+# Blue and orange stay apart for colour-blind readers.
+LOW, HIGH = "#3f7fbf", "#e2803a"
+
 
 def require_pyplot() -> ModuleType:
     """Import `matplotlib.pyplot`, or say how to install it."""

@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from softwood.core.columns import Columns
 from softwood.core.prediction import probabilities
+from softwood.core.propagation import soft_outputs
+from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
 
 
@@ -78,7 +80,8 @@ class FittedTree:
     @cached_property
     def baseline(self) -> np.ndarray:
         """The output before the link when no column is known."""
-        return self.tree.value[self.tree.roots].sum(axis=0)
+        # Every test sends a new label down both branches by their training shares.
+        return soft_outputs(self.tree, np.full((1, len(self.columns)), NEW_LABEL))[0]
 
     @cached_property
     def effects(self) -> np.ndarray:
@@ -88,7 +91,8 @@ class FittedTree:
     @cached_property
     def predictions(self) -> np.ndarray:
         """Each node's values or class probabilities, with any other trees at their means."""
-        outputs = self.tree.value + (self.baseline - self.tree.value[self.root_of])
+        value = self.tree.value
+        outputs = value + (value[self.tree.roots].sum(axis=0) - value[self.root_of])
         return probabilities(self.tree.link, outputs) if self.classes else outputs
 
     @property
@@ -113,18 +117,11 @@ class FittedTree:
             X = transformer.transform(X)
         return self.estimator._encode(X)
 
-    def require_no_transformers(self, function: str, advice: str) -> None:
-        if self.transformers:
-            raise ValueError(
-                f"`{function}` cannot express the Pipeline's {type(self.transformers[0]).__name__} "
-                f"step, and the tree alone would predict something else. {advice}"
-            )
 
-
-def find_tree(model: Any) -> FittedTree:
-    """Look through fitted Pipelines, searches and FrozenEstimators for the model that predicts."""
+def unwrap(model: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The estimator inside any Pipelines, searches and FrozenEstimators, and its transformers."""
     transformers = []
-    while isinstance(model, BaseEstimator):
+    while True:
         if isinstance(model, FrozenEstimator):
             model = model.estimator
         elif isinstance(model, Pipeline):
@@ -132,13 +129,26 @@ def find_tree(model: Any) -> FittedTree:
             transformers += [step for step in earlier if step not in (None, "passthrough")]
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
-        elif isinstance(getattr(model, "tree_", None), Tree):
-            return FittedTree(model, tuple(transformers))
         else:
-            check_is_fitted(model)
-            break
+            return model, tuple(transformers)
+
+
+def find_tree(model: Any) -> FittedTree:
+    estimator, transformers = unwrap(model)
+    if isinstance(getattr(estimator, "tree_", None), Tree):
+        return FittedTree(estimator, transformers)
+    if isinstance(estimator, BaseEstimator):
+        check_is_fitted(estimator)
     raise TypeError(
-        f"This {type(model).__name__} does not predict from a softwood tree. Pass a fitted crisp "
-        "or fuzzy tree, a fuzzy forest, a DualBaggingWrapper around a crisp tree, or a Pipeline "
-        "or refitted search that ends in one."
+        f"This {type(estimator).__name__} does not predict from a softwood tree. Pass a fitted "
+        "crisp or fuzzy tree, a fuzzy forest, a DualBaggingWrapper around a crisp tree, or a "
+        "Pipeline or refitted search that ends in one."
     )
+
+
+def refuse_transformers(transformers: tuple[Any, ...], function: str, advice: str) -> None:
+    if transformers:
+        raise ValueError(
+            f"`{function}` cannot express the Pipeline's {type(transformers[0]).__name__} step, "
+            f"and the last step alone would predict something else. {advice}"
+        )

@@ -8,6 +8,9 @@ import numpy as np
 
 from softwood.core.columns import Column
 
+# Less of a label than this rounds to none.
+FAINTEST_SHARE = 5e-4
+
 _DAY = 86_400
 _TIME_UNITS = (("d", _DAY), ("h", 3600), ("min", 60), ("s", 1))
 _DATE_UNITS: tuple[tuple[Any, float], ...] = (
@@ -55,7 +58,7 @@ def percent(share: float) -> str:
 
 def with_share(text: str, share: float) -> str:
     """`text`, followed by its share unless that is all to within rounding."""
-    return text if share > 1 - 1e-9 else f"{text} ({percent(share)})"
+    return text if share > 1 - FAINTEST_SHARE else f"{text} ({percent(share)})"
 
 
 def name(text: Any) -> str:
@@ -88,6 +91,23 @@ def value(column: Column, x: float, scale: float, digits: int = 3) -> str:
     return (
         length(column, x, scale, digits) if column.kind == "duration" else number(x, scale, digits)
     )
+
+
+def cell(column: Column, x: float) -> str:
+    """One row's value in a column, to within a small part of the bulk of the column."""
+    marks = column.quantiles or (0.0,)
+    quarter = len(marks) // 4
+    return value(column, x, marks[-1 - quarter] - marks[quarter] or 1e-3 * x)
+
+
+def shortened(text: str, most: int) -> str:
+    """A text without its middle, since the end may hold a value or a share.
+
+    >>> shortened("South and West of Iowa State (80%)", 20)
+    'South and W…te (80%)'
+    """
+    tail = 2 * most // 5
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
 
 
 def length(column: Column, x: float, scale: float, digits: int = 3) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import find_tree
+from softwood.inspection.folding import leaves_below
 from softwood.inspection.reach import Path
 from softwood.inspection.wording import Wording, check_whole
 
@@ -48,14 +49,6 @@ def export_text(model: Any, *, max_depth: int | None = None, digits: int = 3) ->
         while sections:
             blocks.append("\n".join(_section_lines(wording, sections, sizes, max_depth)))
     return "\n\n".join(filter(None, blocks))
-
-
-def leaves_below(tree: Tree) -> np.ndarray:
-    """The number of leaves at or below each node."""
-    counts = [1] * tree.n_nodes
-    for test, (left, right) in zip(tree.tests[::-1], tree.children[tree.tests[::-1]], strict=True):
-        counts[test] = counts[left] + counts[right]
-    return np.array(counts)
 
 
 def _section_lines(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from softwood.core.columns import Column
+from softwood.core.intervals import WIDTH_IN_DEVIATIONS
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree
 from softwood.inspection.reach import LabelReach, Path, Paths, Ramp, RangeReach, Reach, ramp_ends
@@ -39,21 +40,25 @@ class Wording:
 
     def test(self, node: int, path: Path) -> str:
         """A test's heading, such as ``age: from 8 to 15``."""
-        column, reach = self.column(node), self.paths.reach(node, path)
-        start, end = ramp_ends(self.paths.tree, node)
-        name, noise = fmt.name(column.name), self.noise(node)
-        if isinstance(reach, LabelReach):
-            return f"{name}: {noise}" if noise else name
-        if reach.is_empty or end <= reach.low or start >= reach.high:
-            return name
-        if start == end:
-            return f"{name}: at {self.point(node, start)} {noise}".rstrip()
-        start, end = max(start, reach.low), min(end, reach.high)
-        return f"{name}: from {self.point(node, start)} to {self.point(node, end)}"
+        name, place = fmt.name(self.column(node).name), self.place(node, path)
+        return f"{name}: {place}" if place else name
 
-    def noise(self, node: int) -> str:
+    def place(self, node: int, path: Path) -> str:
+        """Where a test divides the reachable numbers; nothing for labels or missingness."""
+        reach, noise = self.paths.reach(node, path), self._noise(node)
+        start, end = ramp_ends(self.paths.tree, node)
+        if isinstance(reach, LabelReach):
+            return noise
+        if reach.is_empty or end <= reach.low or start >= reach.high:
+            return ""
+        if start == end:
+            return f"at {self.point(node, start)} {noise}".rstrip()
+        start, end = max(start, reach.low), min(end, reach.high)
+        return f"from {self.point(node, start)} to {self.point(node, end)}"
+
+    def _noise(self, node: int) -> str:
         """The standard deviation of dual bagging's noise at a test, if there is any."""
-        if not (self.tree.noise and (deviation := self.tree.width[node] / np.sqrt(12))):
+        if not (self.tree.noise and (deviation := self.tree.width[node] / WIDTH_IN_DEVIATIONS)):
             return ""
         return f"± {fmt.length(self.column(node), deviation, deviation, 2)}"
 
@@ -85,7 +90,10 @@ class Wording:
         """A node's values or class probabilities; in a sum of trees, what it adds."""
         if self.fitted.is_sum:
             return self.outputs(self.fitted.effects[node], fmt.signed)
-        values = self.fitted.predictions[node]
+        return self.prediction(self.fitted.predictions[node])
+
+    def prediction(self, values: np.ndarray) -> list[str]:
+        """A regressor's outputs, or the likeliest classes with their probabilities."""
         if not self.fitted.classes:
             return self.outputs(values, fmt.number)
         order = np.argsort(-values, kind="stable")[:_MOST_NAMED_CLASSES]
@@ -135,33 +143,46 @@ class Wording:
         if taken.is_empty:
             return []
         if taken.ramps:
-            return [self._ramp_end(taken.ramps[0], reach).removeprefix("= ")]
+            ramp = taken.ramps[0]
+            return [self._ramp_end(ramp, self._seen(ramp, reach)).replace("= ", "at ")]
         if (taken.low, taken.high) == (reach.low, reach.high):
             return ["present"]
         if taken.low > reach.low:
             return [f"> {self.point(node, taken.low)}"]
         return [f"≤ {self.point(node, taken.high)}"]
 
+    def _seen(self, ramp: Ramp, reach: RangeReach) -> RangeReach:
+        """The reach within the training range, where a ramp that overhangs it is best described."""
+        marks = self.column(ramp.node).quantiles or (reach.low, reach.high)
+        low, high = np.nextafter([marks[0], marks[-1]], [-np.inf, np.inf]).tolist()
+        seen = RangeReach(max(reach.low, low), min(reach.high, high))
+        return reach if seen.is_empty or ramp.share(low) == ramp.share(high) else seen
+
     def _leading_labels(self, node: int, taken: LabelReach) -> list[str]:
         """The labels of which a branch takes the most; the other branch names the rest."""
-        leading = taken.shares >= 0.5
+        column, leading = self.column(node), taken.shares >= 0.5
         if not leading.any():
-            leading = taken.shares > 0
+            labels = self._labels(column, taken.codes, taken.shares)
+            if column.kind == "category" and len(labels) > _MOST_NAMED_UNLISTED:
+                labels[3:] = ["less of the rest"]
+            return labels
         others = []
         if self.tree.tests_categories[node]:
             unlisted = leading & ~np.isin(taken.codes, self.tree.levels(node)[0])
             if unlisted.sum() > _MOST_NAMED_UNLISTED:
                 others = [fmt.with_share(f"{unlisted.sum()} others", taken.shares[unlisted][0])]
                 leading &= ~unlisted
-        return self._labels(self.column(node), taken.codes[leading], taken.shares[leading]) + others
+        return self._labels(column, taken.codes[leading], taken.shares[leading]) + others
 
     def _labels(self, column: Column, codes: np.ndarray, shares: np.ndarray) -> list[str]:
         """Categories by falling share; ordered labels in their order, with long runs joined."""
+        if (visible := shares >= fmt.FAINTEST_SHARE).any():
+            codes, shares = codes[visible], shares[visible]
         if column.kind == "category":
             order = np.argsort(-shares, kind="stable")
             codes, shares = codes[order], shares[order]
         scale = 0.0 if column.labels else _value_gap(column, 0.0)
-        names = [fmt.value(column, code, scale, 15) for code in codes.tolist()]
+        names = [fmt.value(column, code, scale, self.digits + 3) for code in codes.tolist()]
         texts = []
         for share, group in groupby(zip(shares.tolist(), names, strict=True), lambda pair: pair[0]):
             run = [name for _, name in group]
@@ -212,9 +233,11 @@ class Wording:
         return text
 
 
-def check_whole(name: str, value: Any, least: int) -> None:
+def check_whole(name: str, value: Any, least: int, most: int | None = None) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}; got {value!r}.")
+    if most is not None and int(value) > most:
+        raise ValueError(f"`{name}` must be at most {most:,}; got {value!r}.")
 
 
 def _missing(column: Column, reach: Reach) -> list[str]:
