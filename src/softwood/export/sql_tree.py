@@ -1,0 +1,118 @@
+"""A tree's output as one SQL expression that databases can parse, however deep the tree.
+
+A subtree is ``left share * (left subtree) + right share * (right subtree)``, which is linear in
+its size and right for rows that take both branches. Two things are added to that:
+
+- SQLite's parser has a stack of 100 entries. A subtree that would nest too deeply is *hoisted*:
+  it becomes a term of the outermost sum, times the product of the shares on its path.
+- A database evaluates both sides of a product. Every few levels a subtree is *guarded* by a CASE
+  on its share, so that a row costs about the nodes that it reaches.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from softwood.core.tree import LEAF, Tree
+
+# Parser stack entries held open by "share * (", by an earlier "term +", and by a guard's CASE.
+_FACTOR_COST, _SECOND_TERM_COST, _GUARD_COST = 3, 2, 5
+_MOST_COST = 48
+_MOST_UNGUARDED_LEAVES = 8
+# A chain of operators counts toward the limit on an expression's depth, so long ones are grouped.
+_GROUP = 32
+
+# Text, or the leaf whose value stands there.
+Piece = str | int
+Share = Callable[[int, int], str]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    children: list[list[int]]
+    parent: list[int]
+    cost: list[int]
+    guarded: set[int]
+    hoisted: set[int]
+
+    def share_of(self, node: int, share: Share) -> str:
+        parent = self.parent[node]
+        return share(parent, self.children[parent].index(node))
+
+
+def expression(tree: Tree, share: Share) -> Iterator[Piece]:
+    """The pieces of the expression, given the SQL for the share of each (test, side)."""
+    plan = _plan(tree)
+    tops = [*tree.roots.tolist(), *sorted(plan.hoisted)]
+    for top, (before, after) in zip(tops, _grouping(len(tops), "\n  + "), strict=True):
+        yield before
+        if top in plan.hoisted:
+            yield from _path_product(plan, top, share)
+        yield "("
+        yield from _subtree(plan, top, share)
+        yield ")" + after
+
+
+def _plan(tree: Tree) -> _Plan:
+    plan = _Plan(tree.children.tolist(), tree.parent.tolist(), [0] * tree.n_nodes, set(), set())
+    unguarded = [1] * tree.n_nodes
+    for test in tree.tests[::-1].tolist():
+        nested = [child for child in plan.children[test] if child not in plan.hoisted]
+        costs = sorted((plan.cost[child] for child in nested), reverse=True)
+        plan.cost[test] = _FACTOR_COST + max(
+            (cost + place * _SECOND_TERM_COST for place, cost in enumerate(costs)), default=0
+        )
+        unguarded[test] = sum(unguarded[child] for child in nested)
+        if plan.parent[test] < 0:
+            continue
+        if plan.cost[test] > _MOST_COST:
+            plan.hoisted.add(test)
+        elif unguarded[test] > _MOST_UNGUARDED_LEAVES:
+            plan.guarded.add(test)
+            plan.cost[test] += _GUARD_COST
+            unguarded[test] = 1
+    return plan
+
+
+def _subtree(plan: _Plan, top: int, share: Share) -> Iterator[Piece]:
+    stack: list[str | tuple[int, str]] = [(top, "\n    ")]
+    while stack:
+        if isinstance(item := stack.pop(), str):
+            yield item
+            continue
+        node, indent = item
+        nested = [child for child in plan.children[node] if child not in plan.hoisted]
+        if LEAF in nested or not nested:
+            yield node if nested else "0"
+            continue
+        terms: list[str | tuple[int, str]] = []
+        for child in sorted(nested, key=plan.cost.__getitem__, reverse=True):
+            factor = plan.share_of(child, share)
+            opening, closing = ("", "") if LEAF in plan.children[child] else ("(", ")")
+            if child in plan.guarded:
+                factor, closing = f"CASE WHEN {factor} > 0 THEN {factor}", ") ELSE 0 END"
+            lead = f"{indent}{'+ ' if terms else ''}{factor} * {opening}"
+            terms += [lead, (child, indent + "  "), closing]
+        stack += reversed(terms)
+
+
+def _path_product(plan: _Plan, node: int, share: Share) -> Iterator[str]:
+    path = []
+    while plan.parent[node] >= 0:
+        path.append(node)
+        node = plan.parent[node]
+    for step, (before, after) in zip(path[::-1], _grouping(len(path), "\n  * "), strict=True):
+        yield before + plan.share_of(step, share) + after
+    yield " * "
+
+
+def _grouping(count: int, operator: str) -> Iterator[tuple[str, str]]:
+    """What goes before and after each of `count` operands.
+
+    >>> "".join(f"{before}x{after}" for before, after in _grouping(34, "+"))[-11:]
+    '+x+x)+(x+x)'
+    """
+    sizes = [size for size in (_GROUP, _GROUP**2, _GROUP**3) if size < count]
+    for index in range(count):
+        opened = sum(index % size == 0 for size in sizes)
+        closed = sum((index + 1) % size == 0 or index + 1 == count for size in sizes)
+        yield (operator if index else "") + "(" * opened, ")" * closed
