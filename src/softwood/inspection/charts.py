@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from softwood.core.columns import Column
-from softwood.core.intervals import interval_shares
+from softwood.core.intervals import WIDTH_IN_DEVIATIONS
 from softwood.core.splits import right_shares
 from softwood.core.tree import Tree
 from softwood.inspection import formatting as fmt
@@ -130,7 +131,11 @@ def _place(low: float, high: float, x: np.ndarray | tuple[float, ...]) -> np.nda
 
 
 def _shares(tree: Tree, node: int, x: np.ndarray) -> np.ndarray:
-    return (interval_shares if tree.noise else right_shares)(tree, np.full(len(x), node), x)
+    """The share that a test on its own sends right."""
+    if tree.noise == "gaussian" and tree.width[node]:
+        with np.errstate(over="ignore"):
+            return ndtr((x - tree.position[node]) / tree.width[node] * WIDTH_IN_DEVIATIONS)
+    return right_shares(tree, np.full(len(x), node), x)
 
 
 def _tallest_one(heights: np.ndarray) -> np.ndarray:

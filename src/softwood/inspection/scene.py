@@ -19,6 +19,7 @@ from softwood.inspection.reach import Path
 from softwood.inspection.wording import Wording
 
 _SMALL = 7.0
+_MOST_SAMPLE_ROWS = 50_000
 _MOST_OUTCOME_LINES = 4
 FAINTEST_FLOW = 1e-3
 
@@ -133,9 +134,10 @@ class Scene:
         for node in self.tops:
             while (node := self.tree.parent[node]) >= 0:
                 stops[node] = 0
-        tested = (step.tested for step in descend(self.tree, self.rows, stops))
+        sample = self.rows[:: 1 + len(self.rows) // _MOST_SAMPLE_ROWS]
+        tested = (step.tested for step in descend(self.tree, sample, least_mass=stops))
         rows, nodes, mass = map(np.concatenate, zip(*tested, strict=True))
-        x = self.rows[rows, self.tree.column[nodes]]
+        x = sample[rows, self.tree.column[nodes]]
         return {node: (x[nodes == node], mass[nodes == node]) for node in self.children}
 
     def _top_lines(self, top: int) -> list[Line]:
