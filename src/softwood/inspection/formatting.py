@@ -9,7 +9,7 @@ import numpy as np
 from softwood.core.columns import Column
 
 # Less of a label than this rounds to none.
-FAINTEST_SHARE = 5e-4
+FAINTEST_SHARE = 1e-3
 
 _DAY = 86_400
 _TIME_UNITS = (("d", _DAY), ("h", 3600), ("min", 60), ("s", 1))
@@ -51,7 +51,7 @@ def percent(share: float) -> str:
     ['0%', '<0.1%', '0.4%', '50%', '99.6%', '100%']
     """
     edge = min(share, 1 - share)
-    if 0 < edge < 0.001:
+    if 0 < edge < FAINTEST_SHARE:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < edge < 0.01 else f"{share:.0%}"
 

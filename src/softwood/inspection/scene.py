@@ -21,7 +21,7 @@ from softwood.inspection.wording import Wording
 _SMALL = 7.0
 _MOST_SAMPLE_ROWS = 50_000
 _MOST_OUTCOME_LINES = 4
-FAINTEST_FLOW = 1e-3
+FAINTEST_FLOW = fmt.FAINTEST_SHARE
 
 
 @dataclass(frozen=True, eq=False)

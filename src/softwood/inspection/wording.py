@@ -1,6 +1,8 @@
 """The words for a test, a branch, a rule and a leaf, shared by text, tables and plots."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby, pairwise
 from numbers import Integral
 from typing import Any
@@ -32,6 +34,8 @@ class Wording:
         leaves = fitted.effects[self.tree.leaves]
         spread = leaves.max(axis=0) / 2 - leaves.min(axis=0) / 2
         self.leaf_scales = spread.tolist()
+        # Every rule below a test repeats its numbers.
+        self._point = cache(self._write_point)
         self.position_std = np.full(self.tree.n_nodes, np.nan)
         self.position_std[self.tree.tests] = getattr(fitted.estimator, "position_std_", np.nan)
 
@@ -64,7 +68,7 @@ class Wording:
 
     def point(self, node: int, x: float) -> str:
         """A place on a test's column."""
-        return self._point(self.column(node), x, self.paths.tree.width[node])
+        return self._point(int(self.tree.column[node]), x, self.paths.tree.width[node])
 
     def branches(self, node: int, path: Path) -> list[list[str]]:
         """What the left and the right branch take of the values that reach a test."""
@@ -81,8 +85,7 @@ class Wording:
     def rule(self, path: Path, standard_errors: bool = False) -> str:
         """The conditions of a path, merged column by column."""
         conditions = (
-            self._condition(self.fitted.columns[index], reach, standard_errors)
-            for index, reach in path.items()
+            self._condition(index, reach, standard_errors) for index, reach in path.items()
         )
         return " and ".join(conditions) or "always"
 
@@ -127,7 +130,8 @@ class Wording:
                 f"plus what each of {len(fitted.grown_roots)} trees adds."
             )
 
-    def _point(self, column: Column, x: float, width: float = 0.0) -> str:
+    def _write_point(self, index: int, x: float, width: float = 0.0) -> str:
+        column = self.fitted.columns[index]
         if width:
             return fmt.value(column, x, width, self.digits)
         # A crisp threshold midway between two short decimals is itself short: never round it.
@@ -201,7 +205,8 @@ class Wording:
         x = min(max(x, reach.low), reach.high)
         return fmt.with_share(self.point(ramp.node, x), ramp.share(x) or 1.0)
 
-    def _condition(self, column: Column, reach: Reach, standard_errors: bool) -> str:
+    def _condition(self, index: int, reach: Reach, standard_errors: bool) -> str:
+        column = self.fitted.columns[index]
         name, missing = fmt.name(column.name), _missing(column, reach)
         if isinstance(reach, LabelReach):
             labels = self._labels(column, reach.codes, reach.shares) + missing
@@ -210,15 +215,14 @@ class Wording:
             return f"{name} is {labels[0]}" if labels else "never"
         if reach.is_empty:
             return f"{name} is {fmt.with_share('missing', reach.missing)}" if missing else "never"
-        limits = self._crisp_limits(column, reach) + [
+        limits = self._crisp_limits(name, index, reach) + [
             f"{name} {self._fading(ramp, reach, standard_errors)}" for ramp in reach.ramps
         ]
         present = " and ".join(limits) or f"{name} is present"
         return f"({present} or {missing[0]})" if missing else present
 
-    def _crisp_limits(self, column: Column, reach: RangeReach) -> list[str]:
-        name = fmt.name(column.name)
-        above, up_to = (self._point(column, x) for x in (reach.above, reach.up_to))
+    def _crisp_limits(self, name: str, index: int, reach: RangeReach) -> list[str]:
+        above, up_to = (self._point(index, x) for x in (reach.above, reach.up_to))
         if reach.up_to == np.inf:
             return [] if reach.above == -np.inf else [f"{name} > {above}"]
         return [f"{name} ≤ {up_to}" if reach.above == -np.inf else f"{above} < {name} ≤ {up_to}"]
@@ -252,7 +256,7 @@ def _value_gap(column: Column, x: float) -> float:
     distinct = sorted(set(column.quantiles))
     if len(distinct) < 2:
         return 0.0
-    upper = min(max(int(np.searchsorted(distinct, x)), 1), len(distinct) - 1)
+    upper = min(max(bisect_left(distinct, x), 1), len(distinct) - 1)
     # The narrower neighbour counts too, since one wild value can stretch an outer interval.
     near = distinct[max(upper - 2, 0) : upper + 2]
     narrowest = min(high - low for low, high in pairwise(near))
