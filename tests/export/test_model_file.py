@@ -227,7 +227,7 @@ def test_other_files_are_refused(path):
         ("position", 0, "nan", "position"),
         ("weight", 2, 0, "weight"),
         ("value", 4, "inf", "not finite"),
-        ("value", 5, 0, "add up to one"),
+        ("value", 5, 0, "no probability"),
     ],
 )
 def test_an_inconsistent_tree_is_refused(path, name, index, value, message):

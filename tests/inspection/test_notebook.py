@@ -5,15 +5,15 @@ import re
 import pandas as pd
 import sklearn
 from matplotlib import pyplot
+from sklearn.base import BaseEstimator
 
-from softwood.estimators.base import TreeRegressor
 from softwood.inspection import notebook
 from tests.sample_trees import Split, model_of
 
 X = pd.DataFrame({"<script>": [1.0, 2, 3]})
 
 
-class Shown(notebook.NotebookMixin, TreeRegressor):
+class Shown(notebook.NotebookMixin, BaseEstimator):
     pass
 
 

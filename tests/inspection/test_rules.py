@@ -114,3 +114,8 @@ def test_standard_errors_stand_in_both_tables():
         1,
         0.25,
     )
+
+
+def test_a_dual_bagged_test_is_crisp_with_its_noise_beside_it():
+    (test,) = splits_table(model_of(TABLE, Split(3, 0.0, 1.0, 4.5, 2 * 12**0.5), noise="gaussian"))
+    assert (test["start"], test["end"], test["noise"]) == (4.5, 4.5, pytest.approx(2))

@@ -12,6 +12,7 @@ from softwood.core.tables import Kind
 from softwood.core.tree import LEAF, Link, Noise, Tree
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper
+from softwood.inspection.folding import root_of
 
 
 def require(condition: Any, fault: str) -> None:
@@ -181,11 +182,9 @@ def _check_classes(state: dict[str, Any], tree: Tree) -> None:
     require(len(set(state["classes_"].tolist())) == n_classes, "`classes_` repeats a class")
     require(tree.link != "logistic" or n_classes == 2, "the logistic link needs two classes")
     if tree.link == "identity":
-        # All leaves of one tree have the same total, and the trees' totals add up to one.
-        totals = tree.value.sum(axis=1)
-        is_level = np.allclose(totals[tree.children[tree.tests]].T, totals[tree.tests], atol=1e-4)
-        is_whole = np.isclose(totals[tree.roots].sum(), 1, atol=1e-4)
-        require(is_level and is_whole, "the class probabilities do not add up to one")
+        least = np.full(tree.n_nodes, np.inf)
+        np.minimum.at(least, root_of(tree)[tree.leaves], tree.value[tree.leaves].sum(axis=1))
+        require(0 < least[tree.roots].sum() < np.inf, "a row could get no probability at all")
 
 
 def _within(array: np.ndarray, low: Any, high: Any) -> bool:

@@ -15,6 +15,7 @@ from softwood.core.prediction import probabilities
 from softwood.core.propagation import soft_outputs
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
+from softwood.inspection.folding import root_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +58,7 @@ class FittedTree:
 
     @cached_property
     def root_of(self) -> np.ndarray:
-        """The root above each node."""
-        root = np.where(self.tree.parent < 0, np.arange(self.tree.n_nodes), self.tree.parent)
-        while ((higher := root[root]) != root).any():
-            root = higher
-        return root
+        return root_of(self.tree)
 
     @cached_property
     def grown_roots(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""Which part of a large tree to show."""
+"""The subtrees of a large tree, and which of them to show."""
 
 import heapq
 import math
@@ -9,6 +9,14 @@ from softwood.core.propagation import branching_of
 from softwood.core.tree import LEAF, Tree
 
 _MOST_LEVELS = 8
+
+
+def root_of(tree: Tree) -> np.ndarray:
+    """The root above each node."""
+    root = np.where(tree.parent < 0, np.arange(tree.n_nodes), tree.parent)
+    while ((higher := root[root]) != root).any():
+        root = higher
+    return root
 
 
 def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:

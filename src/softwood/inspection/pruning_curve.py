@@ -63,6 +63,7 @@ class PruningCurveDisplay:
         ax.axvline(size, color=GREY, linestyle=":", label=f"chosen size: {size}")
         if np.max(self.n_leaves) > _MOST_LINEAR_LEAVES:
             ax.set_xscale("log")
+            ax.xaxis.set_major_formatter("{x:,.0f}")
         else:
             ax.locator_params(axis="x", integer=True)
         ax.set(xlabel="leaves", ylabel="error")

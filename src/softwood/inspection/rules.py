@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from softwood.core.intervals import WIDTH_IN_DEVIATIONS
 from softwood.core.tree import LEAF
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree, find_tree
@@ -57,6 +58,7 @@ def splits_table(model: Any, *, digits: int = 3) -> list[Record]:
         ``share`` of the training rows that reach the test, and the ``missing_share`` that goes
         right. A test on numbers, dates or durations has its unrounded ``start``, ``position`` and
         ``end``, and ``position_std`` if the model has `position_std_`; other tests have None.
+        A dual-bagged test is crisp, and has the standard deviation of its ``noise``.
     """
     wording = Wording(find_tree(model), digits)
     records = [
@@ -98,9 +100,11 @@ def _per_output(fitted: FittedTree, key: str, values: list[float]) -> Record:
 def _split_record(wording: Wording, node: int, path: Path) -> Record:
     tree, column = wording.tree, wording.column(node)
     left, right = wording.branches(node, path)
-    start, end = ramp_ends(tree, node)
+    start, end = ramp_ends(wording.paths.tree, node)
     places = {"start": start, "position": tree.position[node], "end": end}
     measures = {key: fmt.native(column, x) for key, x in places.items()}
+    if tree.noise:
+        measures["noise"] = fmt.native_length(column, tree.width[node] / WIDTH_IN_DEVIATIONS)
     if hasattr(wording.fitted.estimator, "position_std_"):
         error = wording.position_std[node]
         measures["position_std"] = fmt.native_length(column, error) if np.isfinite(error) else None

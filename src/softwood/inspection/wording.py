@@ -31,9 +31,9 @@ class Wording:
         check_whole("digits", digits, 1)
         self.fitted, self.tree, self.digits = fitted, fitted.tree, int(digits)
         self.paths = Paths(fitted.tree, fitted.columns)
-        leaves = fitted.effects[self.tree.leaves]
-        spread = leaves.max(axis=0) / 2 - leaves.min(axis=0) / 2
-        self.leaf_scales = spread.tolist()
+        leaves = self.tree.leaves
+        weights = fitted.row_share[leaves] / len(fitted.grown_roots)
+        self.leaf_scales = (weights @ np.abs(fitted.effects[leaves])).tolist()
         # Every rule below a test repeats its numbers.
         self._point = cache(self._write_point)
         self.position_std = np.full(self.tree.n_nodes, np.nan)
