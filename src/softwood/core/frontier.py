@@ -6,16 +6,20 @@ entries keep their order whatever else is in the batch, and so its result does t
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from softwood.core.caching import per_tree
 from softwood.core.intervals import interval_shares
 from softwood.core.splits import right_shares
+from softwood.core.subtrees import levels_of_tests
 from softwood.core.tree import LEAF, Tree
 
-_MOST_ENTRIES = 1 << 14
+NEGLIGIBLE_ERROR = 3e-3
+_MOST_ENTRIES = 1 << 15
 
 
 class Frontier(NamedTuple):
@@ -36,18 +40,26 @@ class Step(NamedTuple):
     shares: np.ndarray
 
 
-def descend(tree: Tree, values: np.ndarray, least_mass: np.ndarray | None = None) -> Iterator[Step]:
-    """Carry encoded rows from the roots down, in bounded memory.
+def descend(
+    tree: Tree,
+    values: np.ndarray,
+    least_mass: np.ndarray | None = None,
+    start: np.ndarray | None = None,
+) -> Iterator[Step]:
+    """Carry encoded rows down from every root, or each from its own `start`, in bounded memory.
 
     An entry stops at a leaf, or at a node where its mass is at most that node's `least_mass`,
     which must be infinite at the leaves.
     """
-    shares_at = interval_shares if tree.noise else right_shares
-    block = max(_MOST_ENTRIES // len(tree.roots), 1)
+    shares_at = right_shares
+    if tree.noise:
+        shares_at = partial(interval_shares, rough=least_mass is not None)
+    per_row = len(tree.roots) if start is None else 1
+    block = max(_MOST_ENTRIES // per_row, 1)
     for first in range(0, len(values), block):
         rows = np.arange(first, min(first + block, len(values)))
-        nodes = np.tile(tree.roots, len(rows))
-        pending = [Frontier(rows.repeat(len(tree.roots)), nodes, np.ones(len(nodes)))]
+        nodes = np.tile(tree.roots, len(rows)) if start is None else start[rows]
+        pending = [Frontier(rows.repeat(per_row), nodes, np.ones(len(nodes)))]
         while pending:
             front = pending.pop()
             if least_mass is None:
@@ -80,6 +92,25 @@ def frontier_memberships(tree: Tree, values: np.ndarray) -> sparse.csr_array:
     rows, nodes, mass = map(np.concatenate, zip(*stopped, strict=True))
     shape = (len(values), len(tree.leaves))
     return sparse.csr_array((mass, (rows, tree.leaves.searchsorted(nodes))), shape=shape)
+
+
+@per_tree
+def negligible_mass(tree: Tree) -> np.ndarray:
+    """The mass at each node that is worth no further descent.
+
+    Taking a node's mean errs by about the mass times the deviation of the leaves below it, and
+    that may be `NEGLIGIBLE_ERROR` of the deviation of all leaves.
+    """
+    value = tree.value / (np.abs(tree.value).max() or 1)
+    variance = np.zeros(tree.n_nodes)
+    for tests in levels_of_tests(tree)[::-1]:
+        (left, right), share = tree.children[tests].T, tree.training_share[tests]
+        between = np.square(value[right] - value[left]).sum(axis=1) * share * (1 - share)
+        variance[tests] = between + (1 - share) * variance[left] + share * variance[right]
+    ratio = np.full(tree.n_nodes, np.inf)
+    np.divide(variance[tree.roots].mean(), variance, out=ratio, where=variance > 1e-200)
+    # A row that meets only crisp tests keeps all of its mass, and must reach its leaf.
+    return np.where(tree.column == LEAF, np.inf, np.minimum(NEGLIGIBLE_ERROR * ratio**0.5, 0.05))
 
 
 def _children(tree: Tree, tested: Frontier, shares: np.ndarray) -> Frontier:

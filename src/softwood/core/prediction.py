@@ -4,16 +4,14 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit, log_softmax
 
-from softwood.core.caching import per_tree
-from softwood.core.frontier import frontier_memberships, frontier_outputs
+from softwood.core.frontier import frontier_memberships, frontier_outputs, negligible_mass
 from softwood.core.propagation import node_memberships, row_blocks, shares_at_tests, soft_outputs
-from softwood.core.tree import LEAF, Link, Tree
+from softwood.core.tree import Link, Tree
 from softwood.core.walk import reached_leaves
 
 MOST_DENSE_LEAVES = 256
 # Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
 MOST_EXACT_LEAVES = 1024
-NEGLIGIBLE_MASS = 2e-3
 
 
 def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
@@ -64,11 +62,10 @@ def _within_range(tree: Tree, result: np.ndarray) -> np.ndarray:
     return result.clip(*tree.output_range, out=result) if len(tree.roots) == 1 else result
 
 
-@per_tree
 def _least_mass(tree: Tree) -> np.ndarray | None:
     if tree.noise is None or tree.is_crisp or len(tree.leaves) <= MOST_EXACT_LEAVES:
         return None
-    return np.where(tree.column == LEAF, np.inf, NEGLIGIBLE_MASS)
+    return negligible_mass(tree)
 
 
 def log_probabilities(link: Link, output: np.ndarray) -> np.ndarray:

@@ -1,22 +1,36 @@
-"""Smaller trees cut from a larger one."""
+"""Parts of a tree: its levels, and the smaller trees within it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree
 
 
-def subtree(tree: Tree, tests: np.ndarray, root: int = 0) -> Tree:
-    """The tree below `root` that keeps only `tests`, which must include their own ancestors."""
+def levels_of_tests(tree: Tree) -> list[np.ndarray]:
+    """The tests of each depth, from the roots down."""
+    levels, level = [], tree.roots
+    while len(level := level[tree.column[level] != LEAF]):
+        levels.append(level)
+        level = tree.children[level].ravel()
+    return levels
+
+
+def subtree(tree: Tree, tests: np.ndarray, roots: np.ndarray) -> Tree:
+    """The trees below `roots` that keep only `tests`, which must include their own ancestors."""
     is_test = np.zeros(tree.n_nodes, dtype=bool)
     is_test[tests] = True
-    nodes = np.sort(np.append(tree.children[tests], root))
+    nodes = np.sort(np.append(tree.children[tests], roots))
     place = np.empty(tree.n_nodes, dtype=np.intp)
     place[nodes] = np.arange(len(nodes))
     kept = is_test[nodes]
     n_listed = np.diff(tree.level_offsets)
     listed = is_test.repeat(n_listed)
+    of_tests: dict[str, Any] = {
+        name: np.where(kept, getattr(tree, name)[nodes], 0.0)
+        for name in ("position", "width", "missing_share", "gain")
+    }
     return replace(
         tree,
         children=np.where(kept[:, None], place[tree.children[nodes]], LEAF),
@@ -26,8 +40,5 @@ def subtree(tree: Tree, tests: np.ndarray, root: int = 0) -> Tree:
         level_shares=tree.level_shares[listed],
         value=tree.value[nodes],
         weight=tree.weight[nodes],
-        **{
-            name: np.where(kept, getattr(tree, name)[nodes], 0.0)
-            for name in ("position", "width", "missing_share", "gain")
-        },
+        **of_tests,
     )

@@ -1,10 +1,9 @@
 """Crisp regression and classification trees."""
 
+from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from sklearn.utils import check_random_state
-
+from softwood.core.resampling import seed_of
 from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing
 from softwood.estimators.parameters import check_choice, check_count, check_splitter
 from softwood.stages.crisp.fitting import CrispFittingMixin
@@ -16,6 +15,8 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         The most tests on a path.
     min_samples_leaf : int, default=1
         The fewest rows in a leaf. A row of weight 3 counts as three.
+    min_weight_fraction_leaf : float, default=0.0
+        The least part of the total weight, class weights included, in a leaf; at most 0.5.
     threshold : {"best", "smoothed", "bootstrap"}, default="best"
         Where a test cuts its column: at the top of the score curve, at the top of a moving average
         of it, or at the mean of the best cuts of 25 resamples. The last two vary less.
@@ -48,6 +49,7 @@ class _CrispTree(CrispFittingMixin, TreeModel):
     max_leaf_nodes: int | None
     max_depth: int | None
     min_samples_leaf: int
+    min_weight_fraction_leaf: float
     threshold: str
 
     def fit(
@@ -85,14 +87,14 @@ class _CrispTree(CrispFittingMixin, TreeModel):
         check_count("max_leaf_nodes", self.max_leaf_nodes, 1, optional=True)
         check_count("max_depth", self.max_depth, 1, optional=True)
         check_count("min_samples_leaf", self.min_samples_leaf, 1)
+        fraction = self.min_weight_fraction_leaf
+        if not isinstance(fraction, Real) or not 0 <= fraction <= 0.5:
+            raise ValueError(f"`min_weight_fraction_leaf` must be from 0 to 0.5; got {fraction!r}.")
         check_choice("threshold", self.threshold, ("best", "smoothed", "bootstrap"))
         check_choice("pruning", self.pruning, ("cv", None))
         check_splitter(self.cv)
-        seed = 0
-        if self.threshold == "bootstrap" and self.random_state is not None:
-            seed = check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
-        limits = (self.max_leaf_nodes, self.max_depth, self.min_samples_leaf)
-        return GrowthRules(self.criterion, *limits, self.threshold, seed)
+        limits = (self.max_leaf_nodes, self.max_depth, self.min_samples_leaf, fraction)
+        return GrowthRules(self.criterion, *limits, self.threshold, seed_of(self.random_state))
 
 
 class CrispTreeRegressor(_CrispTree, TreeRegressor):
@@ -126,6 +128,7 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
         max_leaf_nodes: int | None = None,
         max_depth: int | None = None,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         threshold: str = "best",
         pruning: str | None = "cv",
         cv: Any = 5,
@@ -136,6 +139,7 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
         self.max_leaf_nodes = max_leaf_nodes
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.threshold = threshold
         self.pruning = pruning
         self.cv = cv
@@ -175,6 +179,7 @@ class CrispTreeClassifier(_CrispTree, TreeClassifier):
         max_leaf_nodes: int | None = None,
         max_depth: int | None = None,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         threshold: str = "best",
         pruning: str | None = "cv",
         cv: Any = 5,
@@ -186,6 +191,7 @@ class CrispTreeClassifier(_CrispTree, TreeClassifier):
         self.max_leaf_nodes = max_leaf_nodes
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.threshold = threshold
         self.pruning = pruning
         self.cv = cv

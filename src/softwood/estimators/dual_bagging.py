@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
@@ -18,6 +18,7 @@ from softwood.core.dataset import (
     read_class_target,
     read_numeric_target,
 )
+from softwood.core.resampling import seed_of, take_rows
 from softwood.core.tables import as_table, column_names, read_columns
 from softwood.core.tree import Noise, Tree
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
@@ -33,11 +34,11 @@ MOST_NOISE = 1000
 
 
 def _has_probabilities(wrapper: "DualBaggingWrapper") -> bool:
-    return is_classifier(wrapper) and hasattr(wrapper._inner, "predict_proba")
+    return hasattr(wrapper._inner, "predict_proba")
 
 
 def _has_scores(wrapper: "DualBaggingWrapper") -> bool:
-    return is_classifier(wrapper) and inner.has_scores(wrapper._inner)
+    return inner.has_scores(wrapper._inner)
 
 
 class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
@@ -53,7 +54,8 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         The wrapper takes on its kind. A fitted one in a ``FrozenEstimator`` is kept as it is.
     noise : "auto", float or array of shape (n_columns,), default="auto"
         The standard deviation of the noise, in robust standard deviations of each column. "auto"
-        takes the level, possibly zero, with the least held-out squared error or Brier score.
+        takes the level, possibly zero, with the least held-out squared error, Brier score or, for
+        a classifier without probabilities, error rate.
     per_column : bool, default=False
         Whether "auto" goes on to learn a level for each column, at four more evaluations each.
     distribution : {"gaussian", "uniform"}, default="gaussian"
@@ -161,7 +163,9 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             n_perturbed = int(np.count_nonzero(self.scales_))
             draws = np.zeros((self.n_draws, self.n_features_in_))
             if not _is_tree(self.estimator_) and n_perturbed:
-                unit = unit_draws(self.n_draws, n_perturbed, self.distribution, self._seed())
+                unit = unit_draws(
+                    self.n_draws, n_perturbed, self.distribution, seed_of(self.random_state)
+                )
                 draws[:, self.scales_ > 0] = unit
             if levels is None:
                 held_out = list(self._held_out(rows, values, draws, X_val, y_val))
@@ -261,11 +265,6 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
     def _read_target(self, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         return (read_class_target if is_classifier(self) else read_numeric_target)(y, n_rows, name)
 
-    def _seed(self) -> int:
-        if self.random_state is None:
-            return 0
-        return check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
-
     def _measure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The table as numbers, and the scale of each column's noise."""
         names = column_names(rows.table)
@@ -285,22 +284,30 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         self, rows: Rows, values: np.ndarray, draws: np.ndarray, X_val: Any, y_val: Any
     ) -> Iterator[HeldOut]:
         """Fitted models, each with rows that it has not seen."""
-        classes = getattr(self, "classes_", None)
         if X_val is not None:
             table = self._checked_table(X_val)
             unseen = Rows.read(table, self._read_target(y_val, table.shape[0], "y_val"), None, None)
-            if classes is not None:
-                class_indices(unseen.target, classes, "y_val")
-            elif unseen.target[0].size != rows.target[0].size:
-                raise ValueError("y_val and y have different numbers of outputs.")
-            pairs = iter([(self.estimator_, unseen)])
+            pairs = iter([(self.estimator_, self._of_known_kind(unseen, "y_val"))])
         elif _is_word(self.cv, "prefit"):
-            pairs = iter([(self.estimator_, rows)])
+            pairs = iter([(self.estimator_, self._of_known_kind(rows, "y"))])
         else:
+            classes = getattr(self, "classes_", None)
             splits = held_out_folds(rows, values, classes, self.cv, self.random_state)
             pairs = ((inner.fit_clone(self.estimator, *seen), unseen) for seen, unseen in splits)
         for fitted, unseen in pairs:
             yield HeldOut.of(fitted, self._noisy_outputs(fitted, unseen.table, draws), unseen, rows)
+
+    def _of_known_kind(self, unseen: Rows, name: str) -> Rows:
+        """Check that a target has the fitted estimator's classes or number of outputs."""
+        if is_classifier(self):
+            class_indices(unseen.target, self.classes_, name)
+            return unseen
+        n_outputs = np.size(self.estimator_.predict(take_rows(unseen.table, np.arange(1))))
+        if unseen.target[0].size != n_outputs:
+            raise ValueError(
+                f"{name} has {unseen.target[0].size} outputs, but the estimator has {n_outputs}."
+            )
+        return unseen
 
     def _noisy_outputs(
         self, fitted: Any, table: Any, draws: np.ndarray

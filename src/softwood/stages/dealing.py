@@ -3,87 +3,122 @@
 Reordering the rows, writing copies as whole weights, or changing a unit gives the same folds.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from softwood.core.dataset import Dataset
-from softwood.stages.pruning import FitData
+from softwood.core.resampling import seed_of
+from softwood.stages.pruning import FitData, folds
 
 # Held out whole, a row with more than this part of a fold's weight would decide that fold.
 _MOST_SHARE_OF_FOLD = 0.25
+# Copies are natural if a row can expect this many twins by chance.
+_LEAST_NATURAL_TWINS = 0.05
 
 
-class Pieces(NamedTuple):
-    """Rows, or some copies of them, each in one fold."""
+class Part(NamedTuple):
+    """Some rows of a training set, and how much of each."""
 
     rows: np.ndarray
     weight: np.ndarray
-    fold: np.ndarray
+
+    def of(self, data: Dataset) -> Dataset:
+        return replace(data.take(self.rows), weight=self.weight)
 
 
-def with_dealt_folds(data: FitData, cv: Any, random_state: Any) -> FitData:
-    """Express a whole number of folds as groups, one per fold. Any other choice is left alone."""
-    if not isinstance(cv, Integral) or data.groups is not None or data.validation is not None:
-        return data
-    rows, weight, fold = deal(data.train, int(cv), random_state)
-    train = replace(data.train.take(rows), weight=weight)
-    return FitData(train, None, fold if fold.any() else None, np.ones(len(rows), dtype=bool))
+def weighted_folds(cv: Any, random_state: Any, data: FitData) -> Iterator[tuple[Part, Part]]:
+    """What to fit on and what to hold out, fold by fold; neither is empty."""
+    if isinstance(cv, Integral) and data.groups is None:
+        rows, weight, fold = _deal(data.train, int(cv), random_state)
+        splits: Any = ((fold != index, fold == index) for index in np.unique(fold) if fold.any())
+    else:
+        rows, weight = np.arange(len(data.train)), data.train.weight
+        splits = folds(cv, random_state, data)
+    for seen, unseen in splits:
+        yield Part(rows[seen], weight[seen]), Part(rows[unseen], weight[unseen])
 
 
-def deal(data: Dataset, n_folds: int, random_state: Any) -> Pieces:
+def _deal(data: Dataset, n_folds: int, random_state: Any) -> tuple[np.ndarray, ...]:
     """Shuffle the distinct rows, then deal each class round the folds.
 
-    Copies of a row stay together, or a tree would be tested on rows that it has learnt by heart.
-    They are dealt singly where copies are in the nature of the data: if the same inputs also occur
-    with another target, or if the row has a large part of all the weight.
+    Returns pieces, each a row or some copies of it, as their row, their weight and their fold.
     """
-    inputs = _fingerprints(data.values)
-    first, kind = _distinct(data, inputs)
-    total = np.bincount(kind, data.weight)
-    _, same_inputs, n_targets = np.unique(inputs[first], return_inverse=True, return_counts=True)
-    singly = (n_targets[same_inputs] > 1) | (total > _MOST_SHARE_OF_FOLD * total.sum() / n_folds)
-    singly &= bool((data.weight == np.rint(data.weight)).all())
-
-    order = check_random_state(0 if random_state is None else random_state).permutation(len(first))
+    kinds = _Kinds.of(data)
+    order = np.random.default_rng(seed_of(random_state)).permutation(len(kinds.first))
     if data.n_classes:
-        order = order[np.argsort(data.target[first[order]], kind="stable")]
-    rows = np.argsort(np.argsort(order)[kind], kind="stable")
-    kind, weight = kind[rows], data.weight[rows]
-    singly = singly[kind]
-    # Each row takes `n_cards` consecutive turns of the deal, the last of which is `turn`.
-    n_cards = np.where(singly, weight, np.append(True, kind[1:] != kind[:-1])).astype(np.int64)
-    turn = np.cumsum(n_cards % n_folds) - 1
-    n_pieces = np.where(singly, np.minimum(n_cards, n_folds), 1)
+        # Classes take their turn as they first appear, so that their names do not matter.
+        labels = data.target[kinds.first[order]]
+        _, appearance, label = np.unique(labels, return_index=True, return_inverse=True)
+        order = order[np.argsort(appearance[label], kind="stable")]
+    rows = np.argsort(np.argsort(order)[kinds.of_row], kind="stable")
+    kind, weight = kinds.of_row[rows], data.weight[rows]
+    singly = _has_natural_copies(data, kinds, n_folds)[kind]
+    # Each row takes `n_turns` consecutive turns of the deal, the last of which is `turn`.
+    n_turns = np.where(singly, weight, np.append(True, kind[1:] != kind[:-1])).astype(np.int64)
+    turn = np.cumsum(n_turns % n_folds) - 1
+    n_pieces = np.where(singly, np.minimum(n_turns, n_folds), 1)
     at = np.arange(len(rows)).repeat(n_pieces)
     back = np.arange(len(at)) - (np.cumsum(n_pieces) - n_pieces)[at]
-    copies = (n_cards[at] - back + n_folds - 1) // n_folds
-    return Pieces(rows[at], np.where(singly[at], copies, weight[at]), (turn[at] - back) % n_folds)
+    copies = (n_turns[at] - back + n_folds - 1) // n_folds
+    return rows[at], np.where(singly[at], copies, weight[at]), (turn[at] - back) % n_folds
+
+
+def _has_natural_copies(data: Dataset, kinds: "_Kinds", n_folds: int) -> np.ndarray:
+    """For each kind of row, whether its copies are separate observations, to be dealt singly.
+
+    They are if the columns have so few values that rows must coincide, if the same inputs also
+    occur with another target, or if the row has a large part of all the weight. Other copies, such
+    as a bootstrap's, stay together, or a tree would be tested on rows that it has learnt by heart.
+    """
+    if (data.weight != np.rint(data.weight)).any():
+        return np.zeros(len(kinds.first), dtype=bool)
+    _, inputs, n_targets = np.unique(kinds.inputs, return_inverse=True, return_counts=True)
+    is_heavy = kinds.weight > _MOST_SHARE_OF_FOLD * kinds.weight.sum() / n_folds
+    must_coincide = kinds.coincidence * len(n_targets) > _LEAST_NATURAL_TWINS
+    return must_coincide | (n_targets[inputs] > 1) | is_heavy
 
 
 def merge_copies(data: Dataset) -> Dataset:
     """The distinct rows with their total weights, in an order that their content decides."""
-    first, kind = _distinct(data, _fingerprints(data.values))
-    return replace(data.take(first), weight=np.bincount(kind, data.weight))
+    kinds = _Kinds.of(data)
+    return replace(data.take(kinds.first), weight=kinds.weight)
 
 
-def _distinct(data: Dataset, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One row of each kind, and the kind of each row."""
-    whole = _fingerprints(data.target.reshape(len(data), -1), inputs)
-    _, first, kind = np.unique(whole, return_index=True, return_inverse=True)
-    return first, kind
+class _Kinds(NamedTuple):
+    """The distinct rows, in the order of a 64-bit hash of their ranks in the input columns."""
+
+    of_row: np.ndarray
+    first: np.ndarray
+    weight: np.ndarray
+    inputs: np.ndarray  # the hash without the target
+    coincidence: float  # the chance that two rows have the same inputs, were columns independent
+
+    @classmethod
+    def of(cls, data: Dataset) -> "_Kinds":
+        inputs, coincidence = np.zeros(len(data), dtype=np.uint64), 1.0
+        share = data.weight / data.weight.sum()
+        for ranks in _varying_ranks(data.values):
+            inputs = _mixed(inputs, ranks)
+            coincidence *= float(np.square(np.bincount(ranks, share)).sum())
+        whole = reduce(_mixed, _varying_ranks(data.target.reshape(len(data), -1)), inputs)
+        _, first, of_row = np.unique(whole, return_index=True, return_inverse=True)
+        by_inputs = np.argsort(inputs[first], kind="stable")
+        first, of_row = first[by_inputs], np.argsort(by_inputs)[of_row]
+        return cls(of_row, first, np.bincount(of_row, data.weight), inputs[first], coincidence)
 
 
-def _fingerprints(table: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-    """A 64-bit hash of each row's ranks, continued from `start`. Constant columns have no part."""
-    prints = np.zeros(len(table), dtype=np.uint64) if start is None else start.copy()
+def _varying_ranks(table: np.ndarray) -> Iterator[np.ndarray]:
     for column in table.T:
         distinct, ranks = np.unique(column, return_inverse=True)
         if len(distinct) > 1:
-            prints += ranks.astype(np.uint64) + np.uint64(1)
-            prints *= np.uint64(0x9E3779B97F4A7C15)
-            prints ^= prints >> np.uint64(29)
-    return prints
+            yield ranks
+
+
+def _mixed(hashes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    hashes = (hashes + (ranks + 1).astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes ^ (hashes >> np.uint64(29))

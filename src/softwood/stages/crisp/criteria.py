@@ -21,6 +21,9 @@ from softwood.stages.crisp.levels import Runs
 
 # Below this share, a side's sums are mostly rounding.
 _LEAST_SHARE = 1e-8
+_ROUNDING = 1e-13
+# NumPy accumulates integers seven times as fast as floats, so residuals are multiples of 1 / _ONE.
+_ONE = 2.0**61
 _TINY = np.finfo(float).tiny
 
 # From rows in the order of some lines, (n_lines, n_places), to the gain of a cut after each place.
@@ -28,12 +31,16 @@ Scan = Callable[[np.ndarray], np.ndarray]
 
 
 class Summary(NamedTuple):
-    """Some nodes. `impurity` is zero if one is pure; `unit` makes gains comparable between them."""
+    """Some nodes. `impurity` is zero if one is pure; `unit` makes gains comparable between them.
+
+    `rounding` is how far off a node's gains may be, even if its impurity is tiny.
+    """
 
     weight: np.ndarray
     value: np.ndarray  # (n_outputs, n_nodes)
     impurity: np.ndarray
     unit: np.ndarray
+    rounding: np.ndarray
 
     def take(self, nodes: np.ndarray) -> "Summary":
         return Summary(*(part.take(nodes, axis=-1) for part in self))
@@ -97,12 +104,16 @@ class Criterion:
         return lambda _: shared
 
     def _variance_scan(self, nodes: Runs, residuals: np.ndarray) -> Scan:
-        factor = self._per_cut(nodes, lambda left: 1 / np.maximum(left - left * left, _LEAST_SHARE))
+        """`residuals` is (n_outputs, n_rows), in fixed point."""
+        factor = self._per_cut(
+            nodes, lambda left: _ONE**-2 / np.maximum(left - left * left, _LEAST_SHARE)
+        )
 
         def squared_sums(residual: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            sums = residual.take(rows, mode="wrap")
+            steps = residual.take(rows, mode="wrap")
             # A node's residuals sum to zero, so the sums restart by themselves.
-            return np.square(sums.cumsum(axis=-1, out=sums), out=sums)
+            sums = steps.cumsum(axis=-1, out=steps).astype(np.float64)
+            return np.square(sums, out=sums)
 
         def gains(rows: np.ndarray) -> np.ndarray:
             result = squared_sums(residuals[0], rows)
@@ -120,7 +131,7 @@ class Variance(Criterion):
     def __init__(self, data: Dataset) -> None:
         super().__init__(data)
         self._target = np.ascontiguousarray(data.target.T)
-        self._residuals = np.empty_like(self._target)
+        self._residuals = np.empty(self._target.shape, dtype=np.int64)
 
     def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
         weight, share = self._set_shares(rows, nodes)
@@ -133,15 +144,29 @@ class Variance(Criterion):
         target -= nodes.spread(mean)
         residuals = target * share
         for kept, residual in zip(self._residuals, residuals, strict=True):
-            kept[rows] = residual
+            kept[rows] = (residual * _ONE).astype(np.int64)
         impurity = nodes.sum(target * residuals).sum(axis=0)
-        return Summary(weight, low + span * mean, impurity, weight * span * span)
+        return Summary(
+            weight,
+            low + span * mean,
+            impurity,
+            weight * span * span,
+            np.full(len(nodes), _ROUNDING),
+        )
 
     def scan(self, nodes: Runs, summary: Summary) -> Scan:
         return self._variance_scan(nodes, self._residuals)
 
     def group_sums(self, rows: np.ndarray, groups: Runs) -> np.ndarray:
-        return np.array([groups.sum(part.take(rows)) for part in (self._share, *self._residuals)])
+        sums = np.empty((1 + len(self._residuals), len(groups)))
+        if self._is_even:
+            sums[0] = self._share.take(rows.take(groups.first)) * groups.sizes
+        else:
+            sums[0] = groups.sum(self._share.take(rows))
+        running = self._residuals.take(rows, axis=1).cumsum(axis=1).take(groups.last, axis=1)
+        running[:, 1:] -= running[:, :-1]
+        sums[1:] = running / _ONE
+        return sums
 
     def explained(self, sums: np.ndarray, nodes: Runs, impurity: np.ndarray) -> np.ndarray:
         return nodes.sum(self.purity(sums)) / impurity
@@ -158,10 +183,10 @@ class ClassCriterion(Criterion):
         self._class_weight = data.class_weight
 
     def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
-        weight, _ = self._set_shares(rows, nodes)
+        weight, share = self._set_shares(rows, nodes)
         sums = self._class_sums(rows, nodes, self._weight)
         value = sums / sums.sum(axis=0)
-        return Summary(weight, value, self._impurity(value), weight)
+        return Summary(weight, value, self._impurity(value), weight, self._rounding(share, nodes))
 
     def group_sums(self, rows: np.ndarray, groups: Runs) -> np.ndarray:
         sums = self._class_sums(rows, groups, self._share)
@@ -180,6 +205,9 @@ class ClassCriterion(Criterion):
 
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def _rounding(self, share: np.ndarray, nodes: Runs) -> np.ndarray:
+        return np.full(len(nodes), _ROUNDING)
 
     def _class_sums(self, rows: np.ndarray, runs: Runs, weight: np.ndarray) -> np.ndarray:
         cells = self._labels.take(rows) * np.intp(len(runs)) + runs.index()
@@ -223,6 +251,12 @@ class ClassCriterion(Criterion):
 
 
 class Gini(ClassCriterion):
+    def _rounding(self, share: np.ndarray, nodes: Runs) -> np.ndarray:
+        # The scan divides running sums by the share of a side, which may be one light row.
+        if self._is_even or self._n_classes == 2:
+            return super()._rounding(share, nodes)
+        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), _LEAST_SHARE)
+
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         return (value * (1 - value)).sum(axis=0)
 
@@ -249,12 +283,12 @@ class Gini(ClassCriterion):
 class TwoClassGini(Gini):
     def __init__(self, data: Dataset) -> None:
         super().__init__(data)
-        self._residuals = np.empty((1, len(data)))
+        self._residuals = np.empty((1, len(data)), dtype=np.int64)
 
     def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
         summary = super().summarise(rows, nodes)
         centred = self._labels.take(rows) - nodes.spread(summary.value[1])
-        self._residuals[0][rows] = centred * self._share.take(rows) * np.sqrt(2)
+        self._residuals[0][rows] = centred * self._share.take(rows) * (np.sqrt(2) * _ONE)
         return summary
 
     def scan(self, nodes: Runs, summary: Summary) -> Scan:
@@ -286,7 +320,8 @@ def make_criterion(name: str, data: Dataset) -> Criterion:
 
 
 def _p_log_p(share: np.ndarray) -> np.ndarray:
-    return share * np.log(np.maximum(share, _TINY))
+    # A share that should be zero may be off by a rounding, which a huge logarithm would magnify.
+    return share * np.log(np.maximum(share, 1e-16))
 
 
 def _both_sides(left: np.ndarray, total: np.ndarray | float) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The search for a cut in a column of numbers, in all open nodes at once."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,43 +13,58 @@ from softwood.stages.crisp.levels import Runs, ranks_of, rows_of
 LEAST_ALLOWED_GAIN = -0.25
 # Gains closer than this part of the node's impurity are tied, whatever rounding made of them.
 _TIE = 1e-10
+# What reaches a minimum but for rounding counts as reaching it.
+_NEARLY = 1 - 1e-9
 
 
+@dataclass
 class OpenNodes:
     """The nodes of one depth that may be split, and what it takes to score their cuts.
 
-    `count` is the number of rows that each row stands for, and `least_count` the fewest per leaf.
+    `count` is the number of rows that each row stands for. A leaf needs `least_count` rows, and
+    `least_share` of its parent's weight.
     """
 
-    def __init__(
-        self,
-        runs: Runs,
-        summary: Summary,
-        criterion: Criterion,
-        count: np.ndarray,
-        least_count: int,
-    ) -> None:
-        self.runs, self.summary, self.criterion = runs, summary, criterion
-        self.count, self.least_count = count, least_count
-        self.tolerance = _TIE * summary.impurity + 1e-14
-        self._scan = criterion.scan(runs, summary)
+    runs: Runs
+    summary: Summary
+    criterion: Criterion
+    count: np.ndarray
+    least_count: int
+    least_share: np.ndarray | None
+
+    def __post_init__(self) -> None:
+        self.tolerance = _TIE * self.summary.impurity + self.summary.rounding
+        self._scan = self.criterion.scan(self.runs, self.summary)
 
     def cut_gains(self, entries: np.ndarray, has_ties: bool = True) -> np.ndarray:
         """The gain of a cut after each entry of some lines; negative where none may fall."""
-        rows = rows_of(entries)
+        runs, rows = self.runs, rows_of(entries)
         gains = self._scan(rows)
         if has_ties:
             ranks = ranks_of(entries).ravel()
             gains.ravel()[:-1] -= ranks[1:] == ranks[:-1]
         if self.least_count > 1:
-            counts = self.count.take(rows)
-            total = self.runs.sum(counts[0])
-            gains -= self.too_few(self.runs.accumulate(counts, total), self.runs.spread(total))
-        gains[:, self.runs.last] = -1
+            gains -= self._too_few_rows(rows if self.counts_vary else rows[0])
+        if self.least_share is not None:
+            left = self.criterion.left_shares(runs)(rows)
+            gains -= is_too_small(left, 1.0, runs.spread(self.least_share))
+        gains[:, runs.last] = -1
         return gains
 
-    def too_few(self, left: np.ndarray, total: np.ndarray) -> np.ndarray:
-        return np.minimum(left, total - left) < self.least_count * (1 - 1e-9)
+    @cached_property
+    def counts_vary(self) -> bool:
+        return bool(self.count.min() < self.count.max())
+
+    def _too_few_rows(self, rows: np.ndarray) -> np.ndarray:
+        counts = self.count.take(rows)
+        total = self.runs.sum(counts)
+        left = self.runs.accumulate(counts, total)
+        return is_too_small(left, self.runs.spread(total), self.least_count)
+
+
+def is_too_small(left: np.ndarray, total: Any, least: Any) -> np.ndarray:
+    """Whether either side of a split has less than the `least` allowed."""
+    return np.minimum(left, total - left) < least * _NEARLY
 
 
 class Cuts(NamedTuple):

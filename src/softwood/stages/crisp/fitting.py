@@ -1,56 +1,98 @@
 """Growing a crisp tree and choosing its size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
-from numbers import Integral
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from softwood.core.dataset import Dataset
+from softwood.core.subtrees import subtree
 from softwood.core.tree import Tree
 from softwood.stages.crisp.growing import GrowthRules, grow_trees
-from softwood.stages.crisp.pruning import CrispSequence
-from softwood.stages.dealing import with_dealt_folds
-from softwood.stages.pruning import FitData, PruningMixin, folds
+from softwood.stages.crisp.pruning import best_first, held_out_errors, training_errors, worst_last
+from softwood.stages.dealing import Part, weighted_folds
+from softwood.stages.pruning import FitData, first_minimum
 
 # Trees grow side by side while their rows together are this few. More would leave the cache.
-_MOST_ROWS_TOGETHER = 30_000
+_MOST_ROWS_TOGETHER = 60_000
 
 
-class CrispFittingMixin(PruningMixin):
-    """Grows and prunes. The host has what `PruningMixin` needs."""
+class CrispFittingMixin:
+    """Grows a tree and prunes it. The host has `pruning`, `cv` and `random_state`."""
+
+    pruning: str | None
+    cv: Any
+    random_state: Any
 
     def _grow_and_prune(self, data: FitData, rules: GrowthRules) -> tuple[Tree, Bunch]:
         """The tree and its pruning path, in the target's units."""
         data, exponent = _within_unit_range(data)
-        train = data.train
-        if self.pruning == "cv" and data.validation is None and isinstance(self.cv, Integral):
-            data = with_dealt_folds(data, self.cv, self.random_state)
-            # These folds are the same each time, so their trees can grow ahead, with the main one.
-            samples = (data.train.take(rows) for rows, _ in folds(self.cv, self.random_state, data))
-            grown = _sequences(chain([train], samples), rules, _MOST_ROWS_TOGETHER // len(train))
-            sequence = next(grown)
-            chosen, path = self._choose_size(sequence, data, lambda _: next(grown))
-        else:
-            sequence = next(_sequences([train], rules))
-            chosen, path = self._choose_size(
-                sequence, data, lambda sample: next(_sequences([sample], rules))
-            )
-        tree = sequence.tree(chosen)
+        trees, order, scores = self._grow_and_score(data, rules)
+        chosen = len(order) if scores is None else first_minimum(scores)
+        errors = (
+            training_errors(trees, order, data.train),
+            np.full(len(order) + 1, np.nan) if scores is None else scores,
+        )
         with np.errstate(over="ignore"):
-            for name in ("train_error", "pruning_error"):
-                path[name] = np.ldexp(path[name], 2 * exponent)
-        return replace(tree, value=np.ldexp(tree.value, exponent)), path
+            train_error, pruning_error = np.ldexp(errors, 2 * exponent)
+        sizes = np.arange(1, len(order) + 2)
+        path = Bunch(
+            n_leaves=sizes, train_error=train_error, pruning_error=pruning_error, chosen=chosen
+        )
+        if trees.n_nodes > 2 * chosen + 1:
+            trees = subtree(trees, order[:chosen], trees.roots[:1])
+        return replace(trees, value=np.ldexp(trees.value, exponent)), path
+
+    def _grow_and_score(
+        self, data: FitData, rules: GrowthRules
+    ) -> tuple[Tree, np.ndarray, np.ndarray | None]:
+        """Trees of which the first is ours, its tests in order, and the error at each size."""
+        if self.pruning == "cv" and data.validation is None:
+            return _cross_validate(
+                data.train, weighted_folds(self.cv, self.random_state, data), rules
+            )
+        tree = grow_trees([data.train], rules)
+        if self.pruning is None or data.validation is None:
+            return tree, best_first(tree)[0], None
+        orders = worst_last(tree)
+        (errors,) = held_out_errors(tree, orders, {0: data.validation})
+        return tree, orders[0], errors / len(data.validation)
 
 
-def _sequences(
-    samples: Iterable[Dataset], rules: GrowthRules, n_together: int = 1
-) -> Iterator[CrispSequence]:
-    samples = iter(samples)
-    while batch := list(islice(samples, max(n_together, 1))):
-        yield from map(CrispSequence, grow_trees(batch, rules), batch)
+def _cross_validate(
+    train: Dataset, splits: Iterator[tuple[Part, Part]], rules: GrowthRules
+) -> tuple[Tree, np.ndarray, np.ndarray | None]:
+    """Grow the tree of all rows beside those of the folds, and compare them size by size."""
+    n_together = max(_MOST_ROWS_TOGETHER // len(train), 1)
+    errors: list[np.ndarray] = []
+    first: list[Dataset] = []
+    weight = 0.0
+    while not first:
+        batch = list(islice(splits, n_together))
+        # Ours joins the last batch, so that it takes up no memory while the others grow.
+        first = [train] if len(batch) < n_together else []
+        ours, batch_errors, batch_weight = _grow_beside(first, batch, train, rules)
+        errors, weight = errors + batch_errors, weight + batch_weight
+    ((trees, order),) = ours
+    if not errors:
+        return trees, order, None
+    n_tests = np.arange(len(order) + 1)
+    return trees, order, np.sum([fold.take(n_tests, mode="clip") for fold in errors], 0) / weight
+
+
+def _grow_beside(
+    first: list[Dataset], splits: list[tuple[Part, Part]], train: Dataset, rules: GrowthRules
+) -> tuple[list[tuple[Tree, np.ndarray]], list[np.ndarray], float]:
+    """The trees and the order of tests of each of `first`, and the folds' errors and weight."""
+    trees = grow_trees(first + [seen.of(train) for seen, _ in splits], rules)
+    orders = worst_last(trees)
+    held = {root: unseen.of(train) for root, (_, unseen) in enumerate(splits, len(first))}
+    errors = held_out_errors(trees, orders, held) if held else []
+    grown = [(trees, order) for order in orders[: len(first)]]
+    return grown, errors, sum(sample.weight.sum() for sample in held.values())
 
 
 def _within_unit_range(data: FitData) -> tuple[FitData, int]:

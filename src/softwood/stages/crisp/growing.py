@@ -5,21 +5,22 @@ such as those of cross-validation, therefore grow side by side and share that co
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from softwood.core.dataset import Dataset
 from softwood.core.subtrees import subtree
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import Tree
 from softwood.stages.crisp.budget import Budget, best_first_tests, comparable
 from softwood.stages.crisp.criteria import Criterion, Summary, make_criterion
 from softwood.stages.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes
 from softwood.stages.crisp.levels import CLOSED, LEFT, RIGHT, Lines, Runs
+from softwood.stages.crisp.record import Record
 from softwood.stages.crisp.search import (
     CutRule,
-    Listing,
     Tests,
     best_cuts,
     choose_tests,
@@ -38,131 +39,128 @@ class GrowthRules:
     max_leaf_nodes: int | None = None
     max_depth: int | None = None
     min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
     threshold: str = "best"
     seed: int = 0
 
 
-def grow_trees(samples: Sequence[Dataset], rules: GrowthRules) -> list[Tree]:
-    """One tree for each sample. A numeric target must lie within [-1, 1]."""
+def grow_trees(samples: Sequence[Dataset], rules: GrowthRules) -> Tree:
+    """A tree for each sample, with its root at the sample's index.
+
+    A numeric target must lie within [-1, 1].
+    """
     samples = [_weighty_rows(sample) for sample in samples]
     if rules.threshold == "bootstrap":
         # Random weights must fall on the same rows, however those are ordered or repeated.
         samples = [merge_copies(sample) for sample in samples]
-    record = _grow(_stacked(samples), Runs(np.array([len(sample) for sample in samples])), rules)
-    forest, owner = record.freeze()
-    if rules.max_leaf_nodes is not None:
-        tests = [best_first_tests(forest, root, rules.max_leaf_nodes - 1) for root in forest.roots]
-    elif len(samples) > 1:
-        tests = [forest.tests[owner[forest.tests] == root] for root in forest.roots]
-    else:
-        return [forest]
-    return [subtree(forest, kept, root) for root, kept in enumerate(tests)]
+    roots = Runs(np.array([len(sample) for sample in samples]))
+    trees = _Growth(stacked(samples), roots, rules).run().freeze()
+    if rules.max_leaf_nodes is None:
+        return trees
+    tests = [best_first_tests(trees, root, rules.max_leaf_nodes - 1) for root in trees.roots]
+    return subtree(trees, np.concatenate(tests), trees.roots)
 
 
-@dataclass
-class _Record:
-    """What has been grown, level by level. A level lists all left children, then all right ones."""
-
-    n_nodes: int = 0
-    nodes: list[tuple[np.ndarray, ...]] = field(default_factory=list)
-    tests: list[tuple[np.ndarray, ...]] = field(default_factory=list)
-    listings: list[Listing] = field(default_factory=list)
-
-    def add_nodes(self, summary: Summary, owner: np.ndarray) -> int:
-        """Return the number of the first."""
-        self.nodes.append((summary.weight, summary.value.T, owner))
-        self.n_nodes += len(owner)
-        return self.n_nodes - len(owner)
-
-    def add_tests(self, numbers: np.ndarray, tests: Tests, made: np.ndarray) -> None:
-        """Record the tests that are `made`. Their children must be the next nodes added."""
-        at = made.nonzero()[0]
-        left = np.arange(self.n_nodes, self.n_nodes + len(at))
-        parts = (numbers, tests.column, tests.position, tests.missing_share, tests.gain)
-        self.tests.append((*(part.take(at) for part in parts), left, left + len(at)))
-        if tests.listing is not None:
-            node, code, goes_right = (part[made[tests.listing.node]] for part in tests.listing)
-            self.listings.append(Listing(numbers[node], code, goes_right))
-
-    def freeze(self) -> tuple[Tree, np.ndarray]:
-        """All trees as one `Tree`, and the root of each node."""
-        weight, value, owner = map(np.concatenate, zip(*self.nodes, strict=True))
-        children, column = np.full((self.n_nodes, 2), LEAF), np.full(self.n_nodes, LEAF)
-        position, width, missing_share, gain = (np.zeros(self.n_nodes) for _ in range(4))
-        if self.tests:
-            at, *parts, left, right = map(np.concatenate, zip(*self.tests, strict=True))
-            column[at], position[at], learnt, gain[at] = parts
-            children[at, 0], children[at, 1] = left, right
-            by_weight = weight[right] / (weight[left] + weight[right])
-            missing_share[at] = np.where(np.isnan(learnt), by_weight, learnt)
-        empty = Listing(*np.empty((3, 0), dtype=np.intp))
-        node, codes, shares = map(np.concatenate, zip(empty, *self.listings, strict=True))
-        offsets = np.append(0, np.bincount(node, minlength=self.n_nodes).cumsum())
-        tests = (children, column, position, width, missing_share)
-        value = np.ascontiguousarray(value)
-        return Tree(*tests, offsets, codes, shares.astype(float), value, weight, gain), owner
+def stacked(samples: Sequence[Dataset]) -> Dataset:
+    if len(samples) == 1:
+        return samples[0]
+    names = ("values", "target", "weight")
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in samples]) for name in names
+    }
+    return replace(samples[0], **arrays)
 
 
-def _grow(data: Dataset, runs: Runs, rules: GrowthRules) -> _Record:
-    lines = Lines.sort(data.values, runs, *_usable_columns(data))
-    criterion, cut_rule = make_criterion(rules.criterion, data), _cut_rule(data, rules)
-    budget = Budget(rules.max_leaf_nodes - 1, len(runs)) if rules.max_leaf_nodes else None
-    most_depth = min(rules.max_depth or len(data), (rules.max_leaf_nodes or len(data)) - 1)
-    record, side = _Record(), np.empty(len(data), dtype=np.int8)
-    rows, n_left = np.arange(len(data)), len(runs)
-    owner, priority = np.arange(len(runs), dtype=np.int32), np.full(len(runs), np.inf)
-    precedence = np.zeros((len(lines.column), len(runs)), dtype=np.uint8)
-    for depth in range(most_depth + 1):
-        summary = criterion.summarise(rows, runs)
-        first_number = record.add_nodes(summary, owner)
-        is_open = summary.impurity > 0
-        if depth == most_depth or not is_open.any() or not len(lines.column):
-            break
-        _keep_open_rows(lines, side, rows, runs, is_open, n_left)
-        at = is_open.nonzero()[0]
-        runs, summary, owner = Runs(runs.sizes.take(at)), summary.take(at), owner.take(at)
-        nodes = OpenNodes(runs, summary, criterion, data.weight, rules.min_samples_leaf)
-        scored = score_lines(lines, nodes)
-        if depth == 0:
-            ranking = precedence_of_lines(lines, scored[0], nodes.tolerance)
-            precedence = precedence.astype(ranking.dtype)
-            precedence[:, owner] = ranking
-        tests = choose_tests(
-            data.values, lines, nodes, scored, precedence.take(owner, axis=1), cut_rule
+class _Level(NamedTuple):
+    """Nodes of one depth: `n_left` left children, then right ones, with the rows of each."""
+
+    rows: np.ndarray
+    runs: Runs
+    n_left: int
+    tree: np.ndarray
+    priority: np.ndarray
+
+
+class _Growth:
+    """The working state of trees that grow side by side, each from one run of the rows."""
+
+    def __init__(self, data: Dataset, roots: Runs, rules: GrowthRules) -> None:
+        self.data, self.roots, self.rules = data, roots, rules
+        self.lines = Lines.sort(data.values, roots, *_usable_columns(data))
+        self.criterion = make_criterion(rules.criterion, data)
+        self.cut_rule = _cut_rule(data, rules)
+        self.budget = Budget(rules.max_leaf_nodes - 1, len(roots)) if rules.max_leaf_nodes else None
+        self.least_weight = rules.min_weight_fraction_leaf * roots.sum(data.loss_weight())
+        self.precedence: np.ndarray | None = None
+
+    def run(self) -> Record:
+        n_rows, n_trees = len(self.data), len(self.roots)
+        deepest = min(self.rules.max_depth or n_rows, (self.rules.max_leaf_nodes or n_rows) - 1)
+        record = Record()
+        level = _Level(
+            np.arange(n_rows), self.roots, n_trees, np.arange(n_trees), np.full(n_trees, np.inf)
         )
-        made = tests.gain > LEAST_ALLOWED_GAIN
-        tests = tests._replace(gain=tests.gain * (tests.gain > nodes.tolerance) * summary.unit)
-        if budget:
-            priority = np.minimum(priority.take(at), comparable(tests.gain))
-            made[made] = budget.admits(priority[made], owner[made])
-            priority = np.tile(priority[made], 2)
-        if not made.any():
-            break
-        record.add_tests(at + first_number, tests, made)
-        side[tests.rows] = CLOSED
-        rows, runs = _children(tests, runs, made)
-        n_left, owner = len(runs) // 2, np.concatenate([owner[made]] * 2)
-    return record
+        for depth in range(deepest + 1):
+            summary = self.criterion.summarise(level.rows, level.runs)
+            first_number = record.add_nodes(summary)
+            at = (summary.impurity > 0).nonzero()[0]
+            if depth == deepest or not len(at) or not len(self.lines.column):
+                break
+            nodes, tree, priority = (
+                self._open(level, summary, at),
+                level.tree[at],
+                level.priority[at],
+            )
+            tests = self._best_tests(nodes, tree)
+            made = tests.gain > LEAST_ALLOWED_GAIN
+            tests.gain[:] *= (tests.gain > nodes.tolerance) * nodes.summary.unit
+            if self.budget:
+                priority = np.minimum(priority, comparable(tests.gain))
+                made[made] = self.budget.admits(priority[made], tree[made])
+            if not made.any():
+                break
+            record.add_tests(at + first_number, tests, made)
+            level = _children(tests, nodes.runs, made, tree, priority)
+        return record
+
+    def _open(self, level: _Level, summary: Summary, at: np.ndarray) -> OpenNodes:
+        """Bring the lines from the order of the parents to that of the nodes `at`."""
+        node_side = np.full(len(level.runs), CLOSED, dtype=np.int8)
+        n_left = at.searchsorted(level.n_left)
+        node_side[at[:n_left]], node_side[at[n_left:]] = LEFT, RIGHT
+        runs, summary = Runs(level.runs.sizes.take(at)), summary.take(at)
+        left_rows = int(runs.sizes[:n_left].sum())
+        self.lines.partition(
+            level.rows, level.runs.spread(node_side), left_rows, runs.n_places - left_rows
+        )
+        least_share = None
+        if self.rules.min_weight_fraction_leaf:
+            least_share = self.least_weight[level.tree[at]] / summary.weight
+        least_count = self.rules.min_samples_leaf
+        return OpenNodes(runs, summary, self.criterion, self.data.weight, least_count, least_share)
+
+    def _best_tests(self, nodes: OpenNodes, tree: np.ndarray) -> Tests:
+        scored = score_lines(self.lines, nodes)
+        if self.precedence is None:
+            at_roots = precedence_of_lines(self.lines, scored[0], nodes.tolerance)
+            self.precedence = np.zeros((len(at_roots), len(self.roots)), dtype=at_roots.dtype)
+            self.precedence[:, tree] = at_roots
+        precedence = self.precedence.take(tree, axis=1)
+        return choose_tests(self.data.values, self.lines, nodes, scored, precedence, self.cut_rule)
 
 
-def _keep_open_rows(
-    lines: Lines, side: np.ndarray, rows: np.ndarray, runs: Runs, is_open: np.ndarray, n_left: int
-) -> None:
-    """Bring the lines from the parents' order to that of the open nodes; `n_left` are left ones."""
-    node_side = is_open * np.int8(LEFT)
-    node_side[n_left:] *= RIGHT
-    side[rows] = runs.spread(node_side)
-    sizes = runs.sizes * is_open
-    lines.partition(side, int(sizes[:n_left].sum()), int(sizes[n_left:].sum()))
-
-
-def _children(tests: Tests, runs: Runs, made: np.ndarray) -> tuple[np.ndarray, Runs]:
-    """The rows of all left children, then those of all right children."""
-    is_split = runs.spread(made)
-    n_right = runs.sum(tests.goes_right.astype(np.intp))[made]
-    sides = (is_split & ~tests.goes_right, is_split & tests.goes_right)
+def _children(
+    tests: Tests, runs: Runs, made: np.ndarray, tree: np.ndarray, priority: np.ndarray
+) -> _Level:
+    at, is_split = made.nonzero()[0], runs.spread(made)
+    n_right = runs.sum(tests.goes_right.astype(np.intp)).take(at)
+    sides = (is_split > tests.goes_right, is_split & tests.goes_right)
     rows = np.concatenate([tests.rows.compress(side) for side in sides])
-    return rows, Runs(np.concatenate([runs.sizes[made] - n_right, n_right]))
+    sizes, twice = (
+        np.concatenate([runs.sizes.take(at) - n_right, n_right]),
+        np.concatenate([at, at]),
+    )
+    return _Level(rows, Runs(sizes), len(at), tree.take(twice), priority.take(twice))
 
 
 def _usable_columns(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -177,14 +175,6 @@ def _weighty_rows(data: Dataset) -> Dataset:
     if data.class_weight is None or (counts := data.class_weight[data.target] > 0).all():
         return data
     return data.take(counts) if counts.any() else replace(data, class_weight=None)
-
-
-def _stacked(samples: Sequence[Dataset]) -> Dataset:
-    if len(samples) == 1:
-        return samples[0]
-    names = ("values", "target", "weight")
-    arrays = {name: np.concatenate([getattr(part, name) for part in samples]) for name in names}
-    return replace(samples[0], **arrays)
 
 
 def _cut_rule(data: Dataset, rules: GrowthRules) -> CutRule:

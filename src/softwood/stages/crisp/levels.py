@@ -19,7 +19,9 @@ _ROW_BITS = 32
 _ROW_MASK = (1 << _ROW_BITS) - 1
 MISSING_RANK = (1 << 31) - 1
 
-_BLOCK_CELLS = 1 << 14
+_BLOCK_CELLS = 1 << 15
+# Categories take more operations, on arrays that are mostly much shorter than the lines.
+_CATEGORY_BLOCK_CELLS = 1 << 17
 _SORTED_CELLS = 1 << 20
 
 CLOSED, LEFT, RIGHT = 0, 1, 2
@@ -96,13 +98,14 @@ class Lines:
     entries : (n_lines, n_open_rows) int64
     column : (n_lines,) int
     has_ties : (n_lines,) bool
-    n_numeric : int
+    n_numeric, n_rows : int
     """
 
     entries: np.ndarray
     column: np.ndarray
     has_ties: np.ndarray
     n_numeric: int
+    n_rows: int
 
     @classmethod
     def sort(
@@ -126,20 +129,25 @@ class Lines:
                 order, ranks = _ranked(keys[:, rows], is_labelled[block])
                 entries[block, rows] = ranks << _ROW_BITS | (order + first)
                 has_ties[block] |= ranks[:, -1] < last - first
-        return cls(entries, column, has_ties, n_numeric)
+        return cls(entries, column, has_ties, n_numeric, len(values))
 
     def numeric_blocks(self) -> Iterator[slice]:
         return self._cache_sized(0, self.n_numeric)
 
     def category_blocks(self) -> Iterator[slice]:
-        return self._cache_sized(self.n_numeric, len(self.column))
+        size = _CATEGORY_BLOCK_CELLS // self.entries.shape[1]
+        return _blocks(self.n_numeric, len(self.column), size)
 
     def pick(self, line: np.ndarray, nodes: Runs) -> np.ndarray:
         """One line of entries that takes each node's stretch from that node's own `line`."""
         return self.entries[nodes.spread(line), np.arange(nodes.n_places)]
 
-    def partition(self, side: np.ndarray, n_left: int, n_right: int) -> None:
-        """Keep the rows whose `side` is `LEFT`, then those whose side is `RIGHT`, in order."""
+    def partition(self, rows: np.ndarray, sent: np.ndarray, n_left: int, n_right: int) -> None:
+        """Keep those of `rows` that are `sent` `LEFT`, then those sent `RIGHT`, each in order."""
+        if n_left == self.entries.shape[1]:
+            return
+        side = np.full(self.n_rows, CLOSED, dtype=np.int8)
+        side[rows] = sent
         for block in self._cache_sized(0, len(self.column)):
             entries = self.entries[block].ravel()
             sides = side.take(rows_of(entries), mode="wrap")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softwood.stages.crisp.budget import comparable
-from softwood.stages.crisp.cuts import OpenNodes, place_cuts
+from softwood.stages.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes, place_cuts
 from softwood.stages.crisp.levels import MISSING_RANK, Lines, rows_of
 from softwood.stages.crisp.subsets import Groups, best_subsets
 
@@ -42,12 +42,13 @@ def score_lines(lines: Lines, nodes: OpenNodes) -> tuple[np.ndarray, list[Groups
     """The best gain of each line in each node, (n_lines, n_nodes), and the category subsets."""
     scores = np.empty((len(lines.column), len(nodes.runs)))
     for block in lines.numeric_blocks():
-        gains = nodes.cut_gains(lines.entries[block], lines.has_ties[block].any())
+        gains = nodes.cut_gains(lines.entries[block], bool(lines.has_ties[block].any()))
         scores[block] = nodes.runs.max(gains)
     subsets = []
     for block in lines.category_blocks():
         scores[block], groups = best_subsets(lines.entries[block], block.start, nodes)
-        subsets.append(groups)
+        if groups is not None:
+            subsets.append(groups)
     return scores, subsets
 
 
@@ -79,11 +80,11 @@ def choose_tests(
     gains = nodes.cut_gains(entries[None])[0]
     cut = cut_rule(rows, gains, nodes)
     position, missing_share, goes_right = place_cuts(values, rows, nodes.runs, column, cut)
-    gain, listing = gains.take(cut), None
-    if subsets and (is_labelled := line >= lines.n_numeric).any():
-        groups = _winning_groups(subsets, line)
+    gain, listing = np.where(line < lines.n_numeric, gains.take(cut), best), None
+    if subsets and (is_labelled := (line >= lines.n_numeric) & (best > LEAST_ALLOWED_GAIN)).any():
+        groups = _winning_groups(subsets, np.where(is_labelled, line, -1))
         goes_right[nodes.runs.spread(is_labelled)] = groups.goes_right.repeat(groups.size)
-        gain[is_labelled], position[is_labelled] = best[is_labelled], 0
+        position[is_labelled] = 0
         gaps = groups.rank == MISSING_RANK
         missing_share[groups.node[gaps]] = groups.goes_right[gaps]
         listing = Listing(groups.node[~gaps], groups.rank[~gaps], groups.goes_right[~gaps])

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softwood.stages.crisp.criteria import Criterion
-from softwood.stages.crisp.cuts import OpenNodes
+from softwood.stages.crisp.cuts import OpenNodes, is_too_small
 from softwood.stages.crisp.levels import Runs, ranks_of, rows_of
 
 MOST_ENUMERATED_GROUPS = 6
@@ -33,42 +33,54 @@ class Groups(NamedTuple):
 
 def best_subsets(
     entries: np.ndarray, first_line: int, nodes: OpenNodes
-) -> tuple[np.ndarray, Groups]:
+) -> tuple[np.ndarray, Groups | None]:
     """The credited gain of each line in each node, (n_lines, n_nodes), and the subsets."""
-    rows, ranks = rows_of(entries).ravel(), ranks_of(entries).ravel()
-    search_starts = (np.arange(0, len(rows), entries.shape[1])[:, None] + nodes.runs.first).ravel()
-    starts = np.ones(len(rows), dtype=bool)
-    np.not_equal(ranks[1:], ranks[:-1], out=starts[1:])
-    starts[search_starts] = True
-    groups = Runs.starting_at(starts.nonzero()[0], len(rows))
-    searches = Runs.starting_at(groups.first.searchsorted(search_starts), len(groups))
-    line, node = np.divmod(np.arange(len(searches)), len(nodes.runs))
+    runs = nodes.runs
+    scores = np.full((len(entries), len(runs)), -1.0)
+    # Deep in a tree, most columns have a single category left in most nodes.
+    varies = ranks_of(entries.take(runs.first, axis=1)) != ranks_of(entries.take(runs.last, axis=1))
+    line, node = varies.nonzero()
+    if not len(line):
+        return scores, None
+    entries = entries.compress(runs.spread(varies).ravel())
+    rows, ranks = rows_of(entries), ranks_of(entries)
+    groups, searches = _group(ranks, Runs(runs.sizes.take(node)))
+    scores[line, node], goes_right = _search(rows, groups, searches, nodes, node)
+    owners = (searches.spread(line + first_line), searches.spread(node))
+    return scores, Groups(*owners, ranks.take(groups.first), groups.sizes, goes_right)
 
-    sums = nodes.criterion.group_sums(rows, groups)
-    count = nodes.runs.sum(nodes.count.take(rows[: entries.shape[1]])).take(node)
+
+def _group(ranks: np.ndarray, stretches: Runs) -> tuple[Runs, Runs]:
+    """The rows of each group and the groups of each search, from the rows of each search."""
+    starts = np.empty(len(ranks), dtype=bool)
+    np.not_equal(ranks[1:], ranks[:-1], out=starts[1:])
+    starts[stretches.first] = True
+    groups = Runs.starting_at(starts.nonzero()[0], len(ranks))
+    is_first = np.zeros(len(ranks), dtype=bool)
+    is_first[stretches.first] = True
+    return groups, Runs.starting_at(is_first.take(groups.first).nonzero()[0], len(groups))
+
+
+def _search(
+    rows: np.ndarray, groups: Runs, searches: Runs, nodes: OpenNodes, node: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The credited gain of each search, which lies in `node`, and the side of each group."""
+    table = sums = nodes.criterion.group_sums(rows, groups)
+    count = (
+        groups.sum(nodes.count.take(rows)) if nodes.counts_vary else groups.sizes * nodes.count[0]
+    )
     if nodes.least_count > 1:
-        table = np.concatenate([sums, groups.sum(nodes.count.take(rows))[None]])
-    else:
-        table = sums
-    tolerance = nodes.tolerance.take(node)
+        table = np.concatenate([sums, count[None]])
     order = _order_of_groups(sums, searches, nodes.criterion)
-    gain, goes_right = _best_cut(table, order, searches, nodes, tolerance)
+    gain, goes_right = _best_cut(table, order, searches, nodes, node)
     if nodes.criterion.n_directions > 1:
         for n_groups in range(3, MOST_ENUMERATED_GROUPS + 1):
             if len(few := (searches.sizes == n_groups).nonzero()[0]):
                 at = searches.first[few, None] + np.arange(n_groups)
-                gain[few], goes_right[at] = _best_of_all(table[:, at], nodes, tolerance[few])
-
+                gain[few], goes_right[at] = _best_of_all(table[:, at], nodes, node[few])
     explained = nodes.criterion.explained(sums, searches, nodes.summary.impurity.take(node))
-    gain = np.where(gain > 0, gain * _credibility(explained, searches.sizes, count), gain)
-    found = Groups(
-        searches.spread(line + first_line),
-        searches.spread(node),
-        ranks.take(groups.first),
-        groups.sizes,
-        goes_right,
-    )
-    return gain.reshape(len(entries), -1), found
+    credibility = _credibility(explained, searches.sizes, searches.sum(count))
+    return np.where(gain > 0, gain * credibility, gain), goes_right
 
 
 def _credibility(explained: np.ndarray, n_groups: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -106,34 +118,40 @@ def _along_main_direction(means: np.ndarray, share: np.ndarray, searches: Runs) 
     return projected
 
 
-def _gains(left: np.ndarray, total: np.ndarray, nodes: OpenNodes) -> np.ndarray:
+def _gains(left: np.ndarray, total: np.ndarray, nodes: OpenNodes, node: np.ndarray) -> np.ndarray:
     """The gains of splits, from sums that end with the count of rows if leaves have a minimum."""
     forbidden: np.ndarray | int = 0
     if nodes.least_count > 1:
-        forbidden, left, total = nodes.too_few(left[-1], total[-1]), left[:-1], total[:-1]
+        forbidden, left, total = (
+            is_too_small(left[-1], total[-1], nodes.least_count),
+            left[:-1],
+            total[:-1],
+        )
+    if nodes.least_share is not None:
+        forbidden |= is_too_small(left[0], total[0], nodes.least_share[node])
     purity = nodes.criterion.purity
     return purity(left) + purity(total - left) - purity(total) - forbidden
 
 
 def _best_cut(
-    table: np.ndarray, order: np.ndarray, searches: Runs, nodes: OpenNodes, tolerance: np.ndarray
+    table: np.ndarray, order: np.ndarray, searches: Runs, nodes: OpenNodes, node: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     totals = searches.sum(table)
     left = searches.accumulate(table.take(order, axis=1), totals)
-    gains = _gains(left, searches.spread(totals), nodes)
+    gains = _gains(left, searches.spread(totals), nodes, searches.spread(node))
     gains[searches.last] = -1
-    cut = searches.first_best(gains, tolerance)
+    cut = searches.first_best(gains, nodes.tolerance.take(node))
     goes_right = np.empty(len(order), dtype=bool)
     goes_right[order] = np.arange(len(order)) > searches.spread(cut)
     return gains.take(cut), goes_right
 
 
 def _best_of_all(
-    table: np.ndarray, nodes: OpenNodes, tolerance: np.ndarray
+    table: np.ndarray, nodes: OpenNodes, node: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Try every subset, given sums of shape (n_sums, n_searches, n_groups)."""
     n_groups = table.shape[2]
     subsets = (np.arange(2, 1 << n_groups, 2) >> np.arange(n_groups)[:, None]) & 1
-    gains = _gains(table @ (1.0 - subsets), table.sum(axis=2, keepdims=True), nodes)
+    gains = _gains(table @ (1.0 - subsets), table.sum(axis=2, keepdims=True), nodes, node[:, None])
     best = gains.max(axis=1)
-    return best, subsets.T[(gains >= (best - tolerance)[:, None]).argmax(axis=1)]
+    return best, subsets.T[(gains >= (best - nodes.tolerance[node])[:, None]).argmax(axis=1)]

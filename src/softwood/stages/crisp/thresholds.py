@@ -13,27 +13,31 @@ from softwood.stages.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes
 from softwood.stages.crisp.levels import Runs
 
 _WIDEST_REACH = 0.25
-_REACH_IN_ERRORS = 2.0
+_RIVAL_JITTERS = 3.0
 
 
 def smoothed_cuts(rows: np.ndarray, gains: np.ndarray, nodes: OpenNodes) -> np.ndarray:
     """The top of a moving average of each node's score curve.
 
-    The best cut errs by about the cube root of noise over signal over rows. The window follows
-    that, so a clean step is left where it is.
+    The window is as wide as the stretch of cuts that chance could have made the best, so it is wide
+    on a flat top and leaves a sharp step where it is.
     """
     runs = nodes.runs
     allowed = gains > LEAST_ALLOWED_GAIN
-    explained = (runs.max(gains) / nodes.summary.impurity).clip(1e-10, 1)
-    unexplained = np.where(explained < 1 - 1e-9, 1 - explained, 0)
-    error = np.cbrt(unexplained / explained / runs.sum(nodes.count.take(rows)))
-    reach = runs.spread(np.minimum(_REACH_IN_ERRORS * error, _WIDEST_REACH))
+    best = np.maximum(runs.max(gains), nodes.tolerance)
+    relative = gains / runs.spread(best)
+    left_share = nodes.criterion.left_shares(runs)(rows)
+    # Near its top, the curve wanders by about (noise / signal / rows)^(2/3) of its height.
+    noise = np.maximum(nodes.summary.impurity - best - nodes.tolerance, 0)
+    jitter = (noise / best / runs.sum(nodes.count.take(rows))) ** (2 / 3)
+    rivals = allowed & (relative >= runs.spread(1 - _RIVAL_JITTERS * jitter))
+    stretch = runs.max(left_share * rivals) - runs.min(np.where(rivals, left_share, 1))
+    reach = runs.spread(stretch.clip(0, _WIDEST_REACH))
 
     # Nodes lie two apart on one axis, so that no window reaches from one into the next.
-    axis = 2 * runs.index() + nodes.criterion.left_shares(runs)(rows)
+    axis = 2 * runs.index() + left_share
     edges = (2 * np.arange(len(runs))[:, None] + [0, 1]).ravel()
     knots = np.concatenate([axis[allowed], edges])
-    relative = gains / runs.spread(explained * nodes.summary.impurity)
     curve = np.concatenate([relative[allowed], np.zeros(len(edges))])
     order = knots.argsort(kind="stable")
     knots, curve = knots[order], curve[order]

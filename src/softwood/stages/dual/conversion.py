@@ -9,6 +9,7 @@ from sklearn import tree as sklearn_tree
 from sklearn.base import is_classifier
 
 from softwood.core.columns import Columns
+from softwood.core.subtrees import levels_of_tests
 from softwood.core.tree import LEAF, Tree
 
 # Exact types: a subclass may predict in a way of its own.
@@ -87,7 +88,6 @@ def _float64_positions(thresholds: np.ndarray) -> np.ndarray:
 
 def _average_children(tree: Tree) -> None:
     """Give each test the mean of its children, which a median or a constrained value is not."""
-    tests = tree.tests[np.argsort(-tree.depth[tree.tests], kind="stable")]
-    for level in np.split(tests, np.flatnonzero(np.diff(tree.depth[tests])) + 1):
+    for level in levels_of_tests(tree)[::-1]:
         left, right = tree.value[tree.children[level].T]
         tree.value[level] = left + tree.training_share[level, None] * (right - left)

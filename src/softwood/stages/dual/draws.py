@@ -12,7 +12,8 @@ from scipy.special import ndtri
 from scipy.stats import qmc
 
 from softwood.core.intervals import WIDTH_IN_DEVIATIONS
-from softwood.core.tables import is_frame, read_columns
+from softwood.core.resampling import take_rows
+from softwood.core.tables import Kind, is_frame, read_columns
 from softwood.core.tree import Noise
 
 _BLOCK_CELLS = 1 << 20
@@ -28,7 +29,11 @@ def unit_draws(n_draws: int, n_columns: int, noise: Noise, seed: int) -> np.ndar
     n_pairs = n_draws // 2
     sobol = qmc.Sobol(n_columns, bits=52, rng=seed)
     points = sobol.random_base2((n_pairs - 1).bit_length())[:n_pairs]
-    half = ndtri(points) if noise == "gaussian" else (points - 0.5) * WIDTH_IN_DEVIATIONS
+    if noise == "gaussian":
+        half = ndtri(points)
+        half /= np.sqrt(np.square(half).mean(axis=0))  # a few draws far out would sway the variance
+    else:
+        half = (points - 0.5) * WIDTH_IN_DEVIATIONS
     return np.concatenate([half, -half, np.zeros((n_draws % 2, n_columns))])
 
 
@@ -47,11 +52,6 @@ def average_over_draws(
     return np.concatenate(means)
 
 
-def take_rows(table: Any, rows: np.ndarray) -> Any:
-    """A copy of some rows of a table from `as_table`."""
-    return table.take(rows) if hasattr(table, "iloc") else table[rows]
-
-
 def _noisy_copies(table: Any, offsets: np.ndarray) -> Any:
     """Each row once per draw, in a table of the same kind."""
     if sparse.issparse(table):
@@ -64,29 +64,29 @@ def _noisy_copies(table: Any, offsets: np.ndarray) -> Any:
     for index, raw in enumerate(read_columns(table)):
         if offsets[:, index].any() and not raw.labels:
             shifts = np.tile(offsets[:, index], table.shape[0])
-            if raw.kind == "number":
-                _set_numbers(copies, index, raw.values.repeat(len(offsets)) + shifts)
-            else:
-                _shift_times(copies, index, (shifts * 1e6).astype("m8[us]"))
+            _shift_column(copies, index, raw.kind, raw.values.repeat(len(offsets)), shifts)
     return copies
 
 
-def _set_numbers(table: Any, index: int, values: np.ndarray) -> None:
-    if hasattr(table, "iloc"):
-        table.isetitem(index, values)
-    elif is_frame(table):
-        old = table.to_series(index)
-        table.replace_column(index, type(old)(old.name, values, nan_to_null=old.has_nulls()))
+def _shift_column(
+    table: Any, index: int, kind: Kind, values: np.ndarray, shifts: np.ndarray
+) -> None:
+    """Add to the present `values` of a column of numbers or, in seconds, of times."""
+    is_polars = is_frame(table) and not hasattr(table, "iloc")
+    old = table.iloc[:, index] if hasattr(table, "iloc") else table[:, index]
+    steps = shifts if kind == "number" else (shifts * 1e6).astype("m8[us]")
+    if is_polars:
+        table.replace_column(index, old + type(old)(steps))
+        return
+    present = ~np.isnan(values)
+    if old.dtype != object:
+        new = values + steps if kind == "number" else old + steps
     else:
-        table[:, index] = np.where(np.isnan(values), table[:, index], values)
-
-
-def _shift_times(table: Any, index: int, shifts: np.ndarray) -> None:
-    if hasattr(table, "iloc"):
-        old = table.iloc[:, index]
-        table.isetitem(index, old + shifts.astype(object if old.dtype == object else shifts.dtype))
-    elif is_frame(table):
-        old = table.to_series(index)
-        table.replace_column(index, old + type(old)(shifts))
+        new = np.array(old)
+        new[present] = (values if kind == "number" else new)[present] + steps[present].astype(
+            object
+        )
+    if is_frame(table):
+        table.isetitem(index, new)
     else:
-        table[:, index] = table[:, index] + shifts.astype(object)
+        table[:, index] = new

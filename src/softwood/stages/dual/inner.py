@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from softwood.stages.dual.draws import take_rows
+from softwood.core.resampling import take_rows
 
 MOST_REPEATED_ROWS = 10_000_000
 

@@ -1,7 +1,6 @@
 """The held-out error of dual bagging, and the noise level that makes it least."""
 
 from collections.abc import Callable, Iterator
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +10,11 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from softwood.core.columns import Columns
 from softwood.core.dataset import Dataset, class_indices, read_weights
-from softwood.stages.dealing import deal
+from softwood.core.resampling import take_rows
+from softwood.stages.dealing import weighted_folds
 from softwood.stages.dual import inner
-from softwood.stages.dual.draws import take_rows
 from softwood.stages.dual.search import refine_by_column, search_level
-from softwood.stages.pruning import FitData, first_minimum, folds
+from softwood.stages.pruning import FitData, first_minimum
 
 # One number is being tuned, and more rows than this would hardly move it.
 MOST_ROWS_PER_FOLD = 2000
@@ -61,9 +60,9 @@ class HeldOut(NamedTuple):
             return cls(outputs, unseen.target.reshape(len(unseen.target), -1), unseen.counts)
         target = unseen.target[:, None] == fitted.classes_
         weight = unseen.counts * _class_weights(inner.class_weight_of(fitted), unseen, every)
-        if hasattr(fitted, "predict_proba") or not inner.has_scores(fitted):
+        if hasattr(fitted, "predict_proba"):
             return cls(outputs, target, weight)
-        # Scores are on no scale that could be compared with the classes; their decisions are.
+        # Scores and votes are no probabilities, so only the decisions that they lead to are judged.
         decisions = np.eye(len(fitted.classes_))
         return cls(lambda noise: decisions[outputs(noise).argmax(axis=1)], target, weight)
 
@@ -104,23 +103,14 @@ def held_out_folds(
     target = target.reshape(len(target), -1) if classes is None else class_indices(target, classes)
     n_classes = 0 if classes is None else len(classes)
     data = Dataset(values[kept], target, rows.counts[kept], Columns(()), n_classes)
-    if isinstance(cv, Integral) and rows.groups is None:
-        at, weight, fold = deal(data, int(cv), random_state)
-        source, target = source[at], target[at]
-        splits = ((fold != index, fold == index) for index in np.unique(fold) if fold.any())
-    else:
-        weight, splits = (
-            data.weight,
-            folds(cv, random_state, FitData(data, None, rows.groups, kept)),
-        )
-    for seen, unseen in splits:
+    for seen, unseen in weighted_folds(cv, random_state, FitData(data, None, rows.groups, kept)):
         # Many classifiers refuse a single class, and noise would change nothing in the others.
-        if n_classes and np.ptp(target[seen]) == 0:
+        if n_classes and np.ptp(target[seen.rows]) == 0:
             continue
-        thinned = slice(None, None, -(-len(source[unseen]) // MOST_ROWS_PER_FOLD))
+        thinned = slice(None, None, -(-len(unseen.rows) // MOST_ROWS_PER_FOLD))
         yield (
-            rows.take(source[seen], weight[seen]),
-            rows.take(source[unseen][thinned], weight[unseen][thinned]),
+            rows.take(source[seen.rows], seen.weight),
+            rows.take(source[unseen.rows[thinned]], unseen.weight[thinned]),
         )
 
 
