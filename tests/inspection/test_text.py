@@ -162,3 +162,9 @@ def test_a_very_deep_tree_prints_every_leaf_in_short_lines():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         export_text(model_of(mixed_table(), 1.0), **options)
+
+
+def test_a_sum_names_the_class_that_a_leaf_favours_first():
+    trees = [Split(0, [-1.0, 0, 1], [1.0, 0, -1], 5)] * 2
+    text = lines(PEOPLE.dropna(), *trees, classes=["a", "b", "c"], link="softmax")
+    assert text[4] == "├─ ≤ 5 → c +1, b +0, a -1"

@@ -168,9 +168,11 @@ class Scene:
         outcome = self.wording.outcome(node)[: 1 if len(fitted.classes) == 2 else None]
         if len(outcome) > _MOST_OUTCOME_LINES:
             outcome[_MOST_OUTCOME_LINES - 1 :] = ["…"]
-        leads = fitted.is_sum or not fitted.classes
         lines = [
-            Line(fmt.shortened(text, 26), *((9, True) if leads or not rank else (7.5, False)))
+            Line(
+                fmt.shortened(text, 26),
+                *((9, True) if not (rank and fitted.classes) else (7.5, False)),
+            )
             for rank, text in enumerate(outcome)
         ]
         lines.append(Line(f"{fmt.percent(fitted.row_share[node])} of rows", _SMALL))

@@ -106,13 +106,12 @@ class Wording:
         ]
 
     def outputs(self, values: np.ndarray, write: Any) -> list[str]:
-        """Outputs before the link, named by class if there are several."""
+        """Outputs before the link; with more than two classes, by name and the highest first."""
         texts = list(map(write, values, self.leaf_scales, [self.digits] * len(values)))
         if len(self.fitted.classes) <= 2:
             return texts[self.fitted.shown_outputs]
-        return [
-            f"{fmt.label(c)} {text}" for c, text in zip(self.fitted.classes, texts, strict=True)
-        ]
+        order = np.argsort(-values, kind="stable")
+        return [f"{fmt.label(self.fitted.classes[index])} {texts[index]}" for index in order]
 
     def notes(self) -> Iterator[str]:
         """What a reader must know about the model as a whole."""
