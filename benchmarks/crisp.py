@@ -1,6 +1,6 @@
 """Crisp trees and dual bagging beside scikit-learn's trees, on one thread, in processor time.
 
-python benchmarks/crisp.py                  # everything but a million rows
+python benchmarks/crisp.py                  # everything but the timings at a million rows
 python benchmarks/crisp.py speed million    # chosen parts
 """
 
@@ -83,17 +83,31 @@ def speed(sizes=(500, 10_000, 100_000), tasks=TASKS) -> None:
             row(f"{n_rows:,}", task, f"{fit[0]:.3g}", f"{fit[1]:.3g}", *ratios)
 
 
+def lopsided() -> None:
+    """The worst case met: rare flags and a noisy target, which make a very deep tree."""
+    generator = np.random.default_rng(0)
+    X = (generator.random((10_000, 100)) < 0.05).astype(float)
+    y = generator.normal(X[:, 0])
+    ours, theirs = (seconds(partial(m.fit, X, y), 3) for m in unpruned_pair("squared_error"))
+    heading("Data", "Fit (s)", "scikit-learn (s)", "Speed")
+    row("10,000 x 100 rare flags", f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}x")
+
+
 def million() -> None:
     speed([1_000_000], TASKS[:2])
 
 
 def memory() -> None:
     heading("Model, at 1,000,000 x 20", "Peak extra memory over the size of X")
-    for task, criterion, n_classes in TASKS[:2]:
+    for name, model, n_classes in (
+        ("regression, unpruned", CrispTreeRegressor(pruning=None), 0),
+        ("2 classes, unpruned", CrispTreeClassifier(pruning=None), 2),
+        ("regression, default", CrispTreeRegressor(), 0),
+    ):
         X, y = friedman(1_000_000, n_classes=n_classes)
         tracemalloc.start()
-        unpruned_pair(criterion)[0].fit(X, y)
-        row(f"unpruned, {task}", f"{tracemalloc.get_traced_memory()[1] / X.nbytes:.2f}")
+        model.fit(X, y)
+        row(name, f"{tracemalloc.get_traced_memory()[1] / X.nbytes:.2f}")
         tracemalloc.stop()
 
 
@@ -190,7 +204,9 @@ def propagation(n_draws: int = 100) -> None:
 
 
 if __name__ == "__main__":
-    usual = {part.__name__: part for part in (speed, memory, pruning, accuracy, propagation)}
+    usual = {
+        part.__name__: part for part in (speed, lopsided, memory, pruning, accuracy, propagation)
+    }
     parts = usual | {"million": million}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")

@@ -7,7 +7,7 @@ from scipy.special import log_expit, log_softmax
 from softwood.core.frontier import frontier_memberships, frontier_outputs, negligible_mass
 from softwood.core.propagation import node_memberships, row_blocks, shares_at_tests, soft_outputs
 from softwood.core.tree import Link, Tree
-from softwood.core.walk import reached_leaves
+from softwood.core.walk import INCOMPLETE, reached_leaves
 
 MOST_DENSE_LEAVES = 256
 # Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
@@ -50,9 +50,9 @@ def _is_dense(tree: Tree) -> bool:
 
 
 def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
-    result = tree.value.take(reached_leaves(tree, values), axis=0)
-    if not (finite := np.isfinite(values)).all():
-        gaps = ~finite.all(axis=1)
+    leaves = reached_leaves(tree, values)
+    result = tree.value.take(leaves, axis=0)
+    if (gaps := leaves == INCOMPLETE).any():
         result[gaps] = _within_range(tree, frontier_outputs(tree, values[gaps]))
     return result
 
@@ -86,4 +86,6 @@ def probabilities(link: Link, output: np.ndarray) -> np.ndarray:
     else:
         logits = output * [-0.5, 0.5] if link == "logistic" else output
         positive = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return positive / positive.sum(axis=1, keepdims=True)
+    # Along so short an axis, einsum adds several times as fast as `sum`.
+    positive /= np.einsum("ij->i", positive)[:, None]
+    return positive

@@ -3,19 +3,30 @@
 import numpy as np
 
 from softwood.core.caching import per_tree
+from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree
 
-_MOST_SCALAR_ROWS = 12
-_BLOCK_ROWS = 8192
+INCOMPLETE = -1
+
+_MOST_SCALAR_ROWS = 20
+_BLOCK_ROWS = 16384
 _STEPS_BETWEEN_CHECKS = 3
 
 
 def reached_leaves(tree: Tree, values: np.ndarray) -> np.ndarray:
-    """The leaf of each encoded row, none of whose values may be missing."""
-    if len(values) <= _MOST_SCALAR_ROWS:
-        return np.array([_walk_row(tree, row) for row in values.tolist()])
-    blocks = (values[first : first + _BLOCK_ROWS] for first in range(0, len(values), _BLOCK_ROWS))
-    return np.concatenate([_walk_block(tree, block) for block in blocks])
+    """The leaf of each encoded row; `INCOMPLETE` if it has a missing value or a new label."""
+    leaves = np.empty(len(values), dtype=np.intp)
+    for first in range(0, len(values), _BLOCK_ROWS):
+        block, found = values[first : first + _BLOCK_ROWS], leaves[first : first + _BLOCK_ROWS]
+        # This pass also brings the block into the cache, ahead of the scattered reads.
+        is_complete = block.min() > NEW_LABEL
+        if len(block) <= _MOST_SCALAR_ROWS:
+            found[:] = [_walk_row(tree, row) for row in block.tolist()]
+        else:
+            found[:] = _walk_block(tree, block)
+        if not is_complete:
+            found[~np.isfinite(block).all(axis=1)] = INCOMPLETE
+    return leaves
 
 
 def _walk_row(tree: Tree, row: list[float]) -> int:
@@ -48,10 +59,10 @@ def _walk_block(tree: Tree, values: np.ndarray) -> np.ndarray:
     while len(rows):
         first_cell = rows * values.shape[1]
         for _ in range(n_steps):
-            cell = column.take(at)
+            cell = column.take(at, mode="wrap")
             cell += first_cell
-            at += cells.take(cell) > position.take(at)
-            at = onward.take(at)
+            at += cells.take(cell, mode="wrap") > position.take(at, mode="wrap")
+            at = onward.take(at, mode="wrap")
         leaves[rows] = at
         moving = (onward.take(at) != at).nonzero()[0]
         rows, at, n_steps = rows.take(moving), at.take(moving), _STEPS_BETWEEN_CHECKS

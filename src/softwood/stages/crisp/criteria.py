@@ -207,7 +207,10 @@ class ClassCriterion(Criterion):
         raise NotImplementedError
 
     def _rounding(self, share: np.ndarray, nodes: Runs) -> np.ndarray:
-        return np.full(len(nodes), _ROUNDING)
+        if self._is_even:
+            return np.full(len(nodes), _ROUNDING)
+        # Running terms lose digits where one side is a single light row.
+        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), _LEAST_SHARE)
 
     def _class_sums(self, rows: np.ndarray, runs: Runs, weight: np.ndarray) -> np.ndarray:
         cells = self._labels.take(rows) * np.intp(len(runs)) + runs.index()
@@ -251,12 +254,6 @@ class ClassCriterion(Criterion):
 
 
 class Gini(ClassCriterion):
-    def _rounding(self, share: np.ndarray, nodes: Runs) -> np.ndarray:
-        # The scan divides running sums by the share of a side, which may be one light row.
-        if self._is_even or self._n_classes == 2:
-            return super()._rounding(share, nodes)
-        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), _LEAST_SHARE)
-
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         return (value * (1 - value)).sum(axis=0)
 
