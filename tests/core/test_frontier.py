@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_friedman1
 
-from softwood.core import frontier, prediction
+from softwood.core import frontier, prediction, walk
 from softwood.core.propagation import soft_outputs
 from softwood.core.splits import NEW_LABEL
 from softwood.estimators.crisp import CrispTreeRegressor
@@ -57,6 +57,20 @@ def test_the_walk_takes_long_batches_in_either_memory_order():
     tree, values = grown(60), new_rows(20_000, gaps=0)
     for layout in (values, np.asfortranarray(values)):
         assert_allclose(prediction.outputs(tree, layout), soft_outputs(tree, values))
+
+
+@pytest.mark.parametrize("most_slots", [0, 3000, 10**6])
+@pytest.mark.parametrize("n_rows", [10, 500])
+def test_the_walk_takes_many_categories_in_the_first_column(n_rows, most_slots, monkeypatch):
+    monkeypatch.setattr(walk, "_MOST_CATEGORY_SLOTS", most_slots)
+    generator = np.random.default_rng(0)
+    X = np.column_stack([generator.integers(300, size=2000), generator.random(2000)])
+    model = CrispTreeRegressor(pruning=None, max_leaf_nodes=30, categorical_features=[0])
+    tree = model.fit(X, np.sin(X[:, 0]) + X[:, 1]).tree_
+    assert tree.tests_categories.any()
+    values = X[:n_rows].copy()
+    values[:2, 0] = np.nan, NEW_LABEL
+    assert_allclose(prediction.outputs(tree, values), soft_outputs(tree, values))
 
 
 @pytest.mark.parametrize("noise", ["gaussian", "uniform"])

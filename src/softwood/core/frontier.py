@@ -75,11 +75,14 @@ def descend(
 
 
 def frontier_outputs(
-    tree: Tree, values: np.ndarray, least_mass: np.ndarray | None = None
+    tree: Tree,
+    values: np.ndarray,
+    least_mass: np.ndarray | None = None,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """The output for each encoded row. An entry that stops at a test takes the mean below it."""
     result = np.zeros((tree.value.shape[1], len(values)))
-    for stopped, _, _ in descend(tree, values, least_mass):
+    for stopped, _, _ in descend(tree, values, least_mass, start):
         reached = tree.value.take(stopped.nodes, axis=0)
         for output, value in zip(result, reached.T, strict=True):
             np.add.at(output, stopped.rows, stopped.mass * value)

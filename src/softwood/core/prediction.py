@@ -6,8 +6,8 @@ from scipy.special import log_expit, log_softmax
 
 from softwood.core.frontier import frontier_memberships, frontier_outputs, negligible_mass
 from softwood.core.propagation import node_memberships, row_blocks, shares_at_tests, soft_outputs
-from softwood.core.tree import Link, Tree
-from softwood.core.walk import INCOMPLETE, reached_leaves
+from softwood.core.tree import LEAF, Link, Tree
+from softwood.core.walk import walked_nodes
 
 MOST_DENSE_LEAVES = 256
 # Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
@@ -39,7 +39,7 @@ def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_
 
 
 def _is_walked(tree: Tree) -> bool:
-    return tree.is_crisp and len(tree.roots) == 1 and not len(tree.level_codes)
+    return tree.is_crisp and len(tree.roots) == 1
 
 
 def _is_dense(tree: Tree) -> bool:
@@ -50,10 +50,11 @@ def _is_dense(tree: Tree) -> bool:
 
 
 def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
-    leaves = reached_leaves(tree, values)
-    result = tree.value.take(leaves, axis=0)
-    if (gaps := leaves == INCOMPLETE).any():
-        result[gaps] = _within_range(tree, frontier_outputs(tree, values[gaps]))
+    nodes = walked_nodes(tree, values)
+    result = tree.value.take(nodes, axis=0)
+    if len(split := (tree.column.take(nodes) != LEAF).nonzero()[0]):
+        below = frontier_outputs(tree, values.take(split, axis=0), start=nodes.take(split))
+        result[split] = _within_range(tree, below)
     return result
 
 

@@ -1,4 +1,12 @@
-"""The leaf that a complete row reaches in one tree of crisp tests on numbers."""
+"""How far each row goes down one crisp tree along a single path.
+
+Each node has a stretch of slots in one table, and each slot holds the first slot of the node to go
+on to. A value picks its slot: 0 or 1 by comparison with the position, 2 if it is missing, 3 if it
+is a new label, and 4 plus its code if it is a category. A leaf leads to itself, and so does a slot
+whose value takes both branches, so rows that have stopped need no care at every step.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,64 +14,126 @@ from softwood.core.caching import per_tree
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree
 
-INCOMPLETE = -1
+_MISSING_SLOT, _NEW_LABEL_SLOT, _FIRST_CATEGORY_SLOT = 2, 3, 4
+_MOST_CATEGORY_SLOTS = 1 << 22
 
-_MOST_SCALAR_ROWS = 20
+_MOST_SCALAR_ROWS = 16
 _BLOCK_ROWS = 16384
 _STEPS_BETWEEN_CHECKS = 3
 
 
-def reached_leaves(tree: Tree, values: np.ndarray) -> np.ndarray:
-    """The leaf of each encoded row; `INCOMPLETE` if it has a missing value or a new label."""
-    leaves = np.empty(len(values), dtype=np.intp)
-    for first in range(0, len(values), _BLOCK_ROWS):
-        block, found = values[first : first + _BLOCK_ROWS], leaves[first : first + _BLOCK_ROWS]
-        # This pass also brings the block into the cache, ahead of the scattered reads.
-        is_complete = block.min() > NEW_LABEL
-        if len(block) <= _MOST_SCALAR_ROWS:
-            found[:] = [_walk_row(tree, row) for row in block.tolist()]
-        else:
-            found[:] = _walk_block(tree, block)
-        if not is_complete:
-            found[~np.isfinite(block).all(axis=1)] = INCOMPLETE
-    return leaves
+class _Moves(NamedTuple):
+    """The first four arrays have one entry per slot."""
+
+    node: np.ndarray
+    column: np.ndarray
+    position: np.ndarray
+    onward: np.ndarray
+    category_columns: np.ndarray
+    n_codes: np.ndarray  # in each of those columns; a greater code is left to the frontier
+    usual_depth: int
 
 
-def _walk_row(tree: Tree, row: list[float]) -> int:
-    column, position, child = tree.column.item, tree.position.item, tree.children.item
-    node = 0
-    while (tested := column(node)) != LEAF:
-        node = child(node, int(row[tested] > position(node)))
-    return node
+def walked_nodes(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """Each encoded row's leaf or, if it comes to one, the test at which it takes both branches."""
+    moves = _moves(tree)
+    slots = np.empty(len(values), dtype=np.intp)
+    for rows in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(values), _BLOCK_ROWS)):
+        block = np.ascontiguousarray(values[rows])
+        walk = _walk_singly if len(block) <= _MOST_SCALAR_ROWS else _walk_together
+        slots[rows] = walk(moves, block, _special_slots(moves, block))
+    return moves.node.take(slots)
+
+
+def _special_slots(moves: _Moves, block: np.ndarray) -> np.ndarray | None:
+    """The slot of each value, but zero for a plain number; None if all are."""
+    # This pass also brings the block into the cache, ahead of the scattered reads.
+    is_complete = block.min() > NEW_LABEL
+    if is_complete and not len(moves.category_columns):
+        return None
+    kind = np.min_scalar_type(_FIRST_CATEGORY_SLOT + moves.n_codes.max(initial=0))
+    if is_complete:
+        special = np.zeros(block.shape, dtype=kind)
+    else:
+        special = np.isnan(block) * kind.type(_MISSING_SLOT)
+        special += (block == NEW_LABEL) * kind.type(_NEW_LABEL_SLOT)
+    if len(moves.category_columns):
+        codes = block.T[moves.category_columns]
+        # A new label has no code. A missing value fails both comparisons, and keeps its slot.
+        codes[(codes < 0) | (codes >= moves.n_codes[:, None])] = -1
+        special.T[moves.category_columns] = np.fmax(codes + _FIRST_CATEGORY_SLOT, _MISSING_SLOT)
+    return special
+
+
+def _walk_singly(moves: _Moves, block: np.ndarray, special: np.ndarray | None) -> list[int]:
+    column, position, onward = moves.column.item, moves.position.item, moves.onward.item
+    extras = [[0] * block.shape[1]] * len(block) if special is None else special.tolist()
+    stops = []
+    for row, extra in zip(block.tolist(), extras, strict=True):
+        at, before = 0, -1
+        while at != before and onward(at + 1) != LEAF:
+            tested = column(at)
+            at, before = onward(at + extra[tested] + (row[tested] > position(at))), at
+        stops.append(at)
+    return stops
+
+
+def _walk_together(moves: _Moves, block: np.ndarray, special: np.ndarray | None) -> np.ndarray:
+    stops = np.empty(len(block), dtype=np.intp)
+    rows, at = np.arange(len(block)), np.zeros(len(block), dtype=np.intp)
+    n_steps = max(moves.usual_depth, 1)
+    while len(rows):
+        first_cell = rows * block.shape[1]
+        for _ in range(n_steps):
+            cell = moves.column.take(at, mode="wrap")
+            cell += first_cell
+            step = block.take(cell, mode="wrap") > moves.position.take(at, mode="wrap")
+            if special is not None:
+                step = step + special.take(cell, mode="wrap")
+            at, before = moves.onward.take(at + step, mode="wrap"), at
+        stops[rows] = at
+        moving = ((at != before) & (moves.onward.take(at + 1) != LEAF)).nonzero()[0]
+        rows, at, n_steps = rows.take(moving), at.take(moving), _STEPS_BETWEEN_CHECKS
+    return stops
 
 
 @per_tree
-def _moves(tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """Tables in which a leaf leads to itself, so that finished rows need no care at every step.
-
-    They are indexed by twice the node, to which the outcome of its test is added. The last item is
-    the depth by which half of the training rows have finished.
-    """
-    itself = np.arange(tree.n_nodes)[:, None]
-    onward = 2 * np.where(tree.children == LEAF, itself, tree.children).ravel()
+def _moves(tree: Tree) -> _Moves:
+    columns, n_codes = _listed_codes(tree)
+    # A leaf reads the first column to no effect, and needs a slot for whatever that holds.
+    column = np.maximum(tree.column, 0)
+    sizes = np.full(tree.n_nodes, _FIRST_CATEGORY_SLOT)
+    reads_codes = np.isin(column, columns)
+    sizes[reads_codes] += n_codes[columns.searchsorted(column[reads_codes])]
+    node = np.arange(tree.n_nodes).repeat(sizes)
+    position = np.where((tree.column == LEAF) | tree.tests_categories, np.inf, tree.position)
     finished = np.bincount(tree.depth[tree.leaves], tree.weight[tree.leaves]).cumsum()
     usual_depth = int(finished.searchsorted(finished[-1] / 2))
-    return np.maximum(tree.column, 0).repeat(2), tree.position.repeat(2), onward, usual_depth
+    onward = _onward_slots(tree, sizes)
+    return _Moves(node, column[node], position[node], onward, columns, n_codes, usual_depth)
 
 
-def _walk_block(tree: Tree, values: np.ndarray) -> np.ndarray:
-    column, position, onward, n_steps = _moves(tree)
-    cells = values.ravel()
-    leaves = np.empty(len(values), dtype=np.intp)
-    rows, at = np.arange(len(values)), np.zeros(len(values), dtype=np.intp)
-    while len(rows):
-        first_cell = rows * values.shape[1]
-        for _ in range(n_steps):
-            cell = column.take(at, mode="wrap")
-            cell += first_cell
-            at += cells.take(cell, mode="wrap") > position.take(at, mode="wrap")
-            at = onward.take(at, mode="wrap")
-        leaves[rows] = at
-        moving = (onward.take(at) != at).nonzero()[0]
-        rows, at, n_steps = rows.take(moving), at.take(moving), _STEPS_BETWEEN_CHECKS
-    return leaves >> 1
+def _onward_slots(tree: Tree, sizes: np.ndarray) -> np.ndarray:
+    first = sizes.cumsum() - sizes
+    onward = first.repeat(sizes)
+
+    def lead(nodes: np.ndarray, slot: np.ndarray | int, share: np.ndarray) -> None:
+        child = tree.children[nodes, share.astype(np.intp)]
+        onward[first[nodes] + slot] = first[np.where(share % 1 == 0, child, nodes)]
+
+    onward[first[tree.tests, None] + [0, 1]] = first[tree.children[tree.tests]]
+    lead(tree.tests, _MISSING_SLOT, tree.missing_share[tree.tests])
+    owner, slot = tree.level_keys >> 32, _FIRST_CATEGORY_SLOT + tree.level_codes
+    tabled = slot < sizes[owner]
+    lead(owner[tabled], slot[tabled], tree.level_shares[tabled])
+    # Nothing exceeds the position of a leaf, so its second slot is free to mark it.
+    onward[first[tree.leaves] + 1] = LEAF
+    return onward
+
+
+def _listed_codes(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The columns of category tests, and how many codes of each get a slot."""
+    columns, column = np.unique(tree.column[tree.level_keys >> 32], return_inverse=True)
+    n_codes = np.zeros(len(columns), dtype=np.intp)
+    np.maximum.at(n_codes, column, tree.level_codes + 1)
+    return columns, np.minimum(n_codes, _MOST_CATEGORY_SLOTS // tree.n_nodes)
