@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_friedman1
+from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
@@ -55,6 +56,13 @@ def test_pruning_beats_the_full_tree_on_noisy_data():
 def test_a_budget_of_one_leaf_predicts_the_mean():
     model = CrispTreeRegressor(max_leaf_nodes=1).fit([[0], [1], [2]], [0, 0, 3])
     assert_array_equal(model.predict([[2]]), [1])
+
+
+@pytest.mark.parametrize("cv", [5, KFold(5)], ids=str)
+def test_a_class_of_weight_zero_is_known_but_never_predicted(cv):
+    rows = np.arange(5)[:, None]
+    model = CrispTreeClassifier(class_weight={0: 0, 1: 1}, cv=cv).fit(rows, [0, 0, 0, 0, 1])
+    assert_array_equal(model.predict_proba(rows), [[0, 1]] * 5)
 
 
 def test_ordered_categories_and_dates_are_cut_in_order():

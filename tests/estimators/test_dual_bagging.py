@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifi
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import mean_squared_error
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -155,6 +156,21 @@ def test_weights_reach_the_last_step_of_a_pipeline(routing):
             steps[1].set_fit_request(sample_weight=True)
         model = DualBaggingWrapper(make_pipeline(*steps), noise=0.3).fit(X, Y, weight)
     assert_allclose(model.predict(NEW), LinearRegression().fit(X, Y, weight).predict(NEW))
+
+
+def test_weights_pass_through_a_search():
+    weight, search = X[:, 0] ** 4, GridSearchCV(LinearRegression(), {"positive": [False]})
+    model = DualBaggingWrapper(search, noise=0.3).fit(X, Y, weight)
+    assert_allclose(model.predict(NEW), LinearRegression().fit(X, Y, weight).predict(NEW))
+
+
+def test_the_level_is_tuned_under_the_estimators_class_weights():
+    inner = CrispTreeClassifier(max_depth=2, pruning=None, class_weight="balanced")
+    y, new_y = Y > 19, NEW_Y > 19
+    model = DualBaggingWrapper(inner).fit(X, y, X_val=NEW, y_val=new_y)
+    squares = 2 * np.square(model.predict_proba(NEW)[:, 1] - new_y)
+    weight = 1 / np.bincount(y)[new_y.astype(int)]
+    assert model.noise_path_.error.min() == pytest.approx(np.average(squares, weights=weight))
 
 
 def test_fractional_weights_need_an_estimator_that_takes_them():

@@ -160,13 +160,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
                 self.classes_ = self.estimator_.classes_
             check_columns(inner.unfrozen(self.estimator_), table)
             values, self.scales_ = self._measure(rows)
-            n_perturbed = int(np.count_nonzero(self.scales_))
-            draws = np.zeros((self.n_draws, self.n_features_in_))
-            if not _is_tree(self.estimator_) and n_perturbed:
-                unit = unit_draws(
-                    self.n_draws, n_perturbed, self.distribution, seed_of(self.random_state)
-                )
-                draws[:, self.scales_ > 0] = unit
+            draws = self._unit_draws()
             if levels is None:
                 held_out = list(self._held_out(rows, values, draws, X_val, y_val))
                 levels, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)
@@ -279,6 +273,14 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
                 values[:, index], is_measure[index] = np.append(ranks, -1)[raw.values], False
         kept = rows.counts > 0
         return values, column_scales(values[kept], rows.counts[kept], is_measure)
+
+    def _unit_draws(self) -> np.ndarray:
+        """Draws for the columns that are perturbed; all zero around a tree, which needs none."""
+        draws, perturbed = np.zeros((self.n_draws, self.n_features_in_)), self.scales_ > 0
+        if perturbed.any() and not _is_tree(self.estimator_):
+            shape = (self.n_draws, int(perturbed.sum()))
+            draws[:, perturbed] = unit_draws(*shape, self.distribution, seed_of(self.random_state))
+        return draws
 
     def _held_out(
         self, rows: Rows, values: np.ndarray, draws: np.ndarray, X_val: Any, y_val: Any

@@ -25,9 +25,13 @@ def sample(criterion, size, n_rows, seed, gaps=0.0, n_values=200):
 
 def both(criterion, **options):
     if criterion == "squared_error":
-        return CrispTreeRegressor(pruning=None, **options), DecisionTreeRegressor(**options)
+        return CrispTreeRegressor(pruning=None, **options), DecisionTreeRegressor(
+            random_state=0, **options
+        )
     options["criterion"] = criterion
-    return CrispTreeClassifier(pruning=None, **options), DecisionTreeClassifier(**options)
+    return CrispTreeClassifier(pruning=None, **options), DecisionTreeClassifier(
+        random_state=0, **options
+    )
 
 
 def impurity(criterion, y, weight):
@@ -115,7 +119,7 @@ def test_every_test_is_the_best_and_no_leaf_could_be_split(task, seed, gaps, lea
         {"max_leaf_nodes": 40},
         {"max_leaf_nodes": 20, "max_depth": 5},
         {"max_depth": 3},
-        {"min_samples_leaf": 60},
+        {"min_samples_leaf": 150},
         {"min_weight_fraction_leaf": 0.04},
     ],
     ids=str,

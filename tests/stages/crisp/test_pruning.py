@@ -21,7 +21,7 @@ X = X.astype(np.float32).astype(np.float64)
 
 def test_passes_through_every_tree_of_cost_complexity_pruning():
     path = CrispTreeRegressor().fit(X, Y).pruning_path_
-    theirs = DecisionTreeRegressor().cost_complexity_pruning_path(X, Y).impurities
+    theirs = DecisionTreeRegressor(random_state=0).cost_complexity_pruning_path(X, Y).impurities
     assert_array_equal(path.n_leaves, np.arange(1, 401))
     assert np.abs(theirs[:, None] - path.train_error).min(axis=1).max() < 1e-9
     assert (np.diff(path.train_error) <= 0).all()

@@ -29,7 +29,7 @@ def test_finds_the_best_subset_with_missing_as_a_category(criterion, size, n_lab
         kinds, method = (CrispTreeClassifier, DecisionTreeClassifier), "predict_proba"
         y = y.argmax(axis=1)
     ours = kinds[0](pruning=None, categorical_features=[0], **options).fit(X, y, weight)
-    exhaustive = kinds[1](**options).fit(subsets, y, weight)
+    exhaustive = kinds[1](random_state=0, **options).fit(subsets, y, weight)
     assert_allclose(getattr(ours, method)(X), getattr(exhaustive, method)(subsets))
 
 

@@ -29,7 +29,7 @@ class CrispFittingMixin:
 
     def _grow_and_prune(self, data: FitData, rules: GrowthRules) -> tuple[Tree, Bunch]:
         """The tree and its pruning path, in the target's units."""
-        data, exponent = _within_unit_range(data)
+        data, exponent = _within_unit_range(_without_weightless_classes(data))
         trees, order, scores = self._grow_and_score(data, rules)
         chosen = len(order) if scores is None else first_minimum(scores)
         errors = (
@@ -93,6 +93,15 @@ def _grow_beside(
     errors = held_out_errors(trees, orders, held) if held else []
     grown = [(trees, order) for order in orders[: len(first)]]
     return grown, errors, sum(sample.weight.sum() for sample in held.values())
+
+
+def _without_weightless_classes(data: FitData) -> FitData:
+    train = data.train
+    if train.class_weight is None or train.class_weight.all():
+        return data
+    counts, kept = train.class_weight[train.target] > 0, data.kept.copy()
+    kept[data.kept] = counts
+    return replace(data, train=train.take(counts), kept=kept)
 
 
 def _within_unit_range(data: FitData) -> tuple[FitData, int]:

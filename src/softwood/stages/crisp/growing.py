@@ -47,9 +47,8 @@ class GrowthRules:
 def grow_trees(samples: Sequence[Dataset], rules: GrowthRules) -> Tree:
     """A tree for each sample, with its root at the sample's index.
 
-    A numeric target must lie within [-1, 1].
+    A numeric target must lie within [-1, 1], and no class of any row may have weight zero.
     """
-    samples = [_weighty_rows(sample) for sample in samples]
     if rules.threshold == "bootstrap":
         # Random weights must fall on the same rows, however those are ordered or repeated.
         samples = [merge_copies(sample) for sample in samples]
@@ -168,13 +167,6 @@ def _usable_columns(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     usable = np.array([not column.is_free or column.kind == "ordered" for column in data.columns])
     is_labelled = data.columns.n_categories > 0
     return np.flatnonzero(usable & ~is_labelled), np.flatnonzero(usable & is_labelled)
-
-
-def _weighty_rows(data: Dataset) -> Dataset:
-    """Drop the classes of weight zero or, if no other class is here, the class weights."""
-    if data.class_weight is None or (counts := data.class_weight[data.target] > 0).all():
-        return data
-    return data.take(counts) if counts.any() else replace(data, class_weight=None)
 
 
 def _cut_rule(data: Dataset, rules: GrowthRules) -> CutRule:

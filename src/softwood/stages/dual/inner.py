@@ -1,6 +1,7 @@
 """What dual bagging has to know of the estimator that it wraps."""
 
 from collections.abc import Callable, Iterator
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -37,13 +38,12 @@ def fit_clone(
 ) -> Any:
     """Fit a fresh copy. One that takes no weights gets whole weights as repeated rows."""
     prefix, last = _last_step(estimator)
-    arguments = {"sample_weight": weight, "groups": groups}
-    taken = {
-        prefix + name: value
-        for name, value in arguments.items()
-        if value is not None and has_fit_parameter(last, name)
-    }
-    if weight is not None and prefix + "sample_weight" not in taken and not is_frozen(estimator):
+    taken = {}
+    if groups is not None and has_fit_parameter(last, "groups"):
+        taken[prefix + "groups"] = groups
+    if weight is not None and _takes_weights(last):
+        taken[prefix + "sample_weight"] = weight
+    elif weight is not None:
         if (weight != np.rint(weight)).any() or weight.sum() > MOST_REPEATED_ROWS:
             raise ValueError(
                 f"{type(last).__name__} takes no `sample_weight`, so weights must be whole "
@@ -87,6 +87,12 @@ def columns_read_as_categories(fitted: Any, names: list[str]) -> np.ndarray:
     elif getattr(first, "is_categorical_", None) is not None:
         found |= first.is_categorical_
     return found | hasattr(first, "categories_")
+
+
+def _takes_weights(estimator: Any) -> bool:
+    """By name or, as searches and other meta-estimators do, among arguments that it passes on."""
+    parameters = signature(estimator.fit).parameters.values()
+    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
 def _score_per_class(scores: np.ndarray) -> np.ndarray:
