@@ -1,7 +1,60 @@
 """Crisp, dual-bagged and fuzzy decision trees for scikit-learn."""
 
+from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
+from softwood.estimators.dual_bagging import DualBaggingWrapper
+from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
+from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood.export import load, save, to_sql
+from softwood.inspection import (
+    Explanation,
+    PruningCurveDisplay,
+    explain,
+    export_text,
+    plot_tree,
+    rules_table,
+    splits_table,
+)
+from softwood.inspection.bias_variance import (
+    BiasVariance,
+    BiasVarianceCurveDisplay,
+    BiasVarianceDisplay,
+    FittedCurvesDisplay,
+    SyntheticClassification,
+    SyntheticRegression,
+    bias_variance,
+    friedman1,
+    threshold_spread,
+    variance_sources,
+)
+
 __version__ = "0.1.0"
 
-from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
-
-__all__ = ["FuzzyTreeClassifier", "FuzzyTreeRegressor"]
+__all__ = [
+    "BiasVariance",
+    "BiasVarianceCurveDisplay",
+    "BiasVarianceDisplay",
+    "CrispTreeClassifier",
+    "CrispTreeRegressor",
+    "DualBaggingWrapper",
+    "Explanation",
+    "FittedCurvesDisplay",
+    "FuzzyForestClassifier",
+    "FuzzyForestRegressor",
+    "FuzzyTreeClassifier",
+    "FuzzyTreeRegressor",
+    "PruningCurveDisplay",
+    "SyntheticClassification",
+    "SyntheticRegression",
+    "bias_variance",
+    "explain",
+    "export_text",
+    "friedman1",
+    "load",
+    "plot_tree",
+    "rules_table",
+    "save",
+    "splits_table",
+    "threshold_spread",
+    "to_sql",
+    "variance_sources",
+]

@@ -2,7 +2,7 @@
 
 Outputs and targets are (n_outputs, n_rows) arrays. A deviance is twice a negative log-likelihood
 at unit dispersion; the residual and the curvature are minus the first derivative and the diagonal
-of the second derivative of half of it.
+of the second derivative of half of it. Weights are positive.
 """
 
 from abc import ABC, abstractmethod
@@ -18,6 +18,10 @@ from softwood.core.tree import Link
 _LEAST_CURVATURE = 1e-6
 # Noise below this share of the target's variance is taken for rounding.
 _LEAST_DISPERSION = 1e-7
+# Raising one logit lowers the others' probabilities. The diagonal curvature leaves that out, and
+# is too small by a factor between 1 (many likely classes) and 2 (two).
+_SOFTMAX_COUPLING = 1.6
+_LOGIT_PER_LOG_ROWS = 1.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Loss(ABC):
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted residual and curvature. One row of curvature serves all outputs."""
+        """The weighted residual and curvature."""
 
     def dispersion(self, deviance: float, n_rows: float, n_parameters: float) -> float:
         """The variance of the noise, which divides the deviance."""
@@ -62,6 +66,10 @@ class Loss(ABC):
     def deviance_at(self, criterion: np.ndarray, n_rows: float) -> np.ndarray:
         """The inverse of `criterion`."""
         return criterion
+
+    def without_slack(self, change: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """An (n_outputs, ..., n_rows) change of outputs, less any part that predicts the same."""
+        return change
 
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         """(n_nodes, n_outputs) values for users. Only the first tree carries the baseline."""
@@ -98,7 +106,7 @@ class SquaredError(Loss):
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return (target - output) * weight, weight[None]
+        return (target - output) * weight, weight[None].repeat(len(output), axis=0)
 
     def dispersion(self, deviance: float, n_rows: float, n_parameters: float) -> float:
         freedom = max(n_rows - n_parameters, n_rows / 4) * len(self.lower)
@@ -193,14 +201,17 @@ class Softmax(Loss):
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         odds = np.exp(_below_greatest(output))
-        r, h = _class_derivatives(odds / odds.sum(axis=0), target, weight)
-        return r, h * KAPPA
+        residual, curvature = _class_derivatives(odds / odds.sum(axis=0), target, weight)
+        return residual, curvature * _SOFTMAX_COUPLING
 
-KAPPA = 1.5
+    def without_slack(self, change: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        change -= np.einsum("c...n,cn->...n", change, curvature / curvature.sum(axis=0))
+        return change
 
-def log_loss_of(data: Dataset, scale: float = 1.0) -> Loss:
+
+def log_loss_of(data: Dataset) -> Loss:
     """Log loss, with logits bounded by a multiple of the log of the number of rows."""
-    bound = scale * np.log(data.weight.sum() + 1)
+    bound = _LOGIT_PER_LOG_ROWS * np.log(data.weight.sum() + 1)
     if data.n_classes == 2:
         return Logistic(np.array([-bound]), np.array([bound]))
     return Softmax(np.full(data.n_classes, -bound), np.full(data.n_classes, bound))

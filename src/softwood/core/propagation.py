@@ -47,6 +47,25 @@ def backward(branching: Branching, shares: Any, outputs: list[Any]) -> Iterator[
         yield step
 
 
+def share_slopes(
+    branching: Branching, shares: np.ndarray, memberships: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """The output's derivative in each test's share, as (n_outputs, n_tests, n_rows).
+
+    `values` is (n_nodes, n_outputs); only those of the leaves are read.
+    """
+    slopes = np.empty((values.shape[1], *shares.shape), shares.dtype)
+    by_test = slopes[0] if len(slopes) == 1 else slopes.swapaxes(0, 1)
+    steps = backward(branching, shares, _as_outputs(values.astype(shares.dtype)))
+    for (test, _, _), slope, step in zip(branching[::-1], by_test[::-1], steps, strict=True):
+        np.multiply(memberships[test], step, slope)
+    return slopes
+
+
+def _as_outputs(values: np.ndarray) -> list[Any]:
+    return values[:, 0].tolist() if values.shape[1] == 1 else list(values[:, :, None])
+
+
 def row_blocks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
     """Slices of rows whose working arrays stay near the size of the processor's cache."""
     size = max(_BLOCK_CELLS // max(cells_per_row, 1), _FEWEST_BLOCK_ROWS)
@@ -73,8 +92,7 @@ def node_memberships(tree: Tree, shares: np.ndarray) -> np.ndarray:
 def soft_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The output before the link for each encoded row, as (n_rows, n_outputs)."""
     branching = branching_of(tree)
-    single = tree.value.shape[1] == 1
-    leaf_outputs = tree.value[:, 0].tolist() if single else list(tree.value[:, :, None])
+    leaf_outputs = _as_outputs(tree.value)
     result = np.empty((len(values), tree.value.shape[1]))
     for rows in row_blocks(len(values), len(branching)):
         shares = shares_at_tests(tree, values[rows])

@@ -94,6 +94,14 @@ class Tree:
         return np.flatnonzero(self.parent < 0)
 
     @cached_property
+    def root_of(self) -> np.ndarray:
+        """The root above each node, by pointer doubling."""
+        above = np.where(self.parent < 0, np.arange(self.n_nodes), self.parent)
+        while (above != (higher := above[above])).any():
+            above = higher
+        return above
+
+    @cached_property
     def depth(self) -> np.ndarray:
         """The number of tests above each node."""
         depth = np.zeros(self.n_nodes, dtype=np.intp)

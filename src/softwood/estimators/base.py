@@ -23,6 +23,7 @@ from softwood.core.dataset import (
 )
 from softwood.core.tables import as_table, is_frame
 from softwood.core.tree import Tree
+from softwood.inspection.notebook import NotebookMixin
 from softwood.stages.pruning import FitData
 
 
@@ -60,7 +61,7 @@ def check_columns(estimator: BaseEstimator, table: Any) -> None:
     validate_data(estimator, table, reset=False, skip_check_array=True)
 
 
-class TreeModel(BaseEstimator):
+class TreeModel(NotebookMixin, BaseEstimator):
     """An estimator whose fitted state is one `Tree` and the `Columns` that feed it."""
 
     categorical_features: Any
@@ -202,10 +203,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
     def leaf_values_(self) -> np.ndarray:
         """Each leaf's class probabilities; in a sum, with the other trees at their means."""
         tree = self._fitted_tree()
-        root = np.arange(tree.n_nodes)
-        while (tree.parent[root] >= 0).any():
-            root = np.where(tree.parent[root] < 0, root, tree.parent[root])
-        others = tree.value[tree.roots].sum(axis=0) - tree.value[root[tree.leaves]]
+        others = tree.value[tree.roots].sum(axis=0) - tree.value[tree.root_of[tree.leaves]]
         return prediction.probabilities(tree.link, tree.value[tree.leaves] + others)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -252,3 +250,15 @@ class TreeClassifier(ClassifierMixin, TreeModel):
                 f"`class_weight` must be finite, not negative and not all zero; got {given!r}."
             )
         return weights
+
+
+class LogitClassifier(TreeClassifier):
+    """A classifier that also gives its logits."""
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The logit of each class or, for two classes, that of the second, as (n_rows,)."""
+        link, logits = self._fitted_tree().link, self._outputs(X)
+        if link == "identity":
+            logits = np.log(np.maximum(prediction.probabilities(link, logits), 1e-15))
+            logits = np.diff(logits) if logits.shape[1] == 2 else logits
+        return logits[:, 0] if len(self.classes_) == 2 else logits

@@ -1,39 +1,35 @@
-"""Backfitting: Levenberg-Marquardt on the positions, widths and leaves together."""
+"""Backfitting: the positions, widths, category shares and leaves together."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from itertools import chain, islice
 
-import numpy as np
-
-from softwood.stages.fuzzy.flow import Flow
+from softwood.stages.fuzzy.descent import Freedom, Rows, descend
+from softwood.stages.fuzzy.flow import Passage
+from softwood.stages.fuzzy.levels import refit_levels
 from softwood.stages.fuzzy.prior import Prior
-from softwood.stages.fuzzy.solver import newton_step
 
-_MOST_TRIALS = 4
-STATS = [0, 0]
 
-def descend(flow: Flow, prior: Prior, steps: int, *, ramps: bool) -> Flow:
-    """Take steps that lower the objective, until they gain little."""
-    damping = prior.settings.damping if ramps else 1e-4
-    objective = prior.objective(flow)
-    for _ in range(steps):
-        equations = flow.equations if ramps else flow.leaf_equations
-        STATS[0] += ramps
-        for _ in range(_MOST_TRIALS):
-            with suppress(np.linalg.LinAlgError):
-                STATS[1] += ramps
-                draft, fall = newton_step(flow.draft, equations, prior, flow.sample.loss, damping)
-                trial = flow.moved_to(draft)
-                gain = objective - prior.objective(trial)
-                if gain > 0:
-                    break
-                if 0 <= fall < prior.settings.tol:
-                    return flow
-            damping = max(damping * 8, 0.03)
-        else:
-            break
-        flow, objective = trial, objective - gain
-        damping *= 0.25 if gain > 0.6 * fall else 1 if gain > 0.25 * fall else 3
-        damping = max(damping, 1e-4)
-        if gain < prior.settings.tol:
-            break
-    return flow
+class BackfittingMixin:
+    """Tunes the tests. The host has `backfit`, and `refit`, without which the leaves stay."""
+
+    backfit: bool
+    refit: bool
+
+    def _backfit(
+        self,
+        flow: Rows,
+        prior: Prior,
+        n_steps: int,
+        held_out_error: Callable[[Passage], float] | None = None,
+    ) -> Rows:
+        """Take up to `n_steps`; with `held_out_error`, stop before the first that raises it."""
+        if not self.backfit:
+            return flow
+        levelled = refit_levels(flow, prior)
+        steps = descend(levelled, prior, Freedom(ramps=True, leaves=self.refit))
+        least = held_out_error(flow) if held_out_error else 0.0
+        for step in chain([levelled], islice(steps, n_steps)):
+            if held_out_error and (error := held_out_error(step)) > least:
+                break
+            flow, least = step, error if held_out_error else least
+        return flow

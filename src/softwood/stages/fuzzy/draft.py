@@ -87,16 +87,16 @@ class Graft:
     width: float
     places: np.ndarray | None
     freedom: float
-    leaf_is_right: bool
     value: np.ndarray
+    leaf_is_right: bool = True
     other: np.ndarray | None = None
 
 
 def grafted(draft: Draft, grafts: Sequence[Graft]) -> Draft:
-    """The draft with new tests. Grafts at the same node stack, the last on top."""
+    """The draft with new tests. A node takes one graft at most."""
     n_tests = draft.shape.n_tests
     children = dict(enumerate(draft.shape.children))
-    values = dict(enumerate(draft.values, n_tests))
+    values: dict[int, np.ndarray] = dict(enumerate(draft.values, n_tests))
     roots, stand_in = list(draft.shape.roots), {}
     tests = dict(zip(children, children, strict=True))
     for index, graft in enumerate(grafts):

@@ -5,7 +5,6 @@ from enum import Enum, auto
 
 import numpy as np
 
-from softwood.core.dataset import Dataset
 from softwood.core.scales import distribution, quantile_indices, robust_scale
 
 _KNOT_LEVELS = np.array([0.005, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.995])
@@ -37,6 +36,8 @@ class Feature:
         A scaled number is ``(x - centre) / scale``; the bulk of the column spans about 1.
     knots : (N_KNOTS,) float
         Ascending scaled numbers; a column with fewer values repeats its last.
+    is_two_valued : bool
+        Whether there is no threshold to search for, as for every category.
     level_of : int array or None
         The level of each label's code.
     """
@@ -46,7 +47,7 @@ class Feature:
     centre: float = 0.0
     scale: float = 1.0
     knots: np.ndarray | None = None
-    n_distinct: int = 2
+    is_two_valued: bool = True
     n_levels: int = 0
     level_of: np.ndarray | None = None
 
@@ -65,22 +66,16 @@ class Feature:
         return numbers, missing.astype(np.intp)
 
 
-def learn_features(data: Dataset) -> list[Feature]:
-    """The features of all columns that vary, numbers first."""
-    numbers, categories = [], []
-    for column, n_labels in enumerate(data.columns.n_categories.tolist()):
-        x = np.ascontiguousarray(data.values[:, column])
-        has_gaps = bool(np.isnan(x.max()))
-        # Two labels are a number, which backfitting can move with the others.
-        if n_labels > 2 or (n_labels and has_gaps):
-            categories += _category(column, x, data.weight, n_labels)
-            continue
-        distinct, cumulative = distribution(x, data.weight)
-        if len(distinct) > 1:
-            numbers.append(_number(column, distinct, cumulative, has_gaps))
-        if has_gaps and len(distinct):
-            numbers.append(Feature(column, Role.GAP, knots=np.r_[-1.0, np.zeros(N_KNOTS - 1)]))
-    return numbers + categories
+def features_of(column: int, x: np.ndarray, weight: np.ndarray, n_labels: int) -> list[Feature]:
+    """The features of one encoded column: none if it does not vary, two for numbers with gaps."""
+    if n_labels:
+        return _category(column, x, weight, n_labels)
+    has_gaps = bool(np.isnan(x.max()))
+    distinct, cumulative = distribution(x, weight)
+    features = [_number(column, distinct, cumulative, has_gaps)] if len(distinct) > 1 else []
+    if has_gaps and len(distinct):
+        features.append(Feature(column, Role.GAP, knots=np.r_[-1.0, np.zeros(N_KNOTS - 1)]))
+    return features
 
 
 def _scaled(x: np.ndarray, centre: float, scale: float) -> np.ndarray:
@@ -100,7 +95,7 @@ def _number(column: int, distinct: np.ndarray, cumulative: np.ndarray, has_gaps:
     reach = float(distinct[-1]) - float(distinct[0])
     scale = min(_SPAN_IN_SCALES * robust_scale(distinct, cumulative), reach, 1e308)
     knots = _scaled(knots, centre, scale)
-    return Feature(column, Role.NUMBER, centre, scale, knots, n_distinct, 2 * has_gaps)
+    return Feature(column, Role.NUMBER, centre, scale, knots, n_distinct == 2, 2 * has_gaps)
 
 
 def _category(column: int, x: np.ndarray, weight: np.ndarray, n_labels: int) -> list[Feature]:

@@ -1,132 +1,181 @@
-"""A draft's rows on their way through it: memberships, outputs and derivatives."""
+"""A sample on its way through a draft: memberships, outputs and derivatives."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from softwood.core.propagation import backward, forward
+from softwood.core.propagation import forward, row_blocks, share_slopes
 from softwood.stages.fuzzy.draft import Draft
 from softwood.stages.fuzzy.sample import Sample
 
 
-@dataclass(frozen=True)
-class NormalEquations:
+class NormalEquations(NamedTuple):
     """The Gauss-Newton model of half the deviance, in the leaves and in the ramps.
 
-    A test with unclipped share u has two ramp parameters: a shift of u, and the log of a factor on
-    ``u - 1/2``. All shifts come first. Outputs interact only through the ramps.
+    A test with unclipped share u has two ramp parameters, s and k, that take it to
+    ``u + s + k (u - 1/2)``. All shifts s come first. Outputs interact only through the ramps.
     """
 
     leaf_gradient: np.ndarray  # (n_outputs, n_leaves), downhill
-    leaf_gram: np.ndarray  # (n_outputs or 1, n_leaves, n_leaves)
+    leaf_gram: np.ndarray  # (n_outputs, n_leaves, n_leaves)
     ramp_gradient: np.ndarray  # (n_ramp_parameters,)
     ramp_gram: np.ndarray  # (n_ramp_parameters, n_ramp_parameters)
     cross_gram: np.ndarray  # (n_outputs, n_leaves, n_ramp_parameters)
 
 
-class Flow:
-    """The forward pass of a sample through a draft, and what follows from it on demand."""
+class Passage(ABC):
+    """Sums over a sample's rows in a draft, whether or not they are held all at once."""
 
-    def __init__(self, draft: Draft, sample: Sample, like: "Flow | None" = None) -> None:
-        """`like` is a flow of the same sample and tests, whose work is reused where it holds."""
-        self.draft, self.sample = draft, sample
-        dtype = sample.numbers.dtype
-        same_inputs = like is not None and like.draft.places is draft.places
-        self.inputs: np.ndarray = like.inputs if like and same_inputs else _inputs(draft, sample)
-        self.shares: np.ndarray
-        self.memberships: np.ndarray
-        if like and same_inputs and like.draft.start is draft.start:
-            self.shares, self.memberships = like.shares, like.memberships
-        else:
-            self.shares = self.inputs - draft.start.astype(dtype)[:, None]
-            self.shares *= (1 / draft.width).astype(dtype)[:, None]
-            self.shares.clip(0, 1, out=self.shares)
-            self.memberships = np.empty((len(draft.start) + len(draft.values), len(sample)), dtype)
-            self.memberships[draft.shape.roots] = 1
-            forward(draft.shape.branching, self.shares, list(self.memberships))
-        self.at_leaves = self.memberships[draft.shape.n_tests :]
-        self.output = draft.values.T.astype(dtype) @ self.at_leaves
-        self.deviance = sample.loss.deviance(self.output, sample.target, sample.weight)
+    draft: Draft
+    sample: Sample
+    deviance: float
 
-    def moved_to(self, draft: Draft) -> "Flow":
-        """The flow through a draft of the same shape."""
-        return Flow(draft, self.sample, self)
+    @abstractmethod
+    def moved_to(self, draft: Draft) -> Self:
+        """The same rows in a draft of the same shape."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator["Flow"]: ...
+
+    def total(self, summands: Callable[["Flow"], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """Add up, entry by entry, what a function finds in each block."""
+        found = map(summands, self.blocks())
+        totals = next(found)
+        for terms in found:
+            totals = tuple(total + term for total, term in zip(totals, terms, strict=True))
+        return totals
 
     @cached_property
     def leaf_mass(self) -> np.ndarray:
-        return (self.at_leaves @ self.sample.weight).astype(np.float64)
+        return self.total(lambda f: ((f.at_leaves @ f.sample.weight).astype(np.float64),))[0]
+
+    @cached_property
+    def equations(self) -> NormalEquations:
+        return NormalEquations(*self.total(lambda flow: _equations(flow, len(flow.shares))))
+
+    @cached_property
+    def leaf_equations(self) -> NormalEquations:
+        """The equations with the ramps held still."""
+        return NormalEquations(*self.total(lambda flow: _equations(flow, 0)))
+
+
+class Flow(Passage):
+    """Holds every row's membership in every node."""
+
+    inputs: np.ndarray  # (n_tests, n_rows)
+    shares: np.ndarray  # (n_tests, n_rows)
+    memberships: np.ndarray  # (n_nodes, n_rows)
+
+    def __init__(self, draft: Draft, sample: Sample, like: "Flow | None" = None) -> None:
+        """`like` is a flow of the same rows and shape, whose work is reused where it holds."""
+        self.draft, self.sample = draft, sample
+        if like is not None and like.draft.places is not draft.places:
+            like = None
+        self.inputs = like.inputs if like else inputs_of(sample, draft.feature, draft.places)
+        if like and like.draft.start is draft.start:
+            self.shares, self.memberships = like.shares, like.memberships
+        else:
+            self.shares = shares_of(self.inputs, draft.start, draft.width)
+            n_nodes = draft.shape.n_tests + draft.shape.n_leaves
+            self.memberships = np.empty((n_nodes, len(sample)), self.inputs.dtype)
+            self.memberships[draft.shape.roots] = 1
+            forward(draft.shape.branching, self.shares, list(self.memberships))
+        self.at_leaves = self.memberships[draft.shape.n_tests :]
+        self.output = draft.values.T.astype(self.inputs.dtype) @ self.at_leaves
+        self.deviance = sample.loss.deviance(self.output, sample.target, sample.weight)
+
+    def moved_to(self, draft: Draft) -> Self:
+        return type(self)(draft, self.sample, self)
+
+    def blocks(self) -> Iterator["Flow"]:
+        yield self
 
     @cached_property
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The residual and the curvature, both (n_outputs, n_rows)."""
         return self.sample.loss.derivatives(self.output, self.sample.target, self.sample.weight)
 
     @cached_property
     def slopes(self) -> np.ndarray:
         """The output's derivative in each test's share, as (n_outputs, n_tests, n_rows)."""
-        values, n_tests = self.draft.values.astype(self.output.dtype), len(self.shares)
-        slopes = np.empty((values.shape[1], *self.shares.shape), self.output.dtype)
-        single = values.shape[1] == 1
-        outputs = [None] * n_tests + (values[:, 0].tolist() if single else list(values[:, :, None]))
-        steps = backward(self.draft.shape.branching, self.shares, outputs)
-        by_test = slopes[0] if single else slopes.swapaxes(0, 1)
-        for test, step in zip(range(n_tests - 1, -1, -1), steps, strict=True):
-            np.multiply(self.memberships[test], step, by_test[test])
-        if self.sample.loss.link == "softmax" and CENTRE:
-            curvature = self.derivatives[1]
-            slopes -= np.einsum("ckn,cn->kn", slopes, curvature / curvature.sum(axis=0))
-        return slopes
+        shape, values = self.draft.shape, self.draft.values
+        by_node = np.concatenate([values[: shape.n_tests], values])
+        slopes = share_slopes(shape.branching, self.shares, self.memberships, by_node)
+        return self.sample.loss.without_slack(slopes, self.derivatives[1])
 
     @cached_property
-    def leaf_equations(self) -> NormalEquations:
-        """The equations with the ramps held still."""
-        residual, curvature = self.derivatives
-        gram = np.empty((len(curvature), len(self.at_leaves), len(self.at_leaves)))
-        for index, root in enumerate(np.sqrt(curvature)):
-            rows = self.at_leaves * root
-            gram[index] = rows @ rows.T
-        gradient = (residual @ self.at_leaves.T).astype(np.float64)
-        return NormalEquations(
-            gradient, gram, np.zeros(0), np.zeros((0, 0)), np.zeros((*gradient.shape, 0))
-        )
+    def levers(self) -> np.ndarray:
+        return self.shares - 0.5
 
     @cached_property
-    def equations(self) -> NormalEquations:
-        residual, curvature = self.derivatives
+    def on_ramp(self) -> np.ndarray:
+        return np.abs(self.levers) < 0.5
+
+    def jacobian(self, output: int, factor: np.ndarray, rows: np.ndarray) -> None:
+        """Fill `rows` with an output's derivatives in the leaves and, if they fit, the ramps."""
         n_leaves, n_tests = len(self.at_leaves), len(self.shares)
-        levers = self.shares - 0.5
-        inside = np.abs(levers) < 0.5
-        size = n_leaves + 2 * n_tests
-        rows = np.empty((size + 1, len(self.sample)), self.output.dtype)
-        shifts = rows[n_leaves : n_leaves + n_tests]
-        grams = np.empty((len(residual), size + 1, size + 1))
-        roots = np.broadcast_to(np.sqrt(curvature), residual.shape)
-        for index, root in enumerate(roots):
-            np.multiply(self.at_leaves, root, rows[:n_leaves])
-            np.multiply(self.slopes[index], root, shifts)
-            shifts *= inside
-            np.multiply(shifts, levers, rows[n_leaves + n_tests : size])
-            np.divide(residual[index], root, rows[size])
-            grams[index] = rows @ rows.T
-        leaves, ramps = slice(n_leaves), slice(n_leaves, size)
-        return NormalEquations(
-            grams[:, size, leaves],
-            grams[:, leaves, leaves],
-            grams[:, size, ramps].sum(axis=0),
-            grams[:, ramps, ramps].sum(axis=0),
-            grams[:, leaves, ramps],
-        )
+        np.multiply(self.at_leaves, factor, rows[:n_leaves])
+        if len(rows) > n_leaves:
+            shifts = np.multiply(self.slopes[output], factor, rows[n_leaves:-n_tests])
+            shifts *= self.on_ramp
+            np.multiply(shifts, self.levers, rows[-n_tests:])
 
-CENTRE = 1
+
+class Stream(Passage):
+    """Passes the rows through in blocks each time it is asked, in memory that does not grow."""
+
+    def __init__(self, draft: Draft, sample: Sample) -> None:
+        self.draft, self.sample = draft, sample
+        self.deviance, self.leaf_mass = self.total(lambda flow: (flow.deviance, flow.leaf_mass))
+
+    def moved_to(self, draft: Draft) -> Self:
+        return type(self)(draft, self.sample)
+
+    def blocks(self) -> Iterator[Flow]:
+        for rows in row_blocks(len(self.sample), 2 * self.draft.values.size):
+            yield Flow(self.draft, self.sample.take(rows))
+
 
 def inputs_of(sample: Sample, features: np.ndarray, places: list[np.ndarray | None]) -> np.ndarray:
     """What each test reads, as (n_tests, n_rows)."""
     inputs = sample.numbers[features]
-    for row, feature, place in zip(inputs, features.tolist(), places, strict=True):
+    for test, place in enumerate(places):
         if place is not None:
-            row += place.astype(row.dtype).take(sample.levels[feature])
+            inputs[test] += place.astype(inputs.dtype).take(sample.levels[features[test]])
     return inputs
 
 
-def _inputs(draft: Draft, sample: Sample) -> np.ndarray:
-    return inputs_of(sample, draft.feature, draft.places)
+def unclipped_shares(inputs: np.ndarray, start: np.ndarray, width: np.ndarray) -> np.ndarray:
+    shares = inputs - start.astype(inputs.dtype)[:, None]
+    shares *= (1 / width).astype(inputs.dtype)[:, None]
+    return shares
+
+
+def shares_of(inputs: np.ndarray, start: np.ndarray, width: np.ndarray) -> np.ndarray:
+    shares = unclipped_shares(inputs, start, width)
+    return shares.clip(0, 1, out=shares)
+
+
+def _equations(flow: Flow, n_ramps: int) -> NormalEquations:
+    """One symmetric product per output gives all blocks, and the gradient as its last row."""
+    residual, curvature = flow.derivatives
+    n_leaves = len(flow.at_leaves)
+    size = n_leaves + 2 * n_ramps
+    rows = np.empty((size + 1, len(flow.sample)), residual.dtype)
+    grams = np.empty((len(residual), size + 1, size + 1))
+    for output, root in enumerate(np.sqrt(curvature)):
+        flow.jacobian(output, root, rows[:size])
+        np.divide(residual[output], root, rows[size])
+        grams[output] = rows @ rows.T
+    leaves, ramps = slice(n_leaves), slice(n_leaves, size)
+    shared = grams[0] if len(grams) == 1 else grams.sum(axis=0)
+    return NormalEquations(
+        grams[:, size, leaves],
+        grams[:, leaves, leaves],
+        shared[size, ramps],
+        shared[ramps, ramps],
+        grams[:, leaves, ramps],
+    )

@@ -1,4 +1,4 @@
-"""Turning a finished draft into a `Tree` in the user's units."""
+"""Turning a draft into a `Tree` in the user's units."""
 
 import numpy as np
 
@@ -8,43 +8,61 @@ from softwood.stages.fuzzy.features import Role
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.prior import Prior
 
+_LARGEST = np.finfo(np.float64).max / 2
+
 
 def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
-    draft, sample = flow.draft, flow.sample
-    shape = draft.shape
+    """The flow's draft, with the node weights of `prior`."""
+    draft, sample, shape = flow.draft, flow.sample, flow.draft.shape
     n_tests, n_nodes = shape.n_tests, shape.n_tests + shape.n_leaves
     children, column = np.full((n_nodes, 2), LEAF), np.full(n_nodes, LEAF)
     position, width, missing_share, gain = np.zeros((4, n_nodes))
-    children[:n_tests] = shape.pairs
-    missing_share[:n_tests] = prior.right_share
-    codes, shares, counts = [np.zeros(0, np.intp)], [np.zeros(0)], np.zeros(n_nodes + 1, np.intp)
-    for test, index in enumerate(draft.feature):
-        feature, start, span = sample.features[index], draft.start[test], draft.width[test]
-        column[test] = feature.column
-        places = draft.places[test]
+    children[:n_tests], missing_share[:n_tests] = shape.pairs, prior.right_share
+    codes, shares = [np.zeros(0, np.intp)], [np.zeros(0)]
+    n_listed = np.zeros(n_nodes + 1, np.intp)
+    for test, places in enumerate(draft.places):
+        feature = sample.features[draft.feature[test]]
+        start, span, column[test] = draft.start[test], draft.width[test], feature.column
+        if places is not None:
+            missing_share[test] = _share(places[-1], start, span)
         if feature.role is Role.GAP:
-            position[test], missing_share[test] = np.inf, np.clip(-start / span, 0, 1)
-        elif feature.role is Role.CATEGORY:
-            by_level = ((places - start) / span).clip(0, 1)
-            listed = np.flatnonzero(feature.level_of[:-1])
+            position[test], missing_share[test] = np.inf, _share(np.zeros(()), start, span)
+        elif n_labels := columns.n_categories[feature.column]:
+            listed = np.arange(n_labels)
+            inputs, levels = feature.read(listed.astype(np.float64))
+            if places is not None and levels is not None:
+                listed, inputs = listed[levels > 0], places[levels[levels > 0]]
             codes.append(listed)
-            shares.append(by_level[feature.level_of[listed]])
-            counts[test + 1], missing_share[test] = len(listed), by_level[-1]
-        elif columns.n_categories[feature.column]:
-            codes.append(np.arange(2))
-            shares.append(((feature.read(np.arange(2.0))[0] - start) / span).clip(0, 1))
-            counts[test + 1] = 2
+            shares.append(_share(inputs, start, span))
+            n_listed[test + 1] = len(listed)
         else:
-            position[test] = feature.centre + (start + span / 2) * feature.scale
-            width[test] = span * feature.scale
-            if places is not None:
-                missing_share[test] = np.clip((places[1] - start) / span, 0, 1)
-    if n_tests:
-        moves = np.square(flow.slopes).sum(axis=0) * np.square(flow.shares - prior.right_share[:, None])
-        gain[:n_tests] = moves @ sample.weight
+            middle = float(feature.centre) + float(start + span / 2) * feature.scale
+            position[test] = min(max(middle, -_LARGEST), _LARGEST)
+            width[test] = min(float(span) * feature.scale, _LARGEST)
+    gain[:n_tests] = _gains(flow, prior)
     is_first = shape.below @ shape.below[shape.roots[0]] > 0
-    value = sample.loss.decode(prior.means @ draft.values, is_first)
     return Tree(
-        children, column, position, width, missing_share, np.cumsum(counts),
-        np.concatenate(codes), np.concatenate(shares), value, prior.mass, gain, sample.loss.link,
+        children=children,
+        column=column,
+        position=position,
+        width=width,
+        missing_share=missing_share,
+        level_offsets=n_listed.cumsum(),
+        level_codes=np.concatenate(codes),
+        level_shares=np.concatenate(shares),
+        value=sample.loss.decode(prior.means @ draft.values, is_first),
+        weight=prior.mass,
+        gain=gain,
+        link=sample.loss.link,
     )
+
+
+def _share(inputs: np.ndarray, start: float, width: float) -> np.ndarray:
+    """Rounded, so that a share which narrowing took to 0 or 1 is exactly that."""
+    return np.round(np.clip((inputs - start) / width, 0, 1), 6)
+
+
+def _gains(flow: Flow, prior: Prior) -> np.ndarray:
+    """The mean squared change of the output if a test sent every row its average way."""
+    changes = flow.slopes * (flow.shares - prior.right_share.astype(flow.shares.dtype)[:, None])
+    return np.square(changes).sum(axis=0) @ flow.sample.weight / flow.sample.total_weight

@@ -1,174 +1,174 @@
-"""Growing."""
+"""Growing: each round adds a share more tests, chosen on membership-weighted rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from softwood.stages.fuzzy.candidates import Candidates
+from softwood.stages.fuzzy.criterion import costs_of_tests, novelty_costs
 from softwood.stages.fuzzy.draft import NEW_ROOT, Draft, Graft, grafted
-from softwood.stages.fuzzy.features import Role
-from softwood.stages.fuzzy.flow import Flow, inputs_of
-from softwood.stages.fuzzy.prior import Prior, novelty_costs, test_costs
+from softwood.stages.fuzzy.flow import Flow, NormalEquations
+from softwood.stages.fuzzy.prior import Prior
+from softwood.stages.fuzzy.refitting import local_means
+from softwood.stages.fuzzy.rescoring import Rescoring
 from softwood.stages.fuzzy.screening import Ramps, screen
 
+MOST_LEAVES = 1024
+_ROOT_PROBES = 4
+_LEAST_GAIN = 1e-6
 
-def grow(flow: Flow, prior: Prior, covariance, ramps: Ramps, max_leaves: int, max_trees: int, rng=None):
-    draft, sample, S = flow.draft, flow.sample, prior.settings
-    shape = draft.shape
-    K, L, n = shape.n_tests, shape.n_leaves, len(sample)
-    dtype = flow.output.dtype
-    residual, curvature = flow.derivatives
-    residual, curvature = residual / prior.dispersion, curvature / prior.dispersion
-    C = len(residual)
-    curvature_all = np.broadcast_to(curvature, residual.shape)
-    potential = flow.memberships @ (residual**2 / sample.weight).T
-    new_root = K > 0 and len(shape.roots) < max_trees and L + 2 <= max_leaves
-    leaf_probe = np.argsort(-potential[K:].ravel(), kind="stable")[: S.leaf_probes] + K * C
-    test_probe = np.argsort(-potential[:K].ravel(), kind="stable")[: 0 if new_root else S.test_probes]
-    nodes, outputs = np.divmod(np.concatenate([leaf_probe, test_probe]), C)
-    M = flow.memberships[nodes]
-    if new_root:
-        ro = np.argsort(-potential[0])[:4]
-        nodes, outputs = np.r_[np.full(len(ro), NEW_ROOT), nodes], np.r_[ro, outputs]
-        M = np.vstack([np.ones((len(ro), n), dtype), M])
-    found = screen(sample, ramps, M * residual[outputs], M * M * curvature_all[outputs], prior.ridge, len(test_probe), S)
-    used = np.zeros(len(sample.features), bool)
-    used[draft.feature] = True
-    novelty = novelty_costs(S, sample)[used.sum()] * ~used
-    gain = found.gain - novelty[:, None]
-    n_add = min(int(np.ceil(max(S.rate * K, 1))), max_leaves - L)
-    if rng is not None:
-        gain[rng.random(len(gain)) > S.colsample] -= 1e9
-    rank = np.argsort(-gain, axis=0, kind="stable")
-    keep = np.zeros(gain.shape, bool)
-    np.put_along_axis(keep, rank[: S.top], True, axis=0)
-    keep[:, nodes == NEW_ROOT] = True
-    flat = np.flatnonzero(keep & np.isfinite(gain))
-    flat = flat[np.argsort(-gain.ravel()[flat], kind="stable")[: 12 + 3 * n_add]]
-    if not len(flat):
-        return None, -np.inf
-    feature, probe = np.divmod(flat, len(nodes))
-    node = nodes[probe]
-    n_numbers = len(sample.knots)
-    N = len(flat)
-    start, width, freedom = np.zeros(N), np.ones(N), np.zeros(N)
-    open_left, open_right = np.ones(N, bool), np.ones(N, bool)
-    narrow = np.zeros(N)
-    num = feature < n_numbers
-    at = feature[num], found.ramp[feature[num], probe[num]]
-    start[num], width[num] = ramps.start[at], ramps.width[at]
-    open_left[num], open_right[num], narrow[num] = ramps.open_left[at], ramps.open_right[at], ramps.cost[at]
-    start -= S.overhang * width
-    width *= 1 + 2 * S.overhang
-    places = [None] * N
-    for i in range(N):
-        f = sample.features[feature[i]]
-        if f.role is Role.CATEGORY:
-            lo, hi = sample.bin_offsets[feature[i] : feature[i] + 2] - sample.bin_offsets[n_numbers]
-            e = found.effects[lo:hi, probe[i]]
-            places[i] = (e - e.min()) / (e.max() - e.min() + 1e-300)
-            freedom[i] = max(found.determined[lo:hi, probe[i]].sum() - 2, 0)
-            narrow[i] = max(0, ((e * e * 0).sum()))
-        elif f.role is Role.GAP:
-            open_left[i] = False
-        elif f.n_levels:
-            places[i] = np.array([0, np.clip(0, start[i], start[i] + width[i])])
-    V = inputs_of(sample, feature, places)
-    V -= start.astype(dtype)[:, None]
-    V /= width.astype(dtype)[:, None]
-    V.clip(0, 1, out=V)
-    Mc = M[probe]
-    mass = Mc @ sample.weight + 1e-9
-    B = Mc * V
-    c = (B @ sample.weight) / mass
-    B -= Mc * c[:, None]
-    # orthogonalise against the leaves
-    Q = np.empty((len(curvature), N, N))
-    X = np.empty((len(curvature), N, L))
-    for k, h in enumerate(curvature):
-        Bh = B * h
-        Q[k], X[k] = Bh @ B.T, Bh @ flow.at_leaves.T
-    XC = X @ covariance
-    raw = Q.diagonal(axis1=1, axis2=2).copy()
-    Q = Q - XC @ X.swapaxes(1, 2)
-    pull = flow.leaf_equations.leaf_gradient / prior.dispersion - draft.values.T @ prior.precision
-    free = (draft.values > sample.loss.lower) & (draft.values < sample.loss.upper)
-    g = (residual @ B.T).astype(float) - (XC @ (pull * free.T)[:, :, None])[:, :, 0] * PULL
-    ridge = prior.ridge * np.ones(N)
-    if S.mass_power:
-        ridge *= (4 * c * (1 - c) * mass / sample.total_weight + 1e-3) ** S.mass_power
-    Q += np.diag(ridge)
-    floor = ridge + 1e-5 * raw
-    means = prior.means @ draft.values
-    mean = np.where(node[:, None] >= 0, means[node], 0)
-    cost = narrow + test_costs(S, sample, feature, freedom)
-    inner = np.flatnonzero((node >= 0) & (node < K))
-    lin, quad = np.zeros(N), np.zeros(N)
-    for nd in np.unique(node[inner]):
-        rows = inner[node[inner] == nd]
-        dev = ((draft.values - means[nd]) * shape.below[nd][:, None]).T.astype(dtype) @ flow.at_leaves
-        if sample.loss.link == "softmax":
-            dev -= (dev * curvature).sum(0) / curvature.sum(0)
-        Vc = V[rows] - c[rows, None]
-        lin[rows] = Vc @ (dev * residual).sum(0)
-        quad[rows] = Vc**2 @ (dev * dev * curvature).sum(0)
-    alive = np.ones(N, bool)
-    grafts, values, best_score = [], draft.values.copy(), None
-    n_roots, n_leaves = len(shape.roots), L
-    lower, upper = sample.loss.lower, sample.loss.upper
-    is_inner = (node >= 0) & (node < K)
-    # share of the rows that the new leaf would take at full strength, by side (right, left)
-    take = np.array([c, 1 - c]).astype(float)
-    sign = np.array([1.0, -1.0])[:, None]
-    closed = np.where([open_right, open_left], 0, np.inf)
-    for _ in range(n_add):
-        q = np.maximum(Q.diagonal(axis1=1, axis2=2), floor)
-        delta = g / q
-        score = (g * delta).sum(0) - cost - novelty[feature]
-        if len(inner):
-            d = sign[:, :, None] * delta.T
-            room = S.room * np.where(d > 0, upper - mean, mean - lower) + 1e-9
-            kappa = np.minimum((np.abs(d) / room).max(axis=2) + 0.02, 1e3)
-            kappa = np.minimum(kappa, 1 / np.maximum(1 - take, 1e-3))
-            eps = kappa / (1 + kappa * take)
-            harm = 2 * kappa * sign * lin + S.damage * kappa**2 * quad + closed
-            side = harm.argmin(axis=0)
-            score -= np.where(is_inner, harm.min(axis=0), 0)
-            score[is_inner & (score < 0)] = -np.inf
-        score[~alive] = -np.inf
-        i = int(score.argmax())
-        if best_score is None:
-            best_score = score[i]
-        if not score[i] + cost[i] + novelty[feature[i]] > 1e-6 or n_leaves >= max_leaves:
+
+@dataclass(frozen=True)
+class Search:
+    """What all rounds of one fit share. `generator` draws the features that a round may use."""
+
+    ramps: Ramps
+    most_leaves: int
+    most_trees: int
+    generator: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Round:
+    """A grown draft, and whether any of its new tests was expected to pay its cost."""
+
+    draft: Draft
+    pays: bool
+
+
+class GrowingMixin:
+    """Adds tests. The host has `max_leaf_nodes`, `max_trees`, `split_score` and `refit`."""
+
+    max_leaf_nodes: int | None
+    max_trees: int | None
+    split_score: str
+    refit: bool
+
+    def _search(self, ramps: Ramps, generator: np.random.Generator) -> Search:
+        limits = self.max_leaf_nodes or MOST_LEAVES, self.max_trees or MOST_LEAVES
+        return Search(ramps, *limits, generator)
+
+    def _grow(
+        self, flow: Flow, prior: Prior, equations: NormalEquations, search: Search
+    ) -> Round | None:
+        """None if no test gains anything."""
+        if not flow.sample.features:
+            return None
+        # A global residual is of no use to leaves that are not fitted together.
+        if self.split_score == "local" or not self.refit:
+            return grow_locally(flow, prior, search)
+        return grow_globally(flow, prior, equations, search)
+
+
+def grow_globally(
+    flow: Flow, prior: Prior, equations: NormalEquations, search: Search
+) -> Round | None:
+    """Score tests against the residual of the whole model."""
+    sample, shape = flow.sample, flow.draft.shape
+    residual, curvature = (part / prior.dispersion for part in flow.derivatives)
+    nodes, outputs, n_closed = _probes(flow, prior, search)
+    # The first root's membership is one everywhere, like that of a new root.
+    memberships = flow.memberships[np.maximum(nodes, 0)]
+    pulls, stiffness = memberships * residual[outputs], memberships * curvature[outputs]
+    stiffness *= memberships
+    found = screen(sample, search.ramps, pulls, stiffness, prior.ridge, n_closed)
+    novelty, n_wanted = _novelty(flow, prior), _round_size(flow, prior, search)
+    entries = _short_list(found.gain - novelty[:, None], nodes, prior, search)[: 12 + 3 * n_wanted]
+    if not len(entries):
+        return None
+    candidates = Candidates.of(sample, search.ramps, found, nodes, entries)
+    scores = Rescoring(flow, prior, equations, candidates, memberships[entries % len(nodes)])
+    costs = costs_of_tests(prior.settings, sample, candidates.feature, candidates.freedom)
+    costs += candidates.ramp_cost
+    grafts: list[Graft] = []
+    is_free, pays = np.ones(len(entries), dtype=bool), False
+    n_leaves, n_trees = shape.n_leaves, len(shape.roots)
+    while len(grafts) < n_wanted and n_leaves < search.most_leaves:
+        if n_trees == search.most_trees or n_leaves + 2 > search.most_leaves:
+            is_free &= candidates.node != NEW_ROOT
+        gains = scores.gains()
+        profits = gains - costs - novelty[candidates.feature]
+        # A test at a leaf may open the way for others, and is easily pruned; an inner one is not.
+        allowed = is_free & (np.where(scores.is_inner, profits, gains) > _LEAST_GAIN)
+        if not allowed.any():
             break
-        dl = delta[:, i]
-        s, w, right, other = start[i], width[i], True, None
-        if node[i] == NEW_ROOT:
-            value, other = dl * (1 - c[i]), (-dl * c[i]).clip(lower, upper)
-            n_roots += 1
-            n_leaves += 1
-        elif is_inner[i]:
-            right = side[i] == 0
-            e, t = eps[side[i], i], take[side[i], i]
-            value = (mean[i] + sign[side[i], 0] * dl / kappa[side[i], i]).clip(lower, upper)
-            s, w = (s if right else s + w - w / e), w / e
-            sub = shape.below[node[i]] > 0
-            values[sub] = (values[sub] - e * t * value) / (1 - e * t)
+        best = _first_best(np.where(allowed, profits, -np.inf))
+        grafts.append(graft := scores.take(best))
+        pays, novelty[graft.feature], is_free[best] = pays or profits[best] > 0, 0, False
+        if starts_tree := graft.node == NEW_ROOT:
+            n_trees += 1
         else:
-            value = values[node[i] - K] + dl * (1 - c[i])
-            values[node[i] - K] -= dl * c[i]
-        n_leaves += 1
-        grafts.append(Graft(int(node[i]), feature[i], s, w, places[i], freedom[i], right, value.clip(lower, upper), other))
-        col = Q[:, :, i] / q[:, i, None]
-        g = g - col * g[:, i, None]
-        Q = Q - col[:, :, None] * Q[:, None, i]
-        alive[i] = False
-        novelty[feature[i]] = 0
-        if node[i] != NEW_ROOT:
-            alive[node == node[i]] = False
-        if n_roots >= max_trees or n_leaves + 2 > max_leaves:
-            alive[node == NEW_ROOT] = False
-    if not grafts:
-        return None, -np.inf
-    return grafted(draft.with_values(values.clip(lower, upper)), grafts), best_score
+            is_free &= candidates.node != graft.node
+        n_leaves += 1 + starts_tree
+    values = scores.values.clip(sample.loss.lower, sample.loss.upper)
+    return Round(grafted(flow.draft.with_values(values), grafts), pays) if grafts else None
 
-PULL = 1
+
+def grow_locally(flow: Flow, prior: Prior, search: Search) -> Round | None:
+    """Score each leaf's tests by the variance that they remove from its own fuzzy set of rows."""
+    sample, draft = flow.sample, flow.draft
+    masses = flow.at_leaves * sample.weight
+    offsets = sample.target - local_means(flow).astype(masses.dtype)[:, :, None]
+    spreads = np.einsum("ln,lcn->lc", masses, offsets * offsets)
+    leaves, outputs = np.arange(len(masses)), spreads.argmax(axis=1)
+    masses /= max(spreads.max(axis=1).sum() / sample.total_weight, 1e-12)
+    pulls = masses * offsets[leaves, outputs]
+    found = screen(sample, search.ramps, pulls, masses, prior.ridge, len(leaves))
+    gains = found.gain.max(axis=0)
+    chosen = np.argsort(-gains, kind="stable")[: _round_size(flow, prior, search)]
+    chosen = chosen[spreads.max(axis=1)[chosen] > _LEAST_GAIN]
+    chosen = chosen[np.isfinite(gains[chosen])]
+    if not len(chosen):
+        return None
+    entries = found.gain.argmax(axis=0)[chosen] * len(leaves) + chosen
+    candidates = Candidates.of(sample, search.ramps, found, leaves + draft.shape.n_tests, entries)
+    grafts = [candidates.graft(index, draft.values[leaf]) for index, leaf in enumerate(chosen)]
+    return Round(grafted(draft, grafts), gains.max() > prior.settings.test_cost)
+
+
+def _probes(flow: Flow, prior: Prior, search: Search) -> tuple[np.ndarray, np.ndarray, int]:
+    """The nodes and outputs with the most left to explain, and how many are not inner nodes."""
+    shape, settings, residual = flow.draft.shape, prior.settings, flow.derivatives[0]
+    n_outputs, n_tests = len(residual), shape.n_tests
+    unexplained = (flow.memberships @ (residual * residual / flow.sample.weight).T).ravel()
+    order = np.argsort(-unexplained, kind="stable")
+    at_leaves = order[order >= n_tests * n_outputs][: max(settings.leaf_probes, n_tests // 3)]
+    has_room = len(shape.roots) < search.most_trees and shape.n_leaves + 2 <= search.most_leaves
+    if n_tests and has_room:
+        # A new tree adds a main effect more plainly than a test above an inner node does.
+        probes = np.append(order[order < n_outputs][:_ROOT_PROBES] - n_outputs, at_leaves)
+        return *np.divmod(probes, n_outputs), len(probes)
+    probes = np.append(at_leaves, order[order < n_tests * n_outputs][: settings.test_probes])
+    return *np.divmod(probes, n_outputs), len(at_leaves)
+
+
+def _novelty(flow: Flow, prior: Prior) -> np.ndarray:
+    """What the first use of each feature would cost now."""
+    is_new = np.ones(len(flow.sample.features), dtype=bool)
+    is_new[flow.draft.feature] = False
+    return novelty_costs(prior.settings, flow.sample)[len(is_new) - is_new.sum()] * is_new
+
+
+def _round_size(flow: Flow, prior: Prior, search: Search) -> int:
+    shape = flow.draft.shape
+    wanted = max(int(np.ceil(prior.settings.growth_rate * shape.n_tests)), 1)
+    return min(wanted, search.most_leaves - shape.n_leaves)
+
+
+def _short_list(gain: np.ndarray, nodes: np.ndarray, prior: Prior, search: Search) -> np.ndarray:
+    """The flat entries of each probe's best few features, best first."""
+    if (share := prior.settings.feature_share) < 1:
+        n_hidden = int(len(gain) * (1 - share))
+        gain[search.generator.permutation(len(gain))[:n_hidden]] = -np.inf
+    # Rounded, so that features which split the rows alike tie in any units, and the first wins.
+    ranked = -gain.astype(np.float32)
+    is_listed = np.zeros(gain.shape, dtype=bool)
+    best = ranked.argsort(axis=0, kind="stable")[: prior.settings.top]
+    is_listed[best, np.arange(len(nodes))] = True
+    is_listed[:, nodes == NEW_ROOT] = True
+    entries = np.flatnonzero(is_listed & np.isfinite(gain))
+    return entries[ranked.ravel()[entries].argsort(kind="stable")]
+
+
+def _first_best(scores: np.ndarray) -> int:
+    return int(np.argmax(scores >= scores.max() - 1e-6 * abs(scores.max())))

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from softwood.core.dataset import Dataset
 from softwood.core.losses import Loss
-from softwood.stages.fuzzy.features import N_KNOTS, Feature, Role, learn_features
+from softwood.stages.fuzzy.features import N_KNOTS, Feature, Role, features_of
 
-_GOLDEN = (5**0.5 - 1) / 2
+# Up to here the time goes to calls and not to arithmetic, so float64 is free.
+_MOST_FLOAT64_ROWS = 500
+_MOST_FLOAT64_STAGED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +41,9 @@ class Sample:
     def take(self, rows: slice | np.ndarray) -> "Sample":
         return replace(
             self,
-            numbers=self.numbers[:, rows],
+            numbers=_columns(self.numbers, rows),
             levels={index: levels[rows] for index, levels in self.levels.items()},
-            target=self.target[:, rows],
+            target=_columns(self.target, rows),
             weight=self.weight[rows],
         )
 
@@ -65,9 +67,8 @@ class Sample:
     def bins(self) -> np.ndarray:
         """Each number's nearest knot, as (n_numbers, n_rows); `N_KNOTS` where it is missing."""
         numbers = self.numbers[: len(self.knots)]
-        gaps = np.diff(self.knots)
         # Off the middle, where whole numbers would leave the choice to rounding.
-        cuts = np.where(gaps > 0, self.knots[:, :-1] + 0.4987 * gaps, self.knots[:, :-1])
+        cuts = self.knots[:, :-1] + 0.4987 * np.diff(self.knots)
         cuts[self.knots[:, :-1] == self.knots[:, -1:]] = np.inf
         bins = np.zeros(numbers.shape, dtype=np.uint8)
         for cut in cuts.T.astype(numbers.dtype):
@@ -97,47 +98,79 @@ class Sample:
 
     @cached_property
     def is_two_valued(self) -> np.ndarray:
-        return np.array([feature.n_distinct == 2 for feature in self.features], dtype=bool)
+        return np.array([feature.is_two_valued for feature in self.features], dtype=bool)
 
 
-def prepare(data: Dataset, make_loss, rows32) -> Sample:
-    """Scale the rows, merge those that repeat, and order them by content."""
-    features = learn_features(data)
-    loss = make_loss(data)
-    weight = data.loss_weight()
-    rows, weight = _distinct_rows(data, features, loss, weight)
-    dtype = np.float32 if len(rows) > rows32 else np.float64
-    numbers, levels = np.empty((len(features), len(rows)), dtype), {}
-    for index, feature in enumerate(features):
-        numbers[index], found = feature.read(data.values[rows, feature.column])
-        if found is not None:
-            levels[index] = found
-    target = loss.encode(data.target[rows]).astype(dtype, order="C")
-    return Sample(features, loss, numbers, levels, target, weight.astype(dtype))
+def _columns(matrix: np.ndarray, which: slice | np.ndarray) -> np.ndarray:
+    # Indexing by an array would give column-major order.
+    return matrix[:, which] if isinstance(which, slice) else matrix.take(which, axis=1)
 
 
-def _distinct_rows(
-    data: Dataset, features: list[Feature], loss: Loss, weight: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One index and the total weight for each distinct row, shuffled."""
-    generator = np.random.default_rng(0)
-    key = np.zeros(len(data))
-    for feature, factor in zip(features, generator.random(len(features)) + 1, strict=True):
-        numbers, levels = feature.read(data.values[:, feature.column])
-        if levels is not None:
-            numbers += _GOLDEN * np.sqrt(levels)
-        key += factor * numbers / (1 + np.abs(numbers))
-    target = data.target[None] if data.n_classes else loss.encode(data.target)
-    for output in target:
-        key += 1e-4 * (1 + generator.random()) * output
+def prepare(data: Dataset, loss: Loss) -> tuple[Sample, np.ndarray]:
+    """Scale the rows, merge those that repeat, and shuffle them in a way set by their content.
+
+    Row order and whole weights in place of repeats then change nothing, not even the rounding.
+    Also returns where each row of `data` went, or -1 if it has no weight in the loss.
+    """
+    unordered, key = _scaled(data, loss)
     order = np.argsort(key)
-    tied = np.flatnonzero(key[order[1:]] == key[order[:-1]])
-    first, second = data.take(order[tied]), data.take(order[tied + 1])
-    columns = [feature.column for feature in features]
-    a, b = first.values[:, columns], second.values[:, columns]
-    same = ((a == b) | (np.isnan(a) & np.isnan(b))).all(axis=1)
-    same &= (first.target == second.target).all(axis=tuple(range(1, data.target.ndim)))
-    starts = np.delete(np.arange(len(order)), tied[same] + 1)
-    totals = np.add.reduceat(weight[order], starts)
-    shuffled = generator.permutation(len(starts))
-    return order[starts[shuffled]], totals[shuffled]
+    order = order[unordered.weight[order] > 0]
+    is_new = _differs_from_previous(unordered, order, key[order])
+    starts = np.flatnonzero(is_new)
+    shuffled = np.random.default_rng(0).permutation(len(starts))
+    dtype = np.float64 if len(starts) <= _MOST_FLOAT64_ROWS else np.float32
+    rows = order[starts[shuffled]]
+    numbers = unordered.numbers
+    for row in numbers:  # in place, to hold one copy of the data
+        row[: len(rows)] = row[rows]
+    sample = replace(
+        unordered,
+        numbers=numbers[:, : len(rows)].astype(dtype, copy=False),
+        levels={index: levels[rows] for index, levels in unordered.levels.items()},
+        target=unordered.target[:, rows].astype(dtype, order="C"),
+        weight=np.add.reduceat(unordered.weight[order], starts)[shuffled].astype(dtype),
+    )
+    place, places = np.empty_like(shuffled), np.full(len(data), -1)
+    place[shuffled] = np.arange(len(shuffled))
+    places[order] = place[np.cumsum(is_new) - 1]
+    return sample, places
+
+
+def _scaled(data: Dataset, loss: Loss) -> tuple[Sample, np.ndarray]:
+    """The rows in their given order, and a key that is equal for equal rows."""
+    # Two labels without gaps are read as a number, which backfitting can move with the others.
+    n_labels = [
+        int(count) if count > 2 or column.has_missing else 0
+        for count, column in zip(data.columns.n_categories, data.columns, strict=True)
+    ]
+    most_features = len(n_labels) + sum(column.has_missing for column in data.columns)
+    dtype = np.float64 if len(data) <= _MOST_FLOAT64_STAGED_ROWS else np.float32
+    numbers = np.empty((most_features, len(data)), dtype)
+    features: list[Feature] = []
+    levels, key, generator = {}, np.zeros(len(data)), np.random.default_rng(0)
+    for column in sorted(range(len(n_labels)), key=lambda column: n_labels[column] > 0):
+        x = np.ascontiguousarray(data.values[:, column])
+        for feature in features_of(column, x, data.weight, n_labels[column]):
+            scaled, found = feature.read(x)
+            numbers[len(features)] = scaled
+            if found is not None:
+                levels[len(features)] = found
+                scaled += np.sqrt(found / np.pi)
+            # Bounded, so that a wild value leaves the other columns their say.
+            key += (1 + generator.random()) * scaled / (1 + np.abs(scaled))
+            features.append(feature)
+    target = loss.encode(data.target)
+    for output in data.target[None] if data.n_classes else target:
+        key += 1e-4 * (1 + generator.random()) * output
+    return Sample(features, loss, numbers[: len(features)], levels, target, data.loss_weight()), key
+
+
+def _differs_from_previous(sample: Sample, order: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    is_new = np.append(True, keys[1:] != keys[:-1])
+    if len(tied := np.flatnonzero(~is_new)):
+        rows, previous = order[tied], order[tied - 1]
+        differs = np.zeros(len(tied), dtype=bool)
+        for values in (*sample.numbers, *sample.levels.values(), *sample.target):
+            differs |= values[rows] != values[previous]
+        is_new[tied] = differs
+    return is_new

@@ -1,104 +1,129 @@
-"""One damped Newton step on a draft, with its leaves inside their bounds."""
+"""Damped Newton steps, with the leaves inside their bounds.
+
+Each output's leaves meet the other outputs' only through the ramps. So the leaves are eliminated
+output by output, and the ramps solved from their Schur complement, in time linear in the outputs.
+"""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpotrf
 
 from softwood.core.losses import Loss
 from softwood.stages.fuzzy.draft import Draft
 from softwood.stages.fuzzy.flow import NormalEquations
-from softwood.stages.fuzzy.prior import Prior
 
+# A leaf is held at a bound by a spring this much stiffer than the data.
 _PINNING = 1e12
+_LEAF_DAMPING = 0.1
 _LEAST_WIDTH, _MOST_WIDTH = 1e-9, 1e13
+_LEAST_STEEPENING = -0.7
 
 
-def newton_step(
-    draft: Draft, equations: NormalEquations, prior: Prior, loss: Loss, damping: float, passes: int = 3, still: bool = False
-) -> tuple[Draft, float]:
-    """The draft after the step, and the fall in the objective that the model predicts."""
-    system = _with_prior(draft, equations, prior, damping)
-    values = draft.values.T
-    lower, upper = loss.lower[:, None] - values, loss.upper[:, None] - values
-    if still:
-        lower = upper = np.zeros_like(values)
-    leaf_step, ramp_step = bounded_solve(system, lower, upper, passes)
-    fall = float(np.vdot(leaf_step, system.leaf_gradient) + ramp_step @ system.ramp_gradient)
-    new_values = (values + leaf_step).T.clip(loss.lower, loss.upper)
-    if not len(ramp_step):
-        return draft.with_values(new_values), fall
-    shift, steepening = ramp_step.reshape(2, -1)
-    # The ramp turns about the share of the rows that it sends right, where most of them are.
-    pivot = prior.right_share
-    width = (draft.width * np.exp(-steepening.clip(-1.5, 1.5))).clip(_LEAST_WIDTH, _MOST_WIDTH)
-    start = draft.start + pivot * draft.width - (pivot + shift + (pivot - 0.5) * steepening) * width
-    return replace(draft, start=start, width=width, values=new_values), fall
+class Factors:
+    """The Cholesky factors of damped normal equations, in which some leaves may be held."""
+
+    def __init__(self, system: NormalEquations, damping: float, held: np.ndarray) -> None:
+        """Raises LinAlgError if the damping is too slight to outweigh rounding."""
+        self.system = system
+        grams, schur = system.leaf_gram.copy(), system.ramp_gram.copy()
+        diagonals = grams.reshape(len(grams), -1)[:, :: grams.shape[1] + 1]
+        self.springs = diagonals * (held * _PINNING)
+        diagonals += diagonals * (_LEAF_DAMPING * damping) + self.springs
+        self.leaves = [_cholesky(gram) for gram in grams]
+        self.couplings = list(map(_forward, self.leaves, system.cross_gram))
+        schur.reshape(-1)[:: len(schur) + 1] *= 1 + damping
+        for coupling in self.couplings:
+            schur -= coupling.T @ coupling
+        self.ramps = _cholesky(schur)
+
+    @classmethod
+    def stable(cls, system: NormalEquations, damping: float, held: np.ndarray) -> "Factors":
+        """The factors at the first damping, from the given one up, that has any."""
+        while damping < 1e3:
+            try:
+                return cls(system, damping, held)
+            except np.linalg.LinAlgError:
+                damping = max(30 * damping, 1e-6)
+        return cls(system, damping, held)
+
+    def step(self, held_at: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The step of the leaves and that of the ramps."""
+        gradients = self.system.leaf_gradient + self.springs * held_at
+        halves = list(map(_forward, self.leaves, gradients[:, :, None]))
+        rest = self.system.ramp_gradient[:, None]
+        for coupling, half in zip(self.couplings, halves, strict=True):
+            rest = rest - coupling.T @ half
+        ramp_step = _backward(self.ramps, _forward(self.ramps, rest))
+        leaf_step = [
+            _backward(factor, half - coupling @ ramp_step)
+            for factor, half, coupling in zip(self.leaves, halves, self.couplings, strict=True)
+        ]
+        return np.array(leaf_step)[:, :, 0], ramp_step[:, 0]
+
+    def whiten(self, output: int, columns: np.ndarray) -> np.ndarray:
+        """Z with ``Z.T @ Z == columns.T @ covariance @ columns``, over one output's parameters."""
+        n_leaves = len(self.leaves[output])
+        of_leaves = _forward(self.leaves[output], columns[:n_leaves])
+        rest = columns[n_leaves:] - self.couplings[output].T @ of_leaves
+        return np.concatenate([of_leaves, _forward(self.ramps, rest)])
 
 
-def _with_prior(
-    draft: Draft, equations: NormalEquations, prior: Prior, damping: float
-) -> NormalEquations:
-    scale = 1 / prior.dispersion
-    leaf_gradient = equations.leaf_gradient * scale - draft.values.T @ prior.precision
-    leaf_gram = equations.leaf_gram * scale + prior.precision
-    np.einsum("cii->ci", leaf_gram)[...] *= 1 + damping * LEAFDAMP
-    ramp_gradient, ramp_gram = equations.ramp_gradient * scale, equations.ramp_gram * scale
-    if len(ramp_gradient):
-        _, steepness, stiffness = prior.width_terms(draft.width)
-        diagonal = ramp_gram.reshape(-1)[:: len(ramp_gram) + 1]
-        ramp_gradient[len(steepness) :] -= stiffness * steepness
-        diagonal[len(steepness) :] += stiffness
-        diagonal[: len(steepness)] += 4 * prior.settings.anchor
-        diagonal[len(steepness) :] += prior.settings.anchor * ANCH2
-        diagonal *= 1 + damping
-    return NormalEquations(
-        leaf_gradient, leaf_gram, ramp_gradient, ramp_gram, equations.cross_gram * scale
-    )
+def pushing_at_bounds(draft: Draft, system: NormalEquations, loss: Loss) -> np.ndarray:
+    """+1 or -1 for each output and leaf at an upper or lower bound that holds it back; else 0."""
+    values, gradient = draft.values.T, system.leaf_gradient
+    at_upper = (values >= loss.upper[:, None]) & (gradient > 0)
+    return at_upper * 1 - ((values <= loss.lower[:, None]) & (gradient < 0))
 
-LEAFDAMP = 0.1
-ANCH2 = 0.5
 
-def bounded_solve(
-    system: NormalEquations, lower: np.ndarray, upper: np.ndarray, passes: int
+def bounded_step(
+    draft: Draft, system: NormalEquations, loss: Loss, damping: float, passes: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Minimise the quadratic with each leaf's step in [lower, upper], by block pivoting."""
-    at_lower = (lower >= 0) & (system.leaf_gradient < 0)
-    at_upper = (upper <= 0) & (system.leaf_gradient > 0)
-    for _ in range(passes):
-        pinned = np.where(at_lower, lower, upper)
-        leaf_step, ramp_step = _solve(system, at_lower | at_upper, pinned)
-        # A pinned leaf is held by a stiff spring, and so ends just beyond its bound if it pushes.
-        below, above = leaf_step < lower, leaf_step > upper
-        if (below == at_lower).all() and (above == at_upper).all():
+    """Minimise the quadratic within the bounds, by block pivoting; exact once the pivots rest."""
+    lower, upper = (loss.lower - draft.values).T, (loss.upper - draft.values).T
+    sides = pushing_at_bounds(draft, system, loss)
+    for done in range(passes):
+        factors = Factors.stable(system, damping, sides != 0)
+        leaf_step, ramp_step = factors.step(np.where(sides < 0, lower, upper))
+        # On its spring, a held leaf ends just beyond the bound if it still pushes.
+        found = (leaf_step > upper) * 1 - (leaf_step < lower)
+        changed = np.flatnonzero(found != sides)
+        if not len(changed):
             break
-        at_lower, at_upper = below, above
+        # Block pivots can cycle; single ones in a fixed order cannot.
+        changed = changed if done < 8 else changed[-1:]
+        sides.flat[changed] = found.flat[changed]
     return leaf_step, ramp_step
 
 
-def _solve(
-    system: NormalEquations, is_pinned: np.ndarray, pinned: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Eliminate each output's leaves, solve for the ramps, and substitute back."""
-    n_outputs, n_leaves = system.leaf_gradient.shape
-    springs = is_pinned * (_PINNING * system.leaf_gram.diagonal(axis1=1, axis2=2))
-    grams = system.leaf_gram + springs[:, :, None] * np.eye(n_leaves)
-    sides = np.concatenate(
-        [system.cross_gram, (system.leaf_gradient + springs * pinned)[:, :, None]], axis=2
-    )
-    solved = np.array([_solve_definite(*pair) for pair in zip(grams, sides, strict=True)])
-    if not len(system.ramp_gradient):
-        return solved[:, :, 0], system.ramp_gradient
-    flat = solved.reshape(n_outputs * n_leaves, -1)
-    explained = system.cross_gram.reshape(len(flat), -1).T @ flat
-    ramp_step = _solve_definite(
-        system.ramp_gram - explained[:, :-1], system.ramp_gradient - explained[:, -1]
-    )
-    return solved[:, :, -1] - solved[:, :, :-1] @ ramp_step, ramp_step
+def stepped(
+    draft: Draft, leaf_step: np.ndarray, ramp_step: np.ndarray, loss: Loss, pivot: np.ndarray
+) -> Draft:
+    """Take a step. A ramp that flattens too fast is stopped, and turned about the share `pivot`."""
+    values = (draft.values + leaf_step.T).clip(loss.lower, loss.upper)
+    if not len(ramp_step):
+        return draft.with_values(values)
+    shift, steepening = ramp_step.reshape(2, -1)
+    width = draft.width / (1 + np.maximum(steepening, _LEAST_STEEPENING))
+    width = width.clip(_LEAST_WIDTH, _MOST_WIDTH)
+    moved_pivot = pivot + shift + (pivot - 0.5) * steepening
+    start = draft.start + pivot * draft.width - moved_pivot * width
+    return replace(draft, start=start, width=width, values=values)
 
 
-def _solve_definite(gram: np.ndarray, side: np.ndarray) -> np.ndarray:
-    _, solution, info = dposv(gram, side, lower=1)
+def _cholesky(gram: np.ndarray) -> np.ndarray:
+    if not len(gram):
+        return gram
+    factor, info = dpotrf(gram.T, lower=1, overwrite_a=1)
     if info:
-        raise np.linalg.LinAlgError("The damped system is not positive definite.")
-    return solution
+        raise np.linalg.LinAlgError("The damped normal equations are not positive definite.")
+    return factor
+
+
+def _forward(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return dtrsm(1.0, factor, columns, lower=1) if columns.size else columns
+
+
+def _backward(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return dtrsm(1.0, factor, columns, lower=1, trans_a=1) if columns.size else columns

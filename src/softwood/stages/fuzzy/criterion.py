@@ -1,0 +1,48 @@
+"""The criterion that sizes a fuzzy tree: its deviance plus what its tests cost.
+
+A test costs more than its three parameters, since it was the best of many. The k-th of p features
+to be used costs a further multiple of log(p / k): with few useful columns among many that keeps
+chance out, and with many useful ones it fades.
+"""
+
+import numpy as np
+
+from softwood.stages.fuzzy.flow import Passage
+from softwood.stages.fuzzy.prior import Prior
+from softwood.stages.fuzzy.sample import Sample
+from softwood.stages.fuzzy.settings import Settings
+
+_THRESHOLD_COST = 1.0
+
+
+def costs_of_tests(
+    settings: Settings, sample: Sample, features: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
+    """What each test must gain, apart from the first use of its feature."""
+    cost = settings.test_cost - _THRESHOLD_COST * sample.is_two_valued[features]
+    # A handful of rows could never pay the full cost.
+    cost = np.minimum(cost, np.log(sample.total_weight))
+    return cost + settings.output_cost * (len(sample.target) - 1) + settings.level_cost * freedom
+
+
+def novelty_costs(settings: Settings, sample: Sample) -> np.ndarray:
+    """The cost of the first feature to be used, of the second, and so on; then zero."""
+    n_features = len(sample.features)
+    return settings.search_cost * np.log(np.maximum(n_features / np.arange(1, n_features + 2), 1))
+
+
+def crowding(settings: Settings, sample: Sample, n_tests: int) -> float:
+    """A factor on all costs, as the noise seems ever smaller when parameters near the rows."""
+    n_rows = sample.total_weight
+    return n_rows / max(n_rows - settings.small * n_tests, n_rows / 4)
+
+
+def criterion(flow: Passage, prior: Prior) -> float:
+    draft, sample, settings = flow.draft, flow.sample, prior.settings
+    cost = costs_of_tests(settings, sample, draft.feature, draft.freedom).sum()
+    cost += novelty_costs(settings, sample)[: len(set(draft.feature.tolist()))].sum()
+    return (
+        sample.loss.criterion(flow.deviance, sample.total_weight)
+        + settings.prior_in * prior.penalty(draft)
+        + cost * crowding(settings, sample, draft.shape.n_tests)
+    )

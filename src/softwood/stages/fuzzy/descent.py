@@ -1,0 +1,99 @@
+"""Levenberg-Marquardt descent of a draft's objective, which never rises.
+
+The output is linear in a ramp's parameters until a row crosses one of the ramp's ends. Where many
+rows share a value, one such crossing can spoil a step for the whole tree. After a poor step, the
+ends that rows crossed are therefore stiffened, by as much as would have foreseen the damage, and
+the other parameters keep their pace.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from softwood.stages.fuzzy.draft import Draft
+from softwood.stages.fuzzy.flow import Flow, NormalEquations, Passage, unclipped_shares
+from softwood.stages.fuzzy.prior import Prior
+from softwood.stages.fuzzy.solver import bounded_step, stepped
+
+Rows = TypeVar("Rows", bound=Passage)
+
+_MOST_TRIALS = 4
+_LEAST_DAMPING, _LEAST_DAMPING_AFTER_FAILURE = 1e-4, 0.03
+_POOR, _GOOD = 0.25, 0.6
+STATS=[0,0]
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What a descent may move, and how closely it solves for the bounds."""
+
+    ramps: bool
+    leaves: bool = True
+    exact: bool = False
+
+
+def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
+    """Yield the flow after each step, until steps gain little."""
+    loss, tolerance = flow.sample.loss, 1e-6 if freedom.exact else prior.settings.tol
+    ramps = freedom.ramps and flow.draft.shape.n_tests > 0
+    damping = prior.settings.damping if ramps else 0.0 if freedom.exact else _LEAST_DAMPING
+    objective, stiffness = prior.objective(flow), np.zeros((2, flow.draft.shape.n_tests))
+    while True:
+        draft = flow.draft
+        system = prior.posterior(draft, flow.equations if ramps else flow.leaf_equations)
+        if not freedom.leaves:
+            system.leaf_gradient[:] = system.cross_gram[:] = 0
+        STATS[0]+=ramps
+        for _ in range(_MOST_TRIALS):
+            STATS[1]+=ramps
+            stiffened = _stiffened(system, stiffness)
+            steps = bounded_step(draft, stiffened, loss, damping, 100 if freedom.exact else 3)
+            foreseen = np.vdot(steps[0], system.leaf_gradient) + steps[1] @ system.ramp_gradient
+            trial = flow.moved_to(stepped(draft, *steps, loss, prior.right_share))
+            gain = objective - prior.objective(trial)
+            if gain <= 0 <= foreseen < tolerance:
+                return
+            if ramps and gain < _POOR * foreseen:
+                stiffness += _end_stiffness(flow, trial.draft) / prior.dispersion
+            if gain > 0:
+                break
+            damping = max(damping * (3 if ramps else 10), _LEAST_DAMPING_AFTER_FAILURE)
+        else:
+            return
+        flow, objective = trial, objective - gain
+        yield flow
+        if gain < tolerance:
+            return
+        damping *= 0.25 if gain > _GOOD * foreseen else 1 if gain > _POOR * foreseen else 3
+        stiffness /= 2
+
+
+def _stiffened(system: NormalEquations, stiffness: np.ndarray) -> NormalEquations:
+    """Add springs on the share at the start of each ramp, s - k / 2, and at its end, s + k / 2."""
+    if not stiffness.any():
+        return system
+    both, tilt = stiffness[0] + stiffness[1], (stiffness[1] - stiffness[0]) / 2
+    gram = system.ramp_gram.copy()
+    blocks = np.einsum("aibi->abi", gram.reshape(2, len(both), 2, len(both)))
+    blocks += [[both, tilt], [tilt, both / 4]]
+    return system._replace(ramp_gram=gram)
+
+
+def _end_stiffness(before: Passage, after: Draft) -> np.ndarray:
+    """The unforeseen deviance from rows that crossed each end, per squared move of that end."""
+
+    def damage(flow: Flow) -> tuple[np.ndarray]:
+        moved = unclipped_shares(flow.inputs, after.start, after.width)
+        surprise = moved.clip(0, 1)
+        surprise -= np.where(flow.on_ramp, moved, flow.shares)
+        tests, rows = np.divmod(np.flatnonzero(surprise != 0), surprise.shape[1])
+        errors = flow.slopes[:, tests, rows] * surprise[tests, rows]
+        squares = (errors * errors * flow.derivatives[1][:, rows]).sum(axis=0)
+        ends = tests + len(surprise) * (flow.levers[tests, rows] > 0)
+        return (np.bincount(ends, squares, 2 * len(surprise)).reshape(2, -1),)
+
+    start_move = (before.draft.start - after.start) / after.width
+    moves = np.array([start_move, start_move + before.draft.width / after.width - 1])
+    return before.total(damage)[0] / (moves * moves + 1e-8)

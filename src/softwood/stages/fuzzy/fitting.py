@@ -1,0 +1,203 @@
+"""The driver that interleaves the four stages, for a plain fit, a fold or a forest's member.
+
+Rounds of growing, each followed by a few steps of backfitting, go on until the criterion stops
+falling. Many rows are met gradually: a small tree is grown on a few thousand, the sample widens
+with the tree or when growth stalls, and the pruned tree is polished on all of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from softwood.core import prediction
+from softwood.core.columns import Columns
+from softwood.core.dataset import Dataset
+from softwood.core.losses import Loss
+from softwood.stages.fuzzy.backfitting import BackfittingMixin
+from softwood.stages.fuzzy.criterion import criterion
+from softwood.stages.fuzzy.draft import Draft
+from softwood.stages.fuzzy.flow import Flow, Passage, Stream
+from softwood.stages.fuzzy.freezing import freeze
+from softwood.stages.fuzzy.growing import GrowingMixin, Search
+from softwood.stages.fuzzy.lookahead import with_best_pair
+from softwood.stages.fuzzy.prior import Prior
+from softwood.stages.fuzzy.refitting import RefittingMixin
+from softwood.stages.fuzzy.sample import Sample, prepare
+from softwood.stages.fuzzy.screening import Ramps
+from softwood.stages.fuzzy.sequence import FuzzySequence, Pruner
+from softwood.stages.fuzzy.settings import Settings
+from softwood.stages.fuzzy.tidying import narrowed, without_idle_tests
+from softwood.stages.pruning import FitData, PruningMixin
+
+# Growth holds rows x leaves x outputs numbers several times over.
+_MOST_GROWING_CELLS = 1 << 23
+_POLISHING_STEPS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A draft on some rows, with the prior that goes with it."""
+
+    flow: Flow
+    prior: Prior
+
+    @classmethod
+    def of(cls, draft: Draft, sample: Sample, settings: Settings, ridge: float) -> "Fit":
+        flow = Flow(draft, sample)
+        return cls(flow, Prior.at(flow, settings, ridge))
+
+    def on(self, draft: Draft, sample: Sample | None = None) -> "Fit":
+        return Fit.of(draft, sample or self.flow.sample, self.prior.settings, self.prior.ridge)
+
+    @cached_property
+    def score(self) -> float:
+        return criterion(self.flow, self.prior)
+
+
+class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
+    """Fits a fuzzy tree. The host has what the four stages need, and `verbose`."""
+
+    verbose: int
+
+    def _fit_tree(
+        self, data: FitData, make_loss: Callable[[Dataset], Loss], settings: Settings
+    ) -> tuple[Fit, Bunch]:
+        """The finished tree, with a prior at the weights of all rows, and its pruning path."""
+        columns = data.train.columns
+        by_criterion = self.pruning == "criterion" and data.validation is None
+        if not by_criterion:
+            # Held-out rows choose the size, so growth must go well past it.
+            settings = replace(settings, test_cost=settings.test_cost / 3)
+
+        def grown_sequence(train: Dataset) -> tuple[Sample, Fit, FuzzySequence]:
+            sample, _ = prepare(train, make_loss(train))
+            best, last = self._grown(sample, settings)
+            fit = best if by_criterion else last
+            return sample, fit, self._sequence(fit, columns)
+
+        sample, fit, sequence = grown_sequence(data.train)
+        criteria = sequence.criteria()
+        chosen, path = self._choose_size(
+            sequence, data, lambda fold: grown_sequence(fold)[2], criteria - criteria.min()
+        )
+        if by_criterion:
+            path.pruning_error = sequence.criteria_as_errors(criteria)
+        if chosen < len(criteria) - 1:
+            fit = fit.on(sequence.pruner.draft(sequence.stages[chosen]))
+        error = None
+        if data.validation is not None:
+            error = partial(_held_out_error, data.validation, fit)
+        return self._finished(fit, sample, error), path
+
+    def _grown(
+        self, sample: Sample, settings: Settings, seed: int | np.random.Generator = 0
+    ) -> tuple[Fit, Fit]:
+        """The round with the best criterion, and the last round."""
+        search = self._search(Ramps.of(sample, settings), np.random.default_rng(seed))
+        mean = (sample.target @ sample.weight / sample.total_weight).astype(np.float64)
+        leaf = Draft.single_leaf(sample.loss.output_for(mean))
+        most_rows = _most_growing_rows(sample, search)
+        first = _widened(sample, min(settings.first_rows, most_rows))
+        best = fit = Fit.of(leaf, first, settings, settings.ridge)
+        idle_rounds, cycles = 0, settings.cycles if self.pruning and self.refit else 0
+        while True:
+            n_rows, n_leaves = len(fit.flow.sample), fit.flow.draft.shape.n_leaves
+            is_full = n_leaves >= search.most_leaves
+            is_stalled = idle_rounds >= settings.patience and self.pruning is not None
+            wanted = 4 * n_rows if is_stalled else settings.rows_per_leaf * n_leaves
+            if n_rows < most_rows and wanted > 1.4 * n_rows:
+                rows = _widened(sample, min(max(wanted, 2 * n_rows), most_rows))
+                best = fit = self._settled(fit.on(best.flow.draft, rows), 1)
+                idle_rounds = 0
+            elif is_stalled or (is_full and not cycles):
+                return best, fit
+            elif is_full:
+                fit, cycles = self._thinned(fit), cycles - 1
+            elif grown := self._next_round(fit, search):
+                fit, idle_rounds = grown, idle_rounds + 1
+                if fit.score < best.score or self.pruning is None:
+                    best, idle_rounds = fit, 0
+                self._report(fit.flow)
+            elif self.pruning is None:
+                return best, fit
+            else:
+                idle_rounds = settings.patience
+
+    def _next_round(self, fit: Fit, search: Search) -> Fit | None:
+        flow = fit.flow
+        equations = flow.equations if self.backfit else flow.leaf_equations
+        fit = Fit(flow, prior := fit.prior.with_evidence(flow.draft, equations))
+        grown = self._grow(flow, prior, equations, search)
+        if not (grown and grown.pays) and (draft := with_best_pair(flow, prior, search.most_leaves)):
+            return self._settled(fit.on(draft), prior.settings.steps, has_values=False)
+        if grown is None:
+            return None
+        return self._settled(fit.on(grown.draft), prior.settings.steps, self.split_score != "local")
+
+    def _settled(self, fit: Fit, n_steps: int, has_values: bool = True) -> Fit:
+        flow, prior = fit.flow, fit.prior
+        if not (has_values and self.backfit and self.refit):
+            flow = self._refit(flow, prior)
+        flow = self._backfit(flow, prior, n_steps)
+        return Fit(flow, Prior.at(flow, prior.settings, prior.ridge))
+
+    def _thinned(self, fit: Fit) -> Fit:
+        """Make room in a full tree, for better tests than its weakest."""
+        pruner = Pruner(fit.flow, fit.prior, self.refit)
+        *_, stage = islice(pruner.stages(), 2 + fit.flow.draft.shape.n_tests // 6)
+        return self._settled(fit.on(pruner.draft(stage)), 0, has_values=False)
+
+    def _sequence(self, fit: Fit, columns: Columns) -> FuzzySequence:
+        def memberships(values: np.ndarray) -> np.ndarray:
+            return prediction.leaf_memberships(freeze(fit.flow, fit.prior, columns), values)
+
+        return FuzzySequence(Pruner(fit.flow, fit.prior, self.refit), memberships)
+
+    def _finished(
+        self, fit: Fit, sample: Sample, held_out_error: Callable[[Passage], float] | None = None
+    ) -> Fit:
+        """Polish on all rows, and tidy."""
+        settings, ridge, grown_on = fit.prior.settings, fit.prior.ridge, fit.flow.sample
+        is_whole = len(grown_on) == len(sample)
+        pass_through = Flow if is_whole else Stream
+        flow: Passage = fit.flow if is_whole else Stream(fit.flow.draft, sample)
+        n_steps = settings.final_steps if is_whole else _POLISHING_STEPS
+        flow = self._backfit(flow, Prior.at(flow, settings, ridge), n_steps, held_out_error)
+        if (draft := without_idle_tests(flow)) is not flow.draft:
+            flow = pass_through(draft, sample)
+        flow = self._refit(flow, Prior.at(flow, settings, ridge))
+        if self.refit and settings.trim:
+            flow = flow.moved_to(narrowed(flow))
+        self._report(flow)
+        held = flow if isinstance(flow, Flow) else Flow(flow.draft, grown_on)
+        return Fit(held, Prior.at(flow, settings, ridge))
+
+    def _report(self, flow: Passage) -> None:
+        if self.verbose:
+            sample = flow.sample
+            error = sample.loss.error(np.array(flow.deviance), sample.total_weight)
+            n_leaves = flow.draft.shape.n_leaves
+            print(f"{n_leaves:4} leaves on {len(sample):,} rows: training error {error:.5g}")
+
+
+def _most_growing_rows(sample: Sample, search: Search) -> int:
+    affordable = _MOST_GROWING_CELLS // (search.most_leaves * len(sample.target))
+    return min(len(sample), max(min(affordable, max(12_000, len(sample) // 16)), 4000))
+
+
+def _widened(sample: Sample, n_rows: int) -> Sample:
+    """The first rows; all of them if few would be left over."""
+    return sample if 1.5 * n_rows > len(sample) else sample.take(slice(n_rows))
+
+
+def _held_out_error(held_out: Dataset, like: Fit, flow: Passage) -> float:
+    fit = like.on(flow.draft)
+    tree = freeze(fit.flow, fit.prior, held_out.columns)
+    # The draft's own values are still in the units of the loss.
+    tree = replace(tree, value=fit.prior.means @ flow.draft.values)
+    loss, output = flow.sample.loss, prediction.outputs(tree, held_out.values)
+    return loss.deviance(output.T, loss.encode(held_out.target), held_out.loss_weight())
