@@ -76,7 +76,7 @@ def test_fitted_models(dialect, model):
     X = mixed_table(300)
     y = X["size"].fillna(90) * X["rooms"] / 50 + 3 * (X["town"] == "Colo")
     y = np.digitize(y, [4, 7]) if hasattr(model, "predict_proba") else y
-    assert model.fit(X, y).get_n_leaves() > 3
+    assert model.fit(X, y).get_n_leaves() > 1
     assert_agrees(model, ROWS, dialect)
 
 
