@@ -23,10 +23,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
-from softwood.estimators.dual_bagging import DualBaggingWrapper
-from softwood.estimators.fuzzy import FuzzyTreeRegressor
-from softwood.inspection.bias_variance import (
+from softwood import (
+    CrispTreeClassifier,
+    CrispTreeRegressor,
+    DualBaggingWrapper,
+    FuzzyTreeRegressor,
     SyntheticClassification,
     SyntheticRegression,
     bias_variance,

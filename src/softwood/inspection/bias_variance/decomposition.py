@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from softwood.inspection.bias_variance.experiment import Experiment, require_count, run_all
+from softwood.core.running import run_all
+from softwood.inspection.bias_variance.experiment import Experiment, require_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)

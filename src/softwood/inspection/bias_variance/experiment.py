@@ -1,27 +1,22 @@
 """Fitting a model to many learning sets, drawn from a generator or from a real data set."""
 
-import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils.parallel import Parallel, delayed
 
 from softwood.core.dataset import read_class_target, read_numeric_target
 from softwood.core.resampling import MOST_SEED, seed_of, take_rows
 from softwood.core.tables import as_table
 from softwood.inspection.bias_variance.problems import SyntheticClassification, SyntheticProblem
 
-Result = TypeVar("Result")
 Draw = Callable[[np.random.Generator], tuple[Any, np.ndarray]]
 
 _SYNTHETIC_TRAIN, _SYNTHETIC_TEST = 500, 2000
-_QUIET_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -124,29 +119,9 @@ class Experiment:
         return (np.asarray(labels)[:, None] == self.classes).astype(np.float64)
 
 
-def run_all(
-    task: Callable[[int], Result], n_tasks: int, n_jobs: int | None, verbose: bool | None
-) -> list[Result]:
-    """The results of ``task(0)``, ``task(1)``, ... in order, from joblib's current backend."""
-    tasks = (delayed(task)(index) for index in range(n_tasks))
-    results = Parallel(n_jobs, return_as="generator")(tasks)
-    if verbose is None or verbose:
-        results = _with_progress(results, n_tasks, 0.0 if verbose else _QUIET_SECONDS)
-    return list(results)
-
-
 def require_count(name: str, value: Any, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}; got {value!r}.")
-
-
-def _with_progress(results: Iterable[Result], total: int, quiet_seconds: float) -> Iterator[Result]:
-    start = time.monotonic()
-    for done, result in enumerate(results, 1):
-        if (spent := time.monotonic() - start) >= quiet_seconds:
-            line = f"\r{done} of {total} done, {spent * (total / done - 1):4.0f} s to go"
-            print(line, end="\n" * (done == total), file=sys.stderr, flush=True)
-        yield result
 
 
 def _check_synthetic(estimator: Any, problem: SyntheticProblem, y: Any, y_test: Any) -> None:

@@ -10,9 +10,10 @@ from sklearn.utils import Bunch
 from sklearn.utils.class_weight import compute_sample_weight
 
 from softwood.core import prediction
+from softwood.core.running import run_all
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree
-from softwood.inspection.bias_variance.experiment import Experiment, require_count, run_all
+from softwood.inspection.bias_variance.experiment import Experiment, require_count
 from softwood.inspection.fitted import find_tree
 
 _SETS_PER_REFERENCE = 5
