@@ -14,7 +14,12 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils import Bunch
 
-from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood import (
+    FuzzyForestClassifier,
+    FuzzyForestRegressor,
+    FuzzyTreeClassifier,
+    FuzzyTreeRegressor,
+)
 from softwood.core.columns import Columns
 from softwood.core.tree import Tree
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
@@ -94,6 +99,9 @@ def test_save_then_load_is_exact(path, seed, noise):
     [
         FuzzyTreeRegressor(max_trees=3),
         FuzzyTreeClassifier(class_weight={"top": 2.5}),
+        FuzzyTreeClassifier(criterion="squared_error", max_trees=2),
+        FuzzyForestRegressor(oob_score=True, max_leaf_nodes=8),
+        FuzzyForestClassifier(n_estimators=2, max_leaf_nodes=8),
         CrispTreeRegressor(cv=[(np.arange(60), np.arange(60, 120))]),
         CrispTreeClassifier(categorical_features=("rooms",)),
         DualBaggingWrapper(CrispTreeClassifier(pruning=None), cv=2),
@@ -130,6 +138,15 @@ def test_any_attribute_of_the_closed_set_survives_in_strict_json(path, value):
     model.extra_ = value
     assert_same(reloaded(model, path).extra_, value)
     json.loads(path.read_text("ascii"), parse_constant=pytest.fail)
+
+
+def test_predictive_deviations_survive_and_are_checked(path):
+    model = FuzzyTreeRegressor().fit(TABLE, np.column_stack([TARGET, TABLE["rooms"]]))
+    found = reloaded(model, path).predict(ROWS, return_std=True)
+    np.testing.assert_array_equal(found, model.predict(ROWS, return_std=True))
+    path.write_text(path.read_text().replace("covariance_root_", "something_else_"))
+    with pytest.raises(ValueError, match=r"damaged.*covariance_root_"):
+        load(path)
 
 
 def test_a_very_deep_tree(path):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood import FuzzyForestClassifier, FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.export import to_sql
 from tests.sample_trees import (
@@ -69,6 +69,8 @@ def test_random_trees_with_gaps_and_new_labels(dialect, seed, crisp):
         CrispTreeClassifier(),
         FuzzyTreeRegressor(max_trees=3),
         FuzzyTreeClassifier(),
+        FuzzyTreeClassifier(criterion="squared_error", max_trees=2),
+        FuzzyForestClassifier(n_estimators=2, max_leaf_nodes=8),
     ],
     ids=lambda model: type(model).__name__,
 )

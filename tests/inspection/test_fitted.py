@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood import FuzzyForestRegressor, FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.export import save, to_sql
@@ -38,6 +38,7 @@ NUMBERS = X[["area", "idle"]]
         FuzzyTreeRegressor(),
         FuzzyTreeRegressor(max_trees=4),
         FuzzyTreeClassifier(),
+        FuzzyForestRegressor(n_estimators=3),
         CrispTreeRegressor(),
         CrispTreeClassifier(),
         DualBaggingWrapper(CrispTreeRegressor(), noise=0.2),

@@ -12,7 +12,7 @@ from softwood.core.tables import Kind
 from softwood.core.tree import LEAF, Link, Noise, Tree
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper
-from softwood.inspection.folding import root_of
+from softwood.estimators.fuzzy import FuzzyTreeRegressor
 
 
 def require(condition: Any, fault: str) -> None:
@@ -45,6 +45,8 @@ def check_fitted_state(estimator: Any) -> None:
         (_check_classes if is_classifier(estimator) else _check_outputs)(state, tree)
     if "position_std_" in state:
         _check_array("position_std_", state["position_std_"], "f", (len(tree.tests),))
+    if isinstance(estimator, FuzzyTreeRegressor):
+        _check_uncertainty(state, tree)
 
 
 def _check_wrapper(wrapper: DualBaggingWrapper) -> None:
@@ -176,6 +178,19 @@ def _check_outputs(state: dict[str, Any], tree: Tree) -> None:
     require(state.get("n_outputs_", n_outputs) == n_outputs, "`n_outputs_` does not fit the tree")
 
 
+def _check_uncertainty(state: dict[str, Any], tree: Tree) -> None:
+    """What ``predict(X, return_std=True)`` reads: a leaf has one parameter, and a test two."""
+    n_outputs, n_parameters = tree.value.shape[1], len(tree.leaves) + 2 * len(tree.tests)
+    shapes = {
+        "noise_std_": (n_outputs,),
+        "covariance_root_": (n_outputs, n_parameters, n_parameters),
+    }
+    for name, shape in shapes.items():
+        _check_array(name, state.get(name), "f", shape)
+        require(np.isfinite(state[name]).all(), f"`{name}` is not finite")
+    require((state["noise_std_"] >= 0).all(), "`noise_std_` is negative")
+
+
 def _check_classes(state: dict[str, Any], tree: Tree) -> None:
     n_classes = tree.value.shape[1] + (tree.link == "logistic")
     _check_array("classes_", state.get("classes_"), "biufUOMm", (n_classes,))
@@ -183,7 +198,7 @@ def _check_classes(state: dict[str, Any], tree: Tree) -> None:
     require(tree.link != "logistic" or n_classes == 2, "the logistic link needs two classes")
     if tree.link == "identity":
         least = np.full(tree.n_nodes, np.inf)
-        np.minimum.at(least, root_of(tree)[tree.leaves], tree.value[tree.leaves].sum(axis=1))
+        np.minimum.at(least, tree.root_of[tree.leaves], tree.value[tree.leaves].sum(axis=1))
         require(0 < least[tree.roots].sum() < np.inf, "a row could get no probability at all")
 
 

@@ -20,6 +20,7 @@ from softwood.core.columns import Column, Columns
 from softwood.core.tree import Tree
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
+from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
 from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.export.arrays import array_from_json, array_to_json, float_from_json
 from softwood.export.validation import check_fitted_state, is_fitted_model, require
@@ -30,6 +31,8 @@ ESTIMATORS = {
         CrispTreeClassifier,
         CrispTreeRegressor,
         DualBaggingWrapper,
+        FuzzyForestClassifier,
+        FuzzyForestRegressor,
         FuzzyTreeClassifier,
         FuzzyTreeRegressor,
     )

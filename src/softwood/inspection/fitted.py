@@ -15,7 +15,6 @@ from softwood.core.prediction import probabilities
 from softwood.core.propagation import soft_outputs
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
-from softwood.inspection.folding import root_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +56,6 @@ class FittedTree:
         return np.asarray(getattr(self.estimator, "classes_", [])).tolist()
 
     @cached_property
-    def root_of(self) -> np.ndarray:
-        return root_of(self.tree)
-
-    @cached_property
     def grown_roots(self) -> list[int]:
         """The roots of the trees worth showing: those with a test, or else the first."""
         return np.intersect1d(self.tree.roots, self.tree.tests).tolist() or [0]
@@ -72,7 +67,7 @@ class FittedTree:
     @cached_property
     def row_share(self) -> np.ndarray:
         """The share of its tree's training weight that reached each node."""
-        return self.tree.weight / self.tree.weight[self.root_of]
+        return self.tree.weight / self.tree.weight[self.tree.root_of]
 
     @cached_property
     def baseline(self) -> np.ndarray:
@@ -83,13 +78,13 @@ class FittedTree:
     @cached_property
     def effects(self) -> np.ndarray:
         """What each node adds to `baseline`, as (n_nodes, n_outputs)."""
-        return self.tree.value - self.tree.value[self.root_of]
+        return self.tree.value - self.tree.value[self.tree.root_of]
 
     @cached_property
     def predictions(self) -> np.ndarray:
         """Each node's values or class probabilities, with any other trees at their means."""
         value = self.tree.value
-        outputs = value + (value[self.tree.roots].sum(axis=0) - value[self.root_of])
+        outputs = value + (value[self.tree.roots].sum(axis=0) - value[self.tree.root_of])
         return probabilities(self.tree.link, outputs) if self.classes else outputs
 
     @property

@@ -11,14 +11,6 @@ from softwood.core.tree import LEAF, Tree
 _MOST_LEVELS = 8
 
 
-def root_of(tree: Tree) -> np.ndarray:
-    """The root above each node."""
-    root = np.where(tree.parent < 0, np.arange(tree.n_nodes), tree.parent)
-    while ((higher := root[root]) != root).any():
-        root = higher
-    return root
-
-
 def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
     """The sum of `own` over each node and all below it."""
     sums = own.tolist()

@@ -87,7 +87,7 @@ def leaf_record(fitted: FittedTree, node: int, rule: str) -> Record:
 
 def _tree_number(fitted: FittedTree, node: int) -> int:
     """As `export_text` counts, from one; zero for a lone leaf, which only holds a constant."""
-    root = fitted.root_of[node]
+    root = fitted.tree.root_of[node]
     return fitted.grown_roots.index(root) + 1 if fitted.tree.column[root] != LEAF else 0
 
 

@@ -77,7 +77,7 @@ class Scene:
         """The first node of each column of cards."""
         roots = [node for node in self.candidates if node in self.children] or self.candidates[:1]
         tops = roots + [~node for pair in self.children.values() for node in pair if node < 0]
-        return sorted(tops, key=lambda node: (self.wording.fitted.root_of[node], node))
+        return sorted(tops, key=lambda node: (self.tree.root_of[node], node))
 
     @cached_property
     def nodes(self) -> list[int]:

@@ -1,0 +1,81 @@
+"""Model files from earlier releases must keep their predictions.
+
+Run this file to write the fixtures that the current format version still lacks.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+
+import softwood
+from softwood.export import load, save
+from softwood.export.model_file import FORMAT_VERSION
+from softwood.export.values import ESTIMATORS
+from softwood.inspection import explain
+
+FOLDER = Path(__file__).with_name("fixtures")
+CURRENT = FOLDER / f"v{FORMAT_VERSION}"
+
+
+def table(rows):
+    """Fixed for good, and free of random numbers, whose streams may change."""
+    grades = ["poor", "fair", "good"]
+    return pd.DataFrame(
+        {
+            "size": np.where(rows % 11 == 3, np.nan, rows * 37 % 101 / 2),
+            "town": np.array(["Ames", "Boone", "Colo", None], dtype=object)[rows % 7 % 4],
+            "grade": pd.Categorical.from_codes(rows % 5 % 3, grades, ordered=True),
+            "pool": rows % 3 == 0,
+            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(rows * 53 % 365, "D"),
+        }
+    )
+
+
+ROWS = table(np.arange(200, 212)).replace({"town": {"Colo": "Dike"}})
+
+
+def outputs(model):
+    return model.predict_proba(ROWS) if is_classifier(model) else model.predict(ROWS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("v*/*.model.json")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_an_earlier_file_predicts_as_it_did(path):
+    expected = json.loads(path.with_name(path.name.replace(".model", ".outputs")).read_text())
+    model = load(path)
+    np.testing.assert_allclose(outputs(model), expected, rtol=1e-9, atol=1e-12)
+    assert explain(model, ROWS).contributions.any()
+
+
+def test_every_estimator_can_be_loaded_and_has_a_fixture():
+    public = {name for name in softwood.__all__ if hasattr(getattr(softwood, name), "fit")}
+    assert public <= set(ESTIMATORS)
+    assert {path.name.split(".")[0] for path in CURRENT.glob("*.model.json")} >= set(ESTIMATORS)
+
+
+def small_model(name):
+    inner = [ESTIMATORS["CrispTreeRegressor"]()] if name == "DualBaggingWrapper" else []
+    model = ESTIMATORS[name](*inner)
+    options = {"max_leaf_nodes": 6, "estimator__max_leaf_nodes": 6, "n_estimators": 2, "noise": 0.2}
+    model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
+    X = table(np.arange(200))
+    y = (
+        X["size"].fillna(60) / 9
+        + 3 * (X["town"] == "Boone")
+        + 2 * X["pool"] * (X["grade"] > "poor")
+    )
+    y += X["sold"].dt.month / 6
+    return model.fit(X, pd.qcut(y, 3, ["low", "mid", "top"]) if is_classifier(model) else y)
+
+
+if __name__ == "__main__":
+    CURRENT.mkdir(parents=True, exist_ok=True)
+    for name in ESTIMATORS:
+        if not (path := CURRENT / f"{name}.model.json").exists():
+            save(fitted := small_model(name), path)
+            (CURRENT / f"{name}.outputs.json").write_text(f"{outputs(fitted).tolist()}\n")
