@@ -13,9 +13,7 @@ from peers import boosting, one_hot
 from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_limits
 
-from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
-from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
-from softwood.inspection import explain
+from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor, explain
 
 N_ROWS, N_LEAVES = 10_000, 64
 REAL_SETS = ("diamonds", "deliveries", "ames", "churn", "hpc")
@@ -30,26 +28,21 @@ def problems():
             yield problem.name, problem.task, problem.X, one_hot(problem.X), problem.y
 
 
-def models(task):
-    """The default fuzzy tree, which may stop short of the leaves, and a crisp one with them all."""
-    options = {"max_leaf_nodes": N_LEAVES, "pruning": None}
-    if task == "regression":
-        return FuzzyTreeRegressor(), CrispTreeRegressor(**options)
-    return FuzzyTreeClassifier(), CrispTreeClassifier(**options)
-
-
 def main():
-    print("| Data | shap, s | Fuzzy: leaves | s | Speed-up | Crisp: leaves | s | Speed-up |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Data | Columns | Leaves | Depth | `explain`, s | shap, s | Speed-up |")
+    print("|---|---|---|---|---|---|---|")
     for name, task, X, matrix, y in problems():
-        rows = np.arange(N_ROWS) % len(y)
+        kind = FuzzyTreeRegressor if task == "regression" else FuzzyTreeClassifier
+        model = kind(max_leaf_nodes=N_LEAVES, pruning=None).fit(X, y)
         explainer = shap.TreeExplainer(boosting(task).fit(matrix, y))
+        rows = np.arange(N_ROWS) % len(y)
+        ours = seconds(partial(explain, model, X.take(rows, axis=0)))
         theirs = seconds(partial(explainer.shap_values, matrix[rows]))
-        cells = [name, f"{theirs:.1f}"]
-        for model in models(task):
-            ours = seconds(partial(explain, model.fit(X, y), X.take(rows, axis=0)))
-            cells += [str(model.get_n_leaves()), f"{ours:.2f}", f"{theirs / ours:.0f}x"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(
+            f"| {name} | {X.shape[1]} | {model.get_n_leaves()} | {model.get_depth()} | {ours:.2f} "
+            f"| {theirs:.1f} | {theirs / ours:.0f}x |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
