@@ -125,6 +125,14 @@ def test_labels_that_are_not_text(dialect, labels):
     assert list(result["prediction"]) == [0.2, 1, 1 if labels[2] is True else 0.5, 0.9]
 
 
+@databases
+@pytest.mark.parametrize("labels", [[1.0, 2.0, 3.5], [2**60, 2**60 + 1, 5]])
+def test_a_category_of_numbers_as_pandas_stores_it(dialect, labels):
+    rows = pd.DataFrame({"x": pd.Categorical(labels)})
+    model = model_of(rows, Split(0, 0.0, 1.0, levels={0: 0.1, 1: 0.2, 2: 0.9}))
+    assert_agrees(model, rows, dialect)
+
+
 def test_duckdbs_nan_durations_and_fractions_of_a_second():
     wait = np.array([1000, 1250, 1500, 9000], "m8[ms]")
     rows = pl.DataFrame({"x": [1.0, np.nan, None, 4], "wait": wait})

@@ -75,7 +75,10 @@ def _label_cases(tree: Tree, node: int, side: int, column: Column, x: str) -> li
         by_share[share].append(literal(str(label) if is_text else label))
     if is_text:
         x = f"CAST({x} AS TEXT)"
-    is_present = f"TRIM({x}) <> ''" if is_text else _IS_NUMBER.format(f"CAST({x} AS DOUBLE)")
+    elif all(float(label) == label for label in column.labels):
+        # pandas stores a category of numbers in SQLite as text, where '2.0' is not 2.
+        x = f"CAST({x} AS DOUBLE)"
+    is_present = f"TRIM({x}) <> ''" if is_text else _IS_NUMBER.format(x)
     return [
         *((f"{x} IN ({', '.join(labels)})", _share(s, side)) for s, labels in by_share.items()),
         (is_present, _share(tree.training_share[node], side)),
