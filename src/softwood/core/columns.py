@@ -8,27 +8,25 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from softwood.core.propagation import row_blocks
-from softwood.core.spelling import find_respelling, refuse_disguised_values
+from softwood.core import tables
+from softwood.core.cells import Kind, Label, RawColumn
+from softwood.core.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tables import (
-    Kind,
-    Label,
-    RawColumn,
-    column_names,
-    numeric_matrix,
-    read_columns,
-)
+from softwood.core.summaries import extremes, summaries
 
 _FEWEST_IDENTIFIERS = 100
-_QUANTILE_LEVELS = np.linspace(0, 1, 21)
-_SUMMARY_ROWS = 2000
 _PLAIN_NUMBERS = ("number", "boolean")
+_NO_COLUMNS = np.empty(0, dtype=np.intp)
+_BLOCK_CELLS = 1 << 20
+# Taking a column out of a frame costs as much as looking at dozens of its cells in Python,
+_MOST_ROWS_BY_CELL = 16
+# and as much as copying thousands of them.
+_MOST_ROWS_COPIED_TOGETHER = 10_000
 
 
 @dataclass(frozen=True)
@@ -88,8 +86,18 @@ class Column:
             + (f"labels such as {example!r}." if raw.labels else f"{example} values.")
         )
 
+    def encode_cell(self, cell: Any) -> float:
+        """The code of a plain number, a known label or a gap; infinity leaves it to `encode`."""
+        if type(cell) not in (float, str, int, bool):
+            return np.nan if cell is None else np.inf
+        if self.labels:
+            return self._codes.get(cell, np.inf if cell == cell else np.nan)
+        if self.kind not in _PLAIN_NUMBERS or type(cell) is str or abs(cell) > 1e308:
+            return np.inf
+        return cell
+
     def _encode_labels(self, raw: RawColumn) -> np.ndarray:
-        codes = np.array([*(self._codes.get(label, NEW_LABEL) for label in raw.labels), np.nan])
+        codes = np.array([*map(self._codes.get, raw.labels, repeat(NEW_LABEL)), np.nan])
         if not self.is_free and NEW_LABEL in codes:
             met = np.unique(raw.values)
             new = [raw.labels[index] for index in met[codes[met] == NEW_LABEL]]
@@ -121,55 +129,89 @@ class Columns:
         return np.array([len(item.labels) * (item.kind == "category") for item in self.items])
 
     @cached_property
-    def _all_numbers(self) -> bool:
-        return all(item.kind in _PLAIN_NUMBERS for item in self.items)
+    def _names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    @cached_property
+    def _is_plain(self) -> np.ndarray:
+        return np.array([item.kind in _PLAIN_NUMBERS for item in self.items])
 
     @classmethod
     def learn(cls, table: Any, categorical_features: Any = None) -> tuple[Self, np.ndarray]:
         """Describe a table's columns, and encode it. The result may share the caller's memory."""
-        names = column_names(table)
-        listed = _categorical_mask(categorical_features, names)
-        values = None if listed.any() else numeric_matrix(table)
-        if values is not None:
+        names = tables.column_names(table)
+        listed = categorical_mask(categorical_features, names)
+        values, unread = _read_numbers(table, ~listed)
+        items = list(map(Column, names))
+        for index, raw in _read_some(table, unread, names):
+            items[index] = _describe(names[index], raw, listed[index])
+            values[:, index] = items[index].encode(raw)
+        if len(items) == 1:
+            refuse_unsplit_lines(names[0], items[0].labels)
+        low, high, has_missing = extremes(values)
+        if np.isinf([low, high]).any():
             _refuse_infinity(values, names)
-            items = list(map(Column, names))
-        else:
-            values, items = np.empty(table.shape, order="F"), []
-            for index, raw in enumerate(_read_finite(table, names)):
-                items.append(_describe(names[index], raw, listed[index]))
-                values[:, index] = items[index].encode(raw)
-        return cls(tuple(_summarise(items, values))), values
+        quantiles, counts = summaries(values, low, high)
+        described = map(_with_summary, items, has_missing.tolist(), quantiles, counts)
+        return cls(tuple(described)), values
 
-    def encode(self, table: Any) -> np.ndarray:
-        """A table as (n_rows, n_columns) float64. The result may share the caller's memory."""
-        names = [item.name for item in self.items]
-        if self._all_numbers and (values := numeric_matrix(table)) is not None:
-            _refuse_infinity(values, names)
-            return values
-        values = np.empty(table.shape, order="F")
-        for index, raw in enumerate(_read_finite(table, names)):
+    def encode(self, table: Any, first_row: int = 0) -> np.ndarray:
+        """A table as (n_rows, n_columns) float64. The result may share the caller's memory.
+
+        Errors number its rows from `first_row`.
+        """
+        if tables.is_frame(table) and len(table) <= _MOST_ROWS_BY_CELL:
+            rows = tables.python_rows(table)
+            values = np.array([list(map(Column.encode_cell, self, row)) for row in rows], float)
+            unread = np.isinf(values).any(axis=0).nonzero()[0]
+        else:
+            values, unread = _read_numbers(table, self._is_plain)
+            _refuse_infinity(values, self._names, first_row)
+        for index, raw in _read_some(table, unread, self._names, first_row):
             values[:, index] = self.items[index].encode(raw)
         return values
 
     def encode_blocks(self, table: Any) -> Iterator[np.ndarray]:
-        """Encode a table; a sparse one in blocks of rows, so that it is never dense as a whole."""
-        if not sparse.issparse(table):
+        """Encode a table; a large one of numbers in blocks of rows, so that it is never copied."""
+        n_rows, size = table.shape[0], max(_BLOCK_CELLS // table.shape[1], _MOST_ROWS_BY_CELL)
+        # Labels would be matched anew in every block.
+        if n_rows <= size or not tables.numeric_columns(table).all():
             return iter([self.encode(table)])
-        return (self.encode(table[rows]) for rows in row_blocks(*table.shape))
+        return (
+            self.encode(tables.row_range(table, slice(first, first + size)), first)
+            for first in range(0, n_rows, size)
+        )
 
 
-def _read_finite(table: Any, names: list[str]) -> Iterator[RawColumn]:
-    for name, raw in zip(names, read_columns(table), strict=True):
+def _read_numbers(table: Any, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix that holds the wanted columns of plain numbers, and the columns left to fill."""
+    together = wanted & tables.numeric_columns(table)
+    if together.all():
+        return tables.as_floats(table), _NO_COLUMNS
+    values = np.zeros(table.shape, order="F")
+    together &= len(values) <= _MOST_ROWS_COPIED_TOGETHER
+    if len(indices := together.nonzero()[0]):
+        values[:, indices] = tables.as_floats(tables.take_columns(table, indices))
+    return values, (~together).nonzero()[0]
+
+
+def _read_some(
+    table: Any, indices: np.ndarray, names: list[str], first_row: int = 0
+) -> Iterator[tuple[int, RawColumn]]:
+    if not len(indices):
+        return
+    raws = tables.read_columns(tables.take_columns(table, indices), [names[i] for i in indices])
+    for index, raw in zip(indices.tolist(), raws, strict=True):
         if raw.kind == "number":
-            _refuse_infinity(raw.values[:, None], [name])
-        yield raw
+            _refuse_infinity(raw.values[:, None], [names[index]], first_row)
+        yield index, raw
 
 
-def _refuse_infinity(values: np.ndarray, names: list[str]) -> None:
+def _refuse_infinity(values: np.ndarray, names: list[str], first_row: int = 0) -> None:
     if (infinite := np.isinf(values)).any():
         row, index = np.argwhere(infinite)[0]
         raise ValueError(
-            f"Column {names[index]!r} contains infinity, first in row {row}. "
+            f"Column {names[index]!r} contains infinity, first in row {first_row + row}. "
             "Replace it with a number, or with NaN for a missing value."
         )
 
@@ -188,7 +230,8 @@ def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
     labels = [label for label in raw.labels if shares[label]]
     kind: Kind = "category" if listed else raw.kind
     if kind == "category":
-        labels.sort(key=lambda label: (isinstance(label, str), label))
+        texts = [label for label in labels if isinstance(label, str)]
+        labels = [*sorted(label for label in labels if not isinstance(label, str)), *sorted(texts)]
     declared = listed or raw.declared
     if not declared:
         refuse_disguised_values(name, labels)
@@ -197,8 +240,9 @@ def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
         message = f"Column {name!r} holds both {pair[1]!r} and {pair[0]!r}"
         if not declared:
             raise ValueError(
-                f"{message}, which differ only in case, padding or type. Spell them alike or, if "
-                "they are different categories, list the column in `categorical_features`."
+                f"{message}, which differ only in case, padding, Unicode form or type. Spell them "
+                "alike or, if they are different categories, list the column in "
+                "`categorical_features`."
             )
         warnings.warn(f"{message}; they count as different categories.", stacklevel=2)
     # An ordered label keeps its rank even if no training row has it.
@@ -206,26 +250,14 @@ def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
     return Column(name, kind, known, is_free=bool(is_free), shares=tuple(shares[k] for k in known))
 
 
-def _summarise(items: list[Column], values: np.ndarray) -> Iterator[Column]:
-    """Add to each column what its encoded values show."""
-    has_missing = np.isnan(values.max(axis=0)).tolist()
-    extremes = [np.fmin.reduce(values), np.fmax.reduce(values)]
-    sample = np.sort(np.vstack([values[:: 1 + len(values) // _SUMMARY_ROWS], *extremes]).T)
-    last = (~np.isnan(sample)).sum(axis=1) - 1
-    ranks = np.rint(last[:, None] * _QUANTILE_LEVELS).astype(np.intp)
-    quantiles = np.take_along_axis(sample, ranks, axis=1).tolist()
-    counts = ((sample[:, 1:] > sample[:, :-1]).sum(axis=1) + (last >= 0)).tolist()
-    for index, item in enumerate(items):
-        count, column = counts[index], values[:, index]
-        if count == 2:
-            count += bool(((column > extremes[0][index]) & (column < extremes[1][index])).any())
-        yield replace(
-            item,
-            has_missing=has_missing[index],
-            is_free=item.is_free or not count,
-            quantiles=tuple(quantiles[index]) if count and item.kind != "category" else (),
-            n_distinct=len(item.labels) or count,
-        )
+def _with_summary(item: Column, has_missing: bool, quantiles: list[float], count: int) -> Column:
+    return replace(
+        item,
+        has_missing=has_missing,
+        is_free=item.is_free or not count,
+        quantiles=tuple(quantiles) if count and item.kind != "category" else (),
+        n_distinct=len(item.labels) or count,
+    )
 
 
 def _numbers_as_labels(raw: RawColumn) -> RawColumn:
@@ -238,7 +270,7 @@ def _numbers_as_labels(raw: RawColumn) -> RawColumn:
     return RawColumn("category", np.where(present, distinct.searchsorted(raw.values), -1), labels)
 
 
-def _categorical_mask(categorical_features: Any, names: list[str]) -> np.ndarray:
+def categorical_mask(categorical_features: Any, names: list[str]) -> np.ndarray:
     """Which columns `categorical_features` lists, by name, by index or as a mask."""
     mask = np.zeros(len(names), dtype=bool)
     if categorical_features is None or (

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from softwood.core.cells import is_missing, unmasked
 from softwood.core.columns import Columns
 from softwood.core.spelling import find_respelling
-from softwood.core.tables import is_missing
 
 MOST_CLASSES = 1000
 
@@ -65,7 +65,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name=name)
+    weight = _as_floats(np.asarray(unmasked(sample_weight)), name)
     if weight.shape != (n_rows,):
         raise ValueError(f"{name} has shape {weight.shape}, but X has {n_rows} rows.")
     if (weight < 0).any():
@@ -82,14 +82,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
 
 def read_numeric_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """A regression target as floats of one or two dimensions."""
-    target = _read_target(y, n_rows, name)
-    if target.dtype.kind in "Mm":
-        raise ValueError(f"{name} holds dates or durations; convert it to numbers.")
-    try:
-        target = target.astype(np.float64, copy=False)
-    except ValueError as error:
-        raise ValueError(f"{name} must hold numbers: {error}.") from None
-    return check_array(target, ensure_2d=False, input_name=name)
+    return _as_floats(_read_target(y, n_rows, name), name)
 
 
 def read_class_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
@@ -102,6 +95,11 @@ def read_class_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
             raise ValueError(f"{name} mixes text with other labels: {sorted(distinct, key=str)}.")
         if is_text == {False}:
             target = np.array(target.tolist())
+            if target.dtype == object:
+                raise ValueError(
+                    f"Unknown label type: {name} holds {target[0]!r}, of type "
+                    f"{type(target[0]).__name__}. Convert the classes to text or whole numbers."
+                )
     if target.dtype.kind in "fOc" and not isinstance(target[0], str):
         check_classification_targets(target)
     return target
@@ -120,13 +118,18 @@ def find_classes(labels: np.ndarray) -> np.ndarray:
         )
     if pair := find_respelling(classes.tolist()):
         raise ValueError(
-            f"y holds both {pair[1]!r} and {pair[0]!r}, which differ only in case or padding. "
-            "Spell them alike or, if they are different classes, rename one."
+            f"y holds both {pair[1]!r} and {pair[0]!r}, which differ only in case, padding or "
+            "Unicode form. Spell them alike or, if they are different classes, rename one."
         )
     return classes
 
 
 def class_indices(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
+    """The place of each label among the sorted classes."""
+    if labels.dtype.kind == classes.dtype.kind != "O":
+        places = classes.searchsorted(labels)
+        if (classes.take(places, mode="clip") == labels).all():
+            return places
     index = {label: code for code, label in enumerate(classes.tolist())}
     try:
         return np.fromiter(map(index.__getitem__, labels.tolist()), np.intp, len(labels))
@@ -139,10 +142,11 @@ def _read_target(y: Any, n_rows: int, name: str) -> np.ndarray:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise TypeError(f"{name} is sparse; pass a dense target.")
-    target = np.asarray(y)
+    target = np.asarray(unmasked(y))
     if isinstance(y, list | tuple) and target.dtype.kind == "U":
-        # NumPy would turn a NaN among texts into the text "nan".
-        _refuse_gaps(np.array(y, dtype=object), name)
+        # NumPy turns a NaN or a number among texts into text.
+        given = np.array(y, dtype=object)
+        target = target if all(isinstance(label, str) for label in set(given.flat)) else given
     if target.ndim not in (1, 2):
         raise ValueError(f"{name} must have one or two dimensions; it has shape {target.shape}.")
     if len(target) != n_rows:
@@ -155,11 +159,30 @@ def _read_target(y: Any, n_rows: int, name: str) -> np.ndarray:
     return target
 
 
+def _as_floats(array: np.ndarray, name: str) -> np.ndarray:
+    if array.dtype.kind in "Mm":
+        raise ValueError(f"{name} holds dates or durations; convert it to numbers.")
+    try:
+        array = array if array.dtype.kind == "c" else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from None
+    return check_array(array, ensure_2d=False, input_name=name)
+
+
 def _refuse_gaps(target: np.ndarray, name: str) -> None:
-    if target.dtype == object and any(map(is_missing, set(target.flat))):
-        bad, cause = np.vectorize(is_missing)(target), "a missing value (NaN)"
-    elif target.dtype.kind == "f" and (bad := ~np.isfinite(target)).any():
-        cause = "a missing value (NaN)" if np.isnan(target[bad][0]) else "infinity"
+    cause = "a missing value (NaN)"
+    if target.dtype == object and any(map(_is_gap, set(target.flat))):
+        bad = np.vectorize(_is_gap)(target)
+    elif target.dtype.kind in "UT":
+        bad = np.strings.isspace(target) | (target == "")
+    elif target.dtype.kind in "fMm":
+        bad = ~np.isfinite(target)
+        cause = "infinity" if np.isinf(target[bad][:1]).any() else cause
     else:
         return
-    raise ValueError(f"Input {name} contains {cause}, first in row {np.argwhere(bad)[0, 0]}.")
+    if bad.any():
+        raise ValueError(f"Input {name} contains {cause}, first in row {np.argwhere(bad)[0, 0]}.")
+
+
+def _is_gap(label: Any) -> bool:
+    return not label.strip() if isinstance(label, str) else is_missing(label)

@@ -1,48 +1,42 @@
-"""Reading arrays, sparse matrices, pandas and polars into columns of numbers or labels."""
+"""One way to look into an array, a sparse matrix, or a pandas or polars DataFrame."""
 
-import datetime as dt
 import numbers
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
-Label = str | int | float | bool
+from softwood.core.cells import Kind as Kind
+from softwood.core.cells import Label as Label
+from softwood.core.cells import RawColumn, read_array, read_pandas, read_polars, unmasked
 
 MOST_DENSIFIED_CELLS = 1_000_000_000
 
-_EPOCH = dt.datetime(1970, 1, 1)
-
-
-@dataclass(frozen=True)
-class RawColumn:
-    """A column as it arrived.
-
-    `values` holds floats (dates and durations in seconds; NaN where missing) or, if there are
-    `labels`, indices into them (-1 where missing). `declared` is true of a categorical dtype.
-    """
-
-    kind: Kind
-    values: np.ndarray
-    labels: tuple[Label, ...] = ()
-    declared: bool = False
-
-    def is_empty(self) -> bool:
-        return bool((self.values < 0).all() if self.labels else np.isnan(self.values).all())
+_POLARS_NUMBERS = frozenset(
+    ["Float32", "Float64"] + [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+)
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    # Asked of the type, since reading a frame's attributes builds them.
+    return hasattr(type(X), "columns")
+
+
+def column_keys(frame: Any) -> list[Any]:
+    """A frame's column names, of whatever type they are."""
+    return np.asarray(frame.columns, object).tolist() if _is_pandas(frame) else frame.columns
 
 
 def column_names(X: Any) -> list[str]:
     """A table's names as text; ``x0``, ``x1``, ... where it has none."""
-    names = X.columns if is_frame(X) else range(X.shape[1])
-    return [f"x{name}" if isinstance(name, numbers.Integral) else str(name) for name in names]
+    keys = column_keys(X) if is_frame(X) else range(X.shape[1])
+    return [
+        key if type(key) is str else f"x{key}" if isinstance(key, numbers.Integral) else str(key)
+        for key in keys
+    ]
 
 
 def as_table(X: Any) -> Any:
@@ -50,18 +44,29 @@ def as_table(X: Any) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
     if is_frame(X):
-        if 0 in X.shape:
-            raise ValueError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs both.")
+        _check_frame(X)
         return X
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
-        X = np.array(X, dtype=object)  # NumPy would turn the numbers beside a text into text
-    if np.ma.isMaskedArray(X):
-        X = np.where(X.mask, np.nan, X.data)
-    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if isinstance(X, list | tuple):
+        given, X = X, np.asarray(X)
+        if X.dtype.kind in "US":
+            X = np.array(given, dtype=object)  # NumPy turned the numbers beside a text into text
+    return check_array(
+        unmasked(X), accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
+    )
 
 
-def numeric_matrix(table: Any) -> np.ndarray | None:
-    """The whole table as float64, without a copy if possible; None if it is not all numbers."""
+def numeric_columns(table: Any) -> np.ndarray:
+    """Which columns have a plain type of number, so that they can be read together."""
+    if not is_frame(table):
+        return np.full(table.shape[1], sparse.issparse(table) or table.dtype.kind in "fiu")
+    if _is_pandas(table):
+        dtypes = table.dtypes.to_numpy()
+        return np.array([isinstance(one, np.dtype) and one.kind in "fiu" for one in dtypes])
+    return np.array([type(one).__name__ in _POLARS_NUMBERS for one in table.dtypes])
+
+
+def as_floats(table: Any) -> np.ndarray:
+    """A table of `numeric_columns` as float64, without a copy if possible."""
     if sparse.issparse(table):
         if table.shape[0] * table.shape[1] > MOST_DENSIFIED_CELLS:
             raise ValueError(
@@ -69,147 +74,59 @@ def numeric_matrix(table: Any) -> np.ndarray | None:
                 "cells, zeros included. Select columns, or pass categories without one-hot coding."
             )
         return table.astype(np.float64).toarray()
-    dtypes = set(table.dtypes) if is_frame(table) else {table.dtype}
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
-        return np.asarray(table.to_numpy() if is_frame(table) else table, dtype=np.float64)
-    return None
+    if _is_pandas(table):
+        return table.to_numpy(dtype=np.float64)
+    if is_frame(table):
+        # The type that polars finds for signed and unsigned integers together may be no NumPy type.
+        has_unsigned = "UInt64" in {type(one).__name__ for one in table.dtypes}
+        table = (table.cast(float) if has_unsigned else table).to_numpy()
+    return np.asarray(table, dtype=np.float64)
 
 
-def read_columns(table: Any) -> Iterable[RawColumn]:
-    names = column_names(table)
-    if not is_frame(table):
-        dense = numeric_matrix(table) if sparse.issparse(table) else table
-        return map(_read_array, np.asarray(dense).T, names)
-    if hasattr(table, "iloc"):
-        return map(_read_pandas, (series for _, series in table.items()), names)
-    return map(_read_polars, table.get_columns(), names)
+def numeric_matrix(table: Any) -> np.ndarray | None:
+    """The whole table as float64; None if it is not all numbers."""
+    return as_floats(table) if numeric_columns(table).all() else None
 
 
-def is_missing(value: Any) -> bool:
-    """Whether a Python object is None, NaN, NaT or ``pandas.NA``."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+def python_rows(frame: Any) -> list[Any]:
+    """A frame's rows as sequences of Python objects."""
+    return frame.to_numpy(dtype=object).tolist() if _is_pandas(frame) else frame.rows()
 
 
-def _read_pandas(series: Any, name: str) -> RawColumn:
-    dtype, array = series.dtype, series.array
-    if dtype.name == "category":
-        kind: Kind = "ordered" if dtype.ordered else "category"
-        return _labelled(kind, array.codes, dtype.categories.tolist(), declared=True)
-    if isinstance(dtype, np.dtype):
-        return _read_array(series.to_numpy(), name)
-    if dtype.kind in "fiub":
-        values = array.to_numpy(dtype=np.float64, na_value=np.nan)
-        return RawColumn("boolean" if dtype.kind == "b" else "number", values)
-    codes, distinct = array.factorize()
-    return _read_distinct(codes, distinct.tolist(), name)
+def take_columns(table: Any, indices: np.ndarray) -> Any:
+    """The columns at some ascending indices."""
+    if len(indices) == table.shape[1]:
+        return table
+    return table.iloc[:, indices] if _is_pandas(table) else table[:, indices.tolist()]
 
 
-def _read_polars(series: Any, name: str) -> RawColumn:
-    dtype = type(series.dtype).__name__
-    if dtype in ("String", "Categorical", "Enum"):
-        text = series.cast(str)
-        labels = series.dtype.categories if dtype == "Enum" else text.drop_nulls().unique()
-        codes = text.replace_strict(labels, range(len(labels)), default=-1, return_dtype=int)
-        kind: Kind = "ordered" if dtype == "Enum" else "category"
-        return _labelled(kind, codes.to_numpy(), labels.to_list(), declared=dtype != "String")
-    if series.dtype.is_nested():
-        raise TypeError(f"Column {name!r} has the nested type {series.dtype}.")
-    return _read_array(series.to_numpy(), name)
+def row_range(table: Any, rows: slice) -> Any:
+    return table.iloc[rows] if _is_pandas(table) else table[rows]
 
 
-def _read_array(values: np.ndarray, name: str) -> RawColumn:
-    match values.dtype.kind:
-        case "f" | "i" | "u":
-            return RawColumn("number", values.astype(np.float64, copy=False))
-        case "b":
-            return RawColumn("boolean", values.astype(np.float64))
-        case "M":
-            return RawColumn("datetime", _seconds(values - np.datetime64(0, "s")))
-        case "m":
-            return RawColumn("duration", _seconds(values))
-        case "c":
-            raise ValueError(f"Complex data not supported: column {name!r} is complex.")
-    items = values.tolist()
-    try:
-        index = {item: code for code, item in enumerate(dict.fromkeys(items))}
-    except TypeError:
-        raise _unreadable(name, next(item for item in items if item.__hash__ is None)) from None
-    return _read_distinct(
-        np.fromiter(map(index.get, items), np.intp, len(items)), list(index), name
-    )
+def read_columns(table: Any, names: list[str] | None = None) -> Iterator[RawColumn]:
+    """Each column in turn. Errors call them by `names`."""
+    names = names or column_names(table)
+    if _is_pandas(table):
+        return map(read_pandas, (series for _, series in table.items()), names)
+    if is_frame(table):
+        return map(read_polars, table.get_columns(), names)
+    dense = as_floats(table) if sparse.issparse(table) else np.asarray(table)
+    return map(read_array, dense.T, names)
 
 
-def _seconds(durations: np.ndarray) -> np.ndarray:
-    """Whole seconds are split off first, so that one instant is one float in every time unit."""
-    second = np.timedelta64(1, "s")
-    whole = durations.astype("m8[s]")
-    return whole / second + (durations - whole) / second
+def _is_pandas(table: Any) -> bool:
+    return hasattr(type(table), "iloc")
 
 
-def _read_distinct(codes: np.ndarray, distinct: list[Any], name: str) -> RawColumn:
-    """Read a column of Python objects, given as codes into its distinct values."""
-    read = [_read_object(item, name) for item in distinct]
-    kinds = {kind for kind, _ in read if kind}
-    if "category" in kinds:
-        return _labelled("category", codes, distinct)
-    if kinds == {"number", "boolean"}:
-        kinds = {"number"}
-    if len(kinds) > 1:
-        raise TypeError(f"Column {name!r} mixes values of kinds {' and '.join(sorted(kinds))}.")
-    values = np.array([value for _, value in read] + [np.nan])[codes]
-    return RawColumn(kinds.pop() if kinds else "number", values)
-
-
-def _read_object(item: Any, name: str) -> tuple[Kind | None, float]:
-    if isinstance(item, str | bytes):
-        return "category", np.nan
-    if is_missing(item):
-        return None, np.nan
-    if isinstance(item, np.datetime64 | np.timedelta64):
-        column = _read_array(np.array([item]), name)
-        return column.kind, column.values[0]
-    if isinstance(item, dt.datetime):
-        return "datetime", (item if item.tzinfo else item.replace(tzinfo=dt.UTC)).timestamp()
-    if isinstance(item, dt.date):
-        return "datetime", (item - _EPOCH.date()).total_seconds()
-    if isinstance(item, dt.timedelta):
-        return "duration", item.total_seconds()
-    try:
-        return "boolean" if isinstance(item, bool | np.bool_) else "number", float(item)
-    except TypeError:
-        raise _unreadable(name, item) from None
-
-
-def _unreadable(name: str, item: Any) -> TypeError:
-    return TypeError(
-        f"Column {name!r} holds {item!r}, of type {type(item).__name__}: each argument must be "
-        "a string, a date or a real number."
-    )
-
-
-def _labelled(
-    kind: Kind, codes: np.ndarray, distinct: list[Any], declared: bool = False
-) -> RawColumn:
-    """A column of labels, in which blank text and missing objects count as missing."""
-    index: dict[Label, int] = {}
-    recode = [
-        -1 if (label := _as_label(item)) is None else index.setdefault(label, len(index))
-        for item in distinct
-    ]
-    if not index:
-        return RawColumn("number", np.full(len(codes), np.nan))
-    return RawColumn(kind, np.array([*recode, -1])[codes], tuple(index), declared)
-
-
-def _as_label(item: Any) -> Label | None:
-    if isinstance(item, str):
-        return str(item) if item.strip() else None
-    if is_missing(item):
-        return None
-    if isinstance(item, bytes):
-        return _as_label(item.decode())
-    if isinstance(item, np.number | np.bool_):
-        item = item.item()
-    if isinstance(item, float) and item.is_integer():
-        return int(item)
-    return item if isinstance(item, int | float) else str(item)
+def _check_frame(frame: Any) -> None:
+    if not hasattr(type(frame), "to_numpy"):
+        raise TypeError(
+            f"X is a {type(frame).__name__} of {type(frame).__module__.partition('.')[0]}. Pass a "
+            "pandas or polars DataFrame, such as `collect`, `compute` or `to_pandas` returns."
+        )
+    if 0 in frame.shape:
+        raise ValueError(f"X has {len(frame)} rows and {frame.shape[1]} columns; it needs both.")
+    if _is_pandas(frame) and not frame.columns.is_unique:
+        name, count = Counter(column_keys(frame)).most_common(1)[0]
+        raise ValueError(f"X has {count} columns named {name!r}; give each its own name.")

@@ -21,7 +21,7 @@ from softwood.core.dataset import (
     read_numeric_target,
     read_weights,
 )
-from softwood.core.tables import as_table, is_frame
+from softwood.core.tables import as_table, column_keys, column_names, is_frame
 from softwood.core.tree import Tree
 from softwood.inspection.notebook import NotebookMixin
 from softwood.stages.pruning import FitData
@@ -44,21 +44,35 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
 def check_columns(estimator: BaseEstimator, table: Any) -> None:
     """Raise unless a table has the columns that the estimator was fitted on."""
     known = getattr(estimator, "feature_names_in_", None)
-    if known is None:
-        if not is_frame(table) and table.shape[1] == estimator.n_features_in_:
+    if not is_frame(table):
+        if known is None and table.shape[1] == estimator.n_features_in_:
             return
-    elif is_frame(table):
-        names, known = list(table.columns), known.tolist()
-        if names == known:
+    elif known is not None:
+        if (names := column_keys(table)) == known.tolist():
             return
-        if len(names) == len(known) and set(names) == set(known):
-            moved = [(name, was) for name, was in zip(names, known, strict=True) if name != was]
-            raise ValueError(
-                "The feature names should match those that were passed during fit.\n"
-                "Feature names must be in the same order as they were in fit.\n"
-                + "".join(f"- {name} stands where {was} was\n" for name, was in moved[:10])
-            )
+        _refuse_reordering(names, known.tolist())
+    elif isinstance(columns := vars(estimator).get("columns_"), Columns):
+        _check_numbered_columns(column_names(table), [column.name for column in columns])
     validate_data(estimator, table, reset=False, skip_check_array=True)
+
+
+def _refuse_reordering(names: list[Any], known: list[str]) -> None:
+    if len(names) == len(known) and set(names) == set(known):
+        moved = [(name, was) for name, was in zip(names, known, strict=True) if name != was]
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            + "".join(f"- {name} stands where {was} was\n" for name, was in moved[:10])
+        )
+
+
+def _check_numbered_columns(names: list[str], known: list[str]) -> None:
+    """scikit-learn checks only names that are text. Columns numbered 0, 1, ... match any."""
+    if names == known:
+        return
+    _refuse_reordering(names, known)
+    if [f"x{index}" for index in range(len(known))] not in (names, known):
+        raise ValueError(f"X has the columns {names[:20]}, but in fit they were {known[:20]}.")
 
 
 class TreeModel(NotebookMixin, BaseEstimator):

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from softwood.core import prediction
-from softwood.core.columns import Columns, _categorical_mask
+from softwood.core.columns import Columns, categorical_mask
 from softwood.core.dataset import (
     class_indices,
     read_class_target,
@@ -262,7 +262,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
     def _measure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The table as numbers, and the scale of each column's noise."""
         names = column_names(rows.table)
-        is_measure = ~_categorical_mask(self.categorical_features, names)
+        is_measure = ~categorical_mask(self.categorical_features, names)
         is_measure &= ~inner.columns_read_as_categories(self.estimator_, names)
         values = np.empty(rows.table.shape, order="F")
         for index, raw in enumerate(read_columns(rows.table)):

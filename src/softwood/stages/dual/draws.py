@@ -11,9 +11,10 @@ from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from softwood.core.cells import Kind
 from softwood.core.intervals import WIDTH_IN_DEVIATIONS
 from softwood.core.resampling import take_rows
-from softwood.core.tables import Kind, is_frame, read_columns
+from softwood.core.tables import is_frame, read_columns
 from softwood.core.tree import Noise
 
 _BLOCK_CELLS = 1 << 20
