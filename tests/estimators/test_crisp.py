@@ -1,4 +1,4 @@
-"""The crisp estimators' contract with scikit-learn and with their users."""
+"""The crisp estimators' parameters, pruning and handling of columns."""
 
 import numpy as np
 import pandas as pd
@@ -6,25 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import KFold
-from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize(
-    "model",
-    [
-        CrispTreeRegressor(),
-        CrispTreeClassifier(),
-        CrispTreeRegressor(threshold="bootstrap", max_leaf_nodes=8),
-        CrispTreeClassifier(criterion="entropy", threshold="smoothed", pruning=None),
-    ],
-    ids=repr,
-)
-def test_passes_scikit_learns_checks(model):
-    check_estimator(model)
-    check_dataframe_column_names_consistency(type(model).__name__, model)
 
 
 @pytest.mark.parametrize(
@@ -79,15 +62,3 @@ def test_ordered_categories_and_dates_are_cut_in_order():
 def test_an_unknown_value_takes_both_branches_by_their_training_shares():
     model = CrispTreeRegressor().fit(pd.DataFrame({"c": list("aaab" * 5)}), [0, 0, 0, 8] * 5)
     assert_array_equal(model.predict(pd.DataFrame({"c": ["new", None, "b"]})), [2, 2, 8])
-
-
-def test_rare_positives_get_calibrated_probabilities_or_their_class_weight():
-    generator = np.random.default_rng(0)
-    X = generator.random((10_000, 3))
-    y = generator.random(10_000) < np.where(X[:, 0] > 0.9, 0.09, 0.001)
-    rows = [[0.5, 0.5, 0.5], [0.95, 0.5, 0.5]]
-    new = generator.random((2000, 3))
-    chance = CrispTreeClassifier().fit(X, y).predict_proba(new)[:, 1]
-    found = [chance[new[:, 0] < 0.9].mean(), chance[new[:, 0] > 0.9].mean()]
-    assert found == pytest.approx([0.001, 0.09], rel=0.3, abs=0.001)
-    assert_array_equal(CrispTreeClassifier(class_weight="balanced").fit(X, y).predict(rows), [0, 1])

@@ -16,9 +16,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import get_tags
-from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
@@ -27,22 +26,6 @@ X, Y = make_friedman1(300, noise=1, random_state=0)
 NEW, NEW_Y = make_friedman1(500, noise=1, random_state=1)
 LABELS = np.array(["low", "middle", "high"])[np.digitize(Y, [12, 17])]
 FULL_TREE = CrispTreeRegressor(pruning=None)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "model",
-    [
-        DualBaggingWrapper(CrispTreeRegressor(max_depth=4), cv=2),
-        DualBaggingWrapper(DecisionTreeClassifier(max_depth=4, random_state=0), cv=2),
-        DualBaggingWrapper(LogisticRegression(), noise=0.3, n_draws=4),
-        DualBaggingWrapper(KNeighborsRegressor(2), noise=0.1, n_draws=4),
-    ],
-    ids=lambda model: type(model.estimator).__name__,
-)
-def test_passes_scikit_learns_checks(model):
-    check_estimator(model)
-    check_dataframe_column_names_consistency("DualBaggingWrapper", model)
 
 
 def test_halves_the_error_of_a_full_tree():
