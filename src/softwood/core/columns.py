@@ -136,6 +136,13 @@ class Columns:
     def _is_plain(self) -> np.ndarray:
         return np.array([item.kind in _PLAIN_NUMBERS for item in self.items])
 
+    @cached_property
+    def _all_plain(self) -> bool:
+        return bool(self._is_plain.all())
+
+    def _is_encoded(self, table: Any) -> bool:
+        return type(table) is np.ndarray and table.dtype == np.float64 and self._all_plain
+
     @classmethod
     def learn(cls, table: Any, categorical_features: Any = None) -> tuple[Self, np.ndarray]:
         """Describe a table's columns, and encode it. The result may share the caller's memory."""
@@ -160,6 +167,9 @@ class Columns:
 
         Errors number its rows from `first_row`.
         """
+        if self._is_encoded(table):
+            _refuse_infinity(table, self._names, first_row)
+            return table
         if tables.is_frame(table) and len(table) <= _MOST_ROWS_BY_CELL:
             rows = tables.python_rows(table)
             values = np.array([list(map(Column.encode_cell, self, row)) for row in rows], float)
@@ -175,7 +185,7 @@ class Columns:
         """Encode a table; a large one of numbers in blocks of rows, so that it is never copied."""
         n_rows, size = table.shape[0], max(_BLOCK_CELLS // table.shape[1], _MOST_ROWS_BY_CELL)
         # Labels would be matched anew in every block.
-        if n_rows <= size or not tables.numeric_columns(table).all():
+        if n_rows <= size or self._is_encoded(table) or not tables.numeric_columns(table).all():
             return iter([self.encode(table)])
         return (
             self.encode(tables.row_range(table, slice(first, first + size)), first)
