@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 from datasets import load_suite
 from peers import one_hot
+from reporting import heading, peak_bytes, row, seconds
 from scipy.stats import gmean
 from sklearn.datasets import make_friedman1
 from sklearn.frozen import FrozenEstimator
@@ -33,15 +34,6 @@ TASKS = [
 ]
 
 
-def seconds(action: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        action()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def friedman(n_rows: int, n_columns: int = 20, n_classes: int = 0, seed: int = 0):
     X, y = make_friedman1(n_rows, n_columns, noise=1, random_state=seed)
     if n_classes:
@@ -56,16 +48,6 @@ def unpruned_pair(criterion: str):
         CrispTreeClassifier(criterion=criterion, pruning=None),
         DecisionTreeClassifier(criterion=criterion, random_state=0),
     )
-
-
-def heading(*names: str) -> None:
-    print()
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def speed(sizes=(500, 10_000, 100_000), tasks=TASKS) -> None:
@@ -105,10 +87,7 @@ def memory() -> None:
         ("regression, default", CrispTreeRegressor(), 0),
     ):
         X, y = friedman(1_000_000, n_classes=n_classes)
-        tracemalloc.start()
-        model.fit(X, y)
-        row(name, f"{tracemalloc.get_traced_memory()[1] / X.nbytes:.2f}")
-        tracemalloc.stop()
+        row(name, f"{peak_bytes(partial(model.fit, X, y)) / X.nbytes:.2f}")
 
 
 def searched_tree(task: str, y: np.ndarray) -> GridSearchCV:

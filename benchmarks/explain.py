@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import shap
-from crisp import seconds
+from reporting import seconds
 from datasets import load_suite
 from peers import boosting, one_hot
 from sklearn.datasets import make_friedman1

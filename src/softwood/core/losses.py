@@ -71,6 +71,15 @@ class Loss(ABC):
         """An (n_outputs, ..., n_rows) change of outputs, less any part that predicts the same."""
         return change
 
+    @property
+    def baseline(self) -> np.ndarray | float:
+        """An output of zero, in the user's units."""
+        return 0.0
+
+    def in_units(self, change: np.ndarray) -> np.ndarray:
+        """A change of (..., n_outputs) outputs, in the user's units."""
+        return change
+
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         """(n_nodes, n_outputs) values for users. Only the first tree carries the baseline."""
         return values
@@ -124,8 +133,15 @@ class SquaredError(Loss):
         with np.errstate(over="ignore"):
             return deviance / (n_rows * len(self.lower)) * np.square(self.deviation).mean()
 
+    @property
+    def baseline(self) -> np.ndarray:
+        return self.mean
+
+    def in_units(self, change: np.ndarray) -> np.ndarray:
+        return change * self.deviation
+
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-        offsets = values * self.deviation
+        offsets = self.in_units(values)
         whole = (offsets + self.mean).clip(self.least, self.greatest)
         return np.where(is_first[:, None], whole, offsets)
 

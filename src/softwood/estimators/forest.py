@@ -1,6 +1,6 @@
 """Fuzzy forests: a few sums of fuzzy trees, fitted on subsamples and averaged."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
@@ -9,18 +9,17 @@ from softwood.core import prediction
 from softwood.core.dataset import Dataset
 from softwood.core.losses import Loss, SquaredError, log_loss_of
 from softwood.core.resampling import seed_of
-from softwood.core.running import run_all
 from softwood.estimators.base import LogitClassifier, TreeModel, TreeRegressor, all_or_nothing
 from softwood.estimators.parameters import check_count, check_flag, check_fraction
 from softwood.stages.fuzzy import settings
-from softwood.stages.fuzzy.bagging import Bagging, mean_of_trees
+from softwood.stages.fuzzy.bagging import BaggingMixin
 from softwood.stages.fuzzy.growing import MOST_LEAVES
 
 MOST_MEMBERS = 1000
 
-_SHARED_PARAMETERS = """n_estimators : int, default=10
+_SHARED_PARAMETERS = """n_estimators : int, default=12
         The number of members; at most 1,000.
-    max_leaf_nodes : int, default=96
+    max_leaf_nodes : int, default=64
         The most leaves in one member; at most 1,024.
     max_samples : float, default=0.8
         The share of the distinct rows that each member is fitted on.
@@ -47,16 +46,9 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         Only if the columns have names."""
 
 
-class _FuzzyForest(TreeModel):
-    _settings: ClassVar[str]
-    n_estimators: int
-    max_leaf_nodes: int
-    max_samples: float
-    max_features: float
+class _FuzzyForest(BaggingMixin, TreeModel):
     oob_score: bool
-    n_jobs: int | None
     random_state: Any
-    verbose: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members.
@@ -72,21 +64,11 @@ class _FuzzyForest(TreeModel):
         self._check_parameters()
         with all_or_nothing(self):
             data = self._read_fit_data(X, y, sample_weight)
-            bagging = Bagging.of(
-                data.train,
-                self._loss(data.train),
-                getattr(settings, self._settings),
-                n_members=self.n_estimators,
-                most_leaves=self.max_leaf_nodes,
-                row_share=self.max_samples,
-                feature_share=self.max_features,
-                seed=seed_of(self.random_state),
-            )
-            members = run_all(bagging.member, self.n_estimators, self.n_jobs, bool(self.verbose))
-            self.tree_ = mean_of_trees(members)
+            loss, seed = self._loss(data.train), seed_of(self.random_state)
+            self.tree_, unseen = self._fit_forest(data.train, loss, self._layers(), seed)
             if self.oob_score:
-                outputs = np.full((len(data.kept), self.tree_.value.shape[1]), np.nan)
-                outputs[data.kept] = bagging.out_of_bag(members, data.train.values)
+                outputs = np.full((len(data.kept), unseen.shape[1]), np.nan)
+                outputs[data.kept] = unseen
                 self._record_out_of_bag(outputs, data.kept, data.train)
         return self
 
@@ -96,11 +78,15 @@ class _FuzzyForest(TreeModel):
         check_fraction("max_samples", self.max_samples)
         check_fraction("max_features", self.max_features)
         check_flag("oob_score", self.oob_score)
-        if self.oob_score and (1 - self.max_samples) * self.n_estimators < 1 - 1e-9:
+        fewest = min(self._layer_sizes(len(self._layers())))
+        if self.oob_score and (1 - self.max_samples) * fewest < 1 - 1e-9:
             raise ValueError(
                 "`oob_score` needs every row left out of some member: lower `max_samples` to "
-                f"{1 - 1 / self.n_estimators:.3g} or less, or raise `n_estimators`."
+                f"{1 - 1 / fewest:.3g} or less, or raise `n_estimators`."
             )
+
+    def _layers(self) -> tuple[settings.Settings, ...]:
+        raise NotImplementedError
 
     def _loss(self, train: Dataset) -> Loss:
         raise NotImplementedError
@@ -133,13 +119,11 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
     True
     """
 
-    _settings = "FOREST_REGRESSION"
-
     def __init__(
         self,
-        n_estimators: int = 10,
+        n_estimators: int = 12,
         *,
-        max_leaf_nodes: int = 96,
+        max_leaf_nodes: int = 64,
         max_samples: float = 0.8,
         max_features: float = 0.5,
         oob_score: bool = False,
@@ -157,6 +141,9 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _layers(self) -> tuple[settings.Settings, ...]:
+        return settings.FOREST_REGRESSION
 
     def _loss(self, train: Dataset) -> Loss:
         return SquaredError.of(train)
@@ -191,13 +178,11 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
     True
     """
 
-    _settings = "FOREST_CLASSIFICATION"
-
     def __init__(
         self,
-        n_estimators: int = 10,
+        n_estimators: int = 12,
         *,
-        max_leaf_nodes: int = 96,
+        max_leaf_nodes: int = 64,
         max_samples: float = 0.8,
         max_features: float = 0.5,
         oob_score: bool = False,
@@ -217,6 +202,9 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
         self.random_state = random_state
         self.verbose = verbose
         self.class_weight = class_weight
+
+    def _layers(self) -> tuple[settings.Settings, ...]:
+        return settings.FOREST_CLASSIFICATION
 
     def _loss(self, train: Dataset) -> Loss:
         return log_loss_of(train)

@@ -182,7 +182,7 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
     def _measure_uncertainty(self, fit: Fit, factors: Factors) -> None:
         super()._measure_uncertainty(fit, factors)
         noise = uncertainty.relative_noise(fit.flow, fit.prior)
-        self.noise_std_ = fit.flow.sample.loss.decode(noise[None], np.array([False]))[0]
+        self.noise_std_ = fit.flow.sample.loss.in_units(noise)
         self.covariance_root_ = uncertainty.covariance_roots(factors, fit.prior.dispersion)
 
 

@@ -1,132 +1,182 @@
-"""A forest's members: sums of fuzzy trees on parts of one prepared sample, and their mean."""
+"""A forest's members: sums of fuzzy trees on parts of one prepared sample.
+
+Members come in layers. Those of a layer are fitted independently and averaged, which removes
+variance. Each later layer is fitted to what the earlier ones leave, which adds the detail that one
+member has no room for; where only noise is left, its members stay almost empty.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.core import prediction
 from softwood.core.columns import Columns
 from softwood.core.dataset import Dataset
 from softwood.core.losses import Loss
+from softwood.core.running import run_all
 from softwood.core.threads import one_blas_thread
 from softwood.core.tree import LEAF, Tree
-from softwood.stages.fuzzy.fitting import FuzzyFittingMixin
+from softwood.stages.fuzzy.features import N_KNOTS, Feature
+from softwood.stages.fuzzy.fitting import Fit, FuzzyFittingMixin
+from softwood.stages.fuzzy.flow import Stream
 from softwood.stages.fuzzy.freezing import freeze
 from softwood.stages.fuzzy.sample import Sample, prepare
 from softwood.stages.fuzzy.settings import Settings
 
+FEWEST_MEMBERS_IN_LAYER = 4
 # Fewer distinct rows than this are a table of cases, and no sample from which some can be spared.
 _FEWEST_TO_SUBSAMPLE = 8
+_KNOT_ROWS = 2000
+_STRENGTHS = np.linspace(0, 1, 21)
 
 
 @dataclass(frozen=True)
 class Member(FuzzyFittingMixin):
-    """The stages as a forest uses them. Averaging does the work of pruning."""
+    """The stages as a forest uses them. Shrinking and averaging do the work of pruning."""
 
     max_leaf_nodes: int
-    max_trees = None
+    max_trees: int | None
     split_score = "global"
     pruning = "criterion"
     refit = backfit = True
     verbose = 0
 
-    def fit(
-        self, sample: Sample, settings: Settings, columns: Columns, generator: np.random.Generator
-    ) -> Tree:
-        best, last = self._grown(sample, settings, generator)
-        fit = self._finished(last if settings.prune_last else best, sample)
-        return freeze(fit.flow, fit.prior, columns)
+    def fit(self, sample: Sample, settings: Settings, generator: np.random.Generator) -> Fit:
+        _, last = self._grown(sample, settings, generator)
+        return self._finished(last, sample)
 
 
 @dataclass(frozen=True)
-class Bagging:
-    """All that a worker needs to fit any member.
+class Layer:
+    """All that a worker needs to fit any member of one layer.
 
-    Members leave out evenly spaced arcs of a circle on which the rows lie at random, so every row
-    is used equally often.
-
-    Attributes
-    ----------
-    places : (n_training_rows,) int
-        The row of `sample` that stands for each training row.
-    turns : (len(sample),) float
-        Where each row lies on the circle, from 0 to 1.
+    The rows lie at random on a circle, and the members leave out evenly spaced arcs of it, so
+    every row is used equally often.
     """
 
     sample: Sample
-    places: np.ndarray
-    turns: np.ndarray
     columns: Columns
     settings: Settings
-    n_members: int
     most_leaves: int
+    n_members: int
     row_share: float
-    seed: int
+    seed: tuple[int, int]
 
-    @classmethod
-    def of(
-        cls,
-        train: Dataset,
-        loss: Loss,
-        settings: Settings,
-        *,
-        n_members: int,
-        most_leaves: int,
-        row_share: float,
-        feature_share: float,
-        seed: int,
-    ) -> "Bagging":
-        sample, places = prepare(train, loss)
-        turns = np.random.default_rng(seed).permutation(len(sample)) / len(sample)
-        settings = replace(settings, feature_share=feature_share)
-        row_share = row_share if len(sample) >= _FEWEST_TO_SUBSAMPLE else 1
-        return cls(
-            sample, places, turns, train.columns, settings, n_members, most_leaves, row_share, seed
-        )
-
-    def member(self, index: int) -> Tree:
-        rows = self.sample.take(np.flatnonzero(self._is_in_bag(index)))
-        generator = np.random.default_rng([self.seed, index])
+    def member(self, index: int) -> tuple[Tree, np.ndarray]:
+        """A member's tree, and what it adds to the output of every row of the sample."""
+        generator = np.random.default_rng([*self.seed, index + 1])
+        rows = self.sample.take(np.flatnonzero(self.is_in_bag(index)))
+        pairs = zip(rows.features, rows.numbers, strict=True)
+        rows = replace(rows, features=[_with_random_knots(*pair, generator) for pair in pairs])
         with one_blas_thread():
-            return Member(self.most_leaves).fit(rows, self.settings, self.columns, generator)
+            most_leaves = min(self.most_leaves, 12 + int(rows.total_weight / self.settings.member_rows))
+            fit = Member(most_leaves, self.settings.trees).fit(rows, self.settings, generator)
+            blocks = Stream(fit.flow.draft, replace(self.sample, offset=None)).blocks()
+            added = np.concatenate([flow.output for flow in blocks], axis=1)
+            return freeze(fit.flow, fit.prior, self.columns), added
 
-    def out_of_bag(self, members: list[Tree], values: np.ndarray) -> np.ndarray:
-        """Each training row's mean output over the members that left it out; NaN if none did."""
-        totals, counts = np.zeros((len(values), members[0].value.shape[1])), np.zeros(len(values))
-        for index, member in enumerate(members):
-            unseen = ~np.append(self._is_in_bag(index), False)[self.places]
-            if unseen.any():
-                totals[unseen] += prediction.outputs(member, values[unseen])
-                counts += unseen
-        return totals / np.where(counts > 0, counts, np.nan)[:, None]
+    def is_in_bag(self, index: int) -> np.ndarray:
+        n_rows = len(self.sample)
+        turns = np.random.default_rng([*self.seed, 0]).permutation(n_rows)
+        along = (turns + index * n_rows // self.n_members) % n_rows
+        n_kept = int(self.row_share * n_rows) if n_rows >= _FEWEST_TO_SUBSAMPLE else n_rows
+        return along < max(n_kept, 1)
 
-    def _is_in_bag(self, index: int) -> np.ndarray:
-        along = (self.turns + index / self.n_members + 1e-12) % 1
-        return along <= max(self.row_share, along.min())
+    def out_of_bag(self, outputs: list[np.ndarray]) -> np.ndarray:
+        """Each row's mean output over the members that left it out; NaN if none did."""
+        unseen = [~self.is_in_bag(index) for index in range(self.n_members)]
+        total = sum(output * rows for output, rows in zip(outputs, unseen, strict=True))
+        counts = np.sum(unseen, axis=0)
+        return total / np.where(counts > 0, counts, np.nan)
 
 
-def mean_of_trees(trees: list[Tree]) -> Tree:
-    """One sum of trees whose output is the mean of theirs, with the baseline in its first tree."""
+class BaggingMixin:
+    """Fits a forest. The host has the parameters below."""
+
+    n_estimators: int
+    max_leaf_nodes: int
+    max_samples: float
+    max_features: float
+    n_jobs: int | None
+    verbose: int
+
+    def _layer_sizes(self, n_layers: int) -> list[int]:
+        n_layers = min(n_layers, max(self.n_estimators // FEWEST_MEMBERS_IN_LAYER, 1))
+        return [len(members) for members in np.array_split(range(self.n_estimators), n_layers)]
+
+    def _fit_forest(
+        self, train: Dataset, loss: Loss, layers: tuple[Settings, ...], seed: int
+    ) -> tuple[Tree, np.ndarray]:
+        """The forest as one sum, and each training row's out-of-bag output."""
+        sample, places = prepare(train, loss)
+        trees, factors, unseen = [], [], np.zeros(sample.target.shape)
+        for depth, size in enumerate(self._layer_sizes(len(layers))):
+            settings = replace(layers[depth], feature_share=self.max_features)
+            limits = self.max_leaf_nodes, size, self.max_samples
+            layer = Layer(sample, train.columns, settings, *limits, (seed, depth))
+            members = run_all(layer.member, size, self.n_jobs, bool(self.verbose))
+            outputs = [added for _, added in members]
+            trees += [tree for tree, _ in members]
+            added = layer.out_of_bag(outputs)
+            strength = _best_strength(sample, unseen, added, settings) if depth else 1.0
+            factors += [strength / size] * size
+            unseen += strength * added
+            offset = strength * np.mean(outputs, axis=0) + (sample.offset if depth else 0)
+            sample = replace(sample, offset=offset)
+        decoded = loss.baseline + loss.in_units(unseen.T)
+        return _weighted_sum(trees, factors), np.where(places[:, None] < 0, np.nan, decoded[places])
+
+
+def _best_strength(sample: Sample, unseen: np.ndarray, added: np.ndarray, settings) -> float:
+    """How much of a later layer to add, judged on the rows that its members left out."""
+    rows = np.flatnonzero(~np.isnan(unseen[0] + added[0]))
+    if not len(rows):
+        return 0.5
+    held = sample.take(rows)
+    deviances = [
+        sample.loss.deviance(unseen[:, rows] + strength * added[:, rows], held.target, held.weight)
+        for strength in _STRENGTHS
+    ]
+    return min(float(_STRENGTHS[np.argmin(deviances)]) * settings.boost + settings.boost0, 1.2)
+
+
+def _with_random_knots(
+    feature: Feature, numbers: np.ndarray, generator: np.random.Generator
+) -> Feature:
+    """Members that try different ramps find different detail."""
+    if feature.knots is None or feature.knots[-1] == feature.knots[-2]:
+        return feature
+    distinct = np.unique(numbers[:_KNOT_ROWS])
+    if len(distinct) <= N_KNOTS:
+        return feature
+    inner = (np.arange(N_KNOTS - 2) + generator.random(N_KNOTS - 2)) / (N_KNOTS - 2)
+    levels = 0.005 + 0.99 * np.concatenate([[0], inner, [1]])
+    return replace(feature, knots=distinct[(levels * len(distinct)).astype(int)].astype(np.float64))
+
+
+def _weighted_sum(trees: list[Tree], factors: list[float]) -> Tree:
+    """One sum of trees, with the baseline in its first."""
 
     def joined(name: str) -> np.ndarray:
         return np.concatenate([getattr(tree, name) for tree in trees])
 
-    starts = np.cumsum([0] + [tree.n_nodes for tree in trees[:-1]])
-    children = [
-        np.where(tree.children == LEAF, LEAF, tree.children + start)
-        for tree, start in zip(trees, starts, strict=True)
-    ]
+    sizes = [tree.n_nodes for tree in trees]
+    children, factor = joined("children"), np.repeat(factors, sizes)
+    children += (np.cumsum(sizes) - sizes).repeat(sizes)[:, None] * (children != LEAF)
     n_listed = np.concatenate([[0], *(np.diff(tree.level_offsets) for tree in trees)])
-    values = [tree.value / len(trees) for tree in trees]
-    baseline = sum(value[tree.roots[0]] for tree, value in zip(trees, values, strict=True))
-    for tree, value in zip(trees, values, strict=True):
-        value[tree.root_of == tree.roots[0]] -= value[tree.roots[0]].copy()
-    values[0][trees[0].root_of == trees[0].roots[0]] += baseline
-    same = ("column", "position", "width", "missing_share", "level_codes", "level_shares")
-    return replace(
-        trees[0],
-        children=np.concatenate(children),
+    forest = Tree(
+        children=children,
+        column=joined("column"),
+        position=joined("position"),
+        width=joined("width"),
+        missing_share=joined("missing_share"),
         level_offsets=n_listed.cumsum(),
-        value=np.concatenate(values),
-        **{name: joined(name) for name in (*same, "weight", "gain")},  # type: ignore[arg-type]
+        level_codes=joined("level_codes"),
+        level_shares=joined("level_shares"),
+        value=joined("value") * factor[:, None],
+        weight=joined("weight"),
+        gain=joined("gain") * factor,
+        link=trees[0].link,
     )
+    value = forest.value - forest.value[forest.root_of]
+    value[forest.root_of == 0] += forest.value[forest.roots].sum(axis=0)
+    return replace(forest, value=value)

@@ -28,7 +28,10 @@ def costs_of_tests(
 def novelty_costs(settings: Settings, sample: Sample) -> np.ndarray:
     """The cost of the first feature to be used, of the second, and so on; then zero."""
     n_features = len(sample.features)
-    return settings.search_cost * np.log(np.maximum(n_features / np.arange(1, n_features + 2), 1))
+    rivals = np.maximum(n_features / np.arange(1, n_features + 2), 1)
+    # A column that is chosen by chance does the more harm, the fewer the rows.
+    wideness = n_features / (n_features + sample.total_weight / 2)
+    return (settings.search_cost + settings.wide_search * wideness) * np.log(rivals)
 
 
 def crowding(settings: Settings, sample: Sample, n_tests: int) -> float:

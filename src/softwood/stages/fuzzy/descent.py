@@ -46,10 +46,12 @@ def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
         if not freedom.leaves:
             system.leaf_gradient[:] = system.cross_gram[:] = 0
         STATS[0]+=ramps
-        for _ in range(_MOST_TRIALS):
+        length = 1.0
+        for failures in range(_MOST_TRIALS):
             STATS[1]+=ramps
             stiffened = _stiffened(system, stiffness)
             steps = bounded_step(draft, stiffened, loss, damping, 100 if freedom.exact else 3)
+            steps = steps[0] * length, steps[1] * length
             foreseen = np.vdot(steps[0], system.leaf_gradient) + steps[1] @ system.ramp_gradient
             trial = flow.moved_to(stepped(draft, *steps, loss, prior.right_share))
             gain = objective - prior.objective(trial)
@@ -59,6 +61,9 @@ def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
                 stiffness += _end_stiffness(flow, trial.draft) / prior.dispersion
             if gain > 0:
                 break
+            # Far from its optimum, log loss bends much more than its curvature says.
+            if failures or not loss.is_quadratic:
+                length *= min(max(foreseen / (2 * foreseen - gain + 1e-12), 0.1) * 2, 1)
             damping = max(damping * (3 if ramps else 10), _LEAST_DAMPING_AFTER_FAILURE)
         else:
             return

@@ -22,7 +22,7 @@ from softwood.stages.fuzzy.criterion import criterion
 from softwood.stages.fuzzy.draft import Draft
 from softwood.stages.fuzzy.flow import Flow, Passage, Stream
 from softwood.stages.fuzzy.freezing import freeze
-from softwood.stages.fuzzy.growing import GrowingMixin, Search
+from softwood.stages.fuzzy.growing import MOST_LEAVES, GrowingMixin, Search
 from softwood.stages.fuzzy.lookahead import with_best_pair
 from softwood.stages.fuzzy.prior import Prior
 from softwood.stages.fuzzy.refitting import RefittingMixin
@@ -69,6 +69,10 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         """The finished tree, with a prior at the weights of all rows, and its pruning path."""
         columns = data.train.columns
         by_criterion = self.pruning == "criterion" and data.validation is None
+        if self._scores_locally:
+            # Local scores do not see what the rest of the tree explains. They need a full tree to
+            # prune from, and that is backfitted only at the end.
+            settings = replace(settings, patience=MOST_LEAVES, steps=0, final_steps=30, cycles=0)
         if not by_criterion:
             # Held-out rows choose the size, so growth must go well past it.
             settings = replace(settings, test_cost=settings.test_cost / 3)
@@ -76,7 +80,9 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         def grown_sequence(train: Dataset) -> tuple[Sample, Fit, FuzzySequence]:
             sample, _ = prepare(train, make_loss(train))
             best, last = self._grown(sample, settings)
-            fit = best if by_criterion else last
+            fit = best if by_criterion and not settings.prune_last else last
+            if (draft := without_idle_tests(fit.flow)) is not fit.flow.draft:
+                fit = fit.on(draft)
             return sample, fit, self._sequence(fit, columns)
 
         sample, fit, sequence = grown_sequence(data.train)
@@ -99,7 +105,7 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         """The round with the best criterion, and the last round."""
         search = self._search(Ramps.of(sample, settings), np.random.default_rng(seed))
         mean = (sample.target @ sample.weight / sample.total_weight).astype(np.float64)
-        leaf = Draft.single_leaf(sample.loss.output_for(mean))
+        leaf = Draft.single_leaf(sample.loss.output_for(mean) * (sample.offset is None))
         most_rows = _most_growing_rows(sample, search)
         first = _widened(sample, min(settings.first_rows, most_rows))
         best = fit = Fit.of(leaf, first, settings, settings.ridge)
@@ -129,14 +135,14 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
 
     def _next_round(self, fit: Fit, search: Search) -> Fit | None:
         flow = fit.flow
-        equations = flow.equations if self.backfit else flow.leaf_equations
+        equations = flow.equations if self.backfit and not self._scores_locally else flow.leaf_equations
         fit = Fit(flow, prior := fit.prior.with_evidence(flow.draft, equations))
         grown = self._grow(flow, prior, equations, search)
         if not (grown and grown.pays) and (draft := with_best_pair(flow, prior, search.most_leaves)):
             return self._settled(fit.on(draft), prior.settings.steps, has_values=False)
         if grown is None:
             return None
-        return self._settled(fit.on(grown.draft), prior.settings.steps, self.split_score != "local")
+        return self._settled(fit.on(grown.draft), prior.settings.steps, not self._scores_locally)
 
     def _settled(self, fit: Fit, n_steps: int, has_values: bool = True) -> Fit:
         flow, prior = fit.flow, fit.prior
@@ -169,7 +175,8 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         flow = self._backfit(flow, Prior.at(flow, settings, ridge), n_steps, held_out_error)
         if (draft := without_idle_tests(flow)) is not flow.draft:
             flow = pass_through(draft, sample)
-        flow = self._refit(flow, Prior.at(flow, settings, ridge))
+        prior = Prior.at(flow, settings, ridge).doubting_weak_tests(flow.draft, flow.leaf_equations)
+        flow = self._refit(flow, prior)
         if self.refit and settings.trim:
             flow = flow.moved_to(narrowed(flow))
         self._report(flow)

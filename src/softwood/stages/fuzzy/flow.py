@@ -84,7 +84,7 @@ class Flow(Passage):
             self.memberships[draft.shape.roots] = 1
             forward(draft.shape.branching, self.shares, list(self.memberships))
         self.at_leaves = self.memberships[draft.shape.n_tests :]
-        self.output = draft.values.T.astype(self.inputs.dtype) @ self.at_leaves
+        self.output = sample.output(draft.values.T, self.at_leaves)
         self.deviance = sample.loss.deviance(self.output, sample.target, sample.weight)
 
     def moved_to(self, draft: Draft) -> Self:
@@ -112,7 +112,8 @@ class Flow(Passage):
 
     @cached_property
     def on_ramp(self) -> np.ndarray:
-        return np.abs(self.levers) < 0.5
+        # The margin keeps rounding from deciding about a value at the very end of a ramp.
+        return np.abs(self.levers) < 0.49999
 
     def jacobian(self, output: int, factor: np.ndarray, rows: np.ndarray) -> None:
         """Fill `rows` with an output's derivatives in the leaves and, if they fit, the ramps."""

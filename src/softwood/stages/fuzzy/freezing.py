@@ -4,11 +4,11 @@ import numpy as np
 
 from softwood.core.columns import Columns
 from softwood.core.tree import LEAF, Tree
-from softwood.stages.fuzzy.features import Role
+from softwood.stages.fuzzy.features import Feature, Role
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.prior import Prior
 
-_LARGEST = np.finfo(np.float64).max / 2
+_LARGEST = 0.999 * float(np.finfo(np.float64).max)
 
 
 def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
@@ -36,11 +36,9 @@ def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
             shares.append(_share(inputs, start, span))
             n_listed[test + 1] = len(listed)
         else:
-            middle = float(feature.centre) + float(start + span / 2) * feature.scale
-            position[test] = min(max(middle, -_LARGEST), _LARGEST)
-            width[test] = min(float(span) * feature.scale, _LARGEST)
+            position[test], width[test] = _in_units(feature, float(start), float(span))
     gain[:n_tests] = _gains(flow, prior)
-    is_first = shape.below @ shape.below[shape.roots[0]] > 0
+    is_first = (shape.below @ shape.below[shape.roots[0]] > 0) & (sample.offset is None)
     return Tree(
         children=children,
         column=column,
@@ -55,6 +53,13 @@ def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
         gain=gain,
         link=sample.loss.link,
     )
+
+
+def _in_units(feature: Feature, start: float, width: float) -> tuple[float, float]:
+    """A ramp's position and width, with ends that a float can hold."""
+    width = min(width * feature.scale, _LARGEST)
+    position = float(feature.centre) + start * feature.scale + width / 2
+    return min(max(position, width / 2 - _LARGEST), _LARGEST - width / 2), width
 
 
 def _share(inputs: np.ndarray, start: float, width: float) -> np.ndarray:

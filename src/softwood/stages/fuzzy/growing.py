@@ -44,6 +44,11 @@ class GrowingMixin:
     split_score: str
     refit: bool
 
+    @property
+    def _scores_locally(self) -> bool:
+        # A global residual is of no use to leaves that are not fitted together.
+        return self.split_score == "local" or not self.refit
+
     def _search(self, ramps: Ramps, generator: np.random.Generator) -> Search:
         limits = self.max_leaf_nodes or MOST_LEAVES, self.max_trees or MOST_LEAVES
         return Search(ramps, *limits, generator)
@@ -54,8 +59,7 @@ class GrowingMixin:
         """None if no test gains anything."""
         if not flow.sample.features:
             return None
-        # A global residual is of no use to leaves that are not fitted together.
-        if self.split_score == "local" or not self.refit:
+        if self._scores_locally:
             return grow_locally(flow, prior, search)
         return grow_globally(flow, prior, equations, search)
 

@@ -18,6 +18,7 @@ from softwood.stages.fuzzy.settings import Settings
 _BASELINE_PRECISION = 1e-4
 # In a sum, the first tree carries the baseline and the others are held to a mean of zero.
 _LATER_ROOT_PRECISION = 100
+_MOST_SHRINKAGE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,8 @@ class Prior:
     contrasts : (n_leaves, n_leaves) float
         Takes the leaves to each test's increment, followed by each root's value.
     right_share : (n_tests,) float
+    doubt : (n_tests,) float or 0
+        A further ridge on each test's increment.
     """
 
     settings: Settings
@@ -43,6 +46,7 @@ class Prior:
     means: np.ndarray
     contrasts: np.ndarray
     right_share: np.ndarray
+    doubt: np.ndarray | float = 0.0
 
     @classmethod
     def at(cls, flow: Passage, settings: Settings, ridge: float) -> "Prior":
@@ -60,6 +64,7 @@ class Prior:
     @cached_property
     def contrast_precision(self) -> np.ndarray:
         precision, n_tests = np.full(len(self.contrasts), self.ridge), len(self.right_share)
+        precision[:n_tests] += self.doubt
         precision[n_tests] = _BASELINE_PRECISION
         precision[n_tests + 1 :] *= _LATER_ROOT_PRECISION
         return precision
@@ -100,14 +105,28 @@ class Prior:
 
     def with_evidence(self, draft: Draft, equations: NormalEquations) -> "Prior":
         """MacKay's update of the ridge, drawn toward its starting value."""
-        increments = self.contrasts[: draft.shape.n_tests]
-        gram = equations.leaf_gram / self.dispersion + self.precision
-        np.einsum("cii->ci", gram)[...] *= 1 + 1e-6
-        steps = increments @ draft.values
-        variances = np.linalg.inv(gram).sum(axis=0) * (increments.T @ increments)
+        steps, variances = self._increments(draft, equations)
         determined = max(steps.size - self.ridge * variances.sum(), 0)
         spread = np.vdot(steps, steps) + 2 / self.settings.ridge
         return replace(self, ridge=float((self.settings.evidence * determined + 2) / spread))
+
+    def doubting_weak_tests(self, draft: Draft, equations: NormalEquations) -> "Prior":
+        """Shrink each increment by the part of its chi-square that selection may have supplied."""
+        steps, variances = self._increments(draft, equations)
+        chi_square = (steps * steps / variances).sum(axis=0)
+        shrinkage = np.minimum(self.settings.js / (chi_square + 1e-9), _MOST_SHRINKAGE)
+        from_data = np.maximum(1 / variances - self.ridge, 0).mean(axis=0)
+        return replace(self, doubt=from_data * shrinkage / (1 - shrinkage))
+
+    def _increments(
+        self, draft: Draft, equations: NormalEquations
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The increments and their posterior variances, both (n_outputs, n_tests)."""
+        increments = self.contrasts[: draft.shape.n_tests]
+        gram = equations.leaf_gram / self.dispersion + self.precision
+        np.einsum("cii->ci", gram)[...] *= 1 + 1e-6
+        variances = np.vecdot(increments @ np.linalg.inv(gram), increments)
+        return (increments @ draft.values).T, np.maximum(variances, 1e-30)
 
     def _steepness(self, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         steepness, settings = self.settings.centre - np.log(width), self.settings

@@ -19,6 +19,8 @@ from softwood.stages.fuzzy.solver import Factors, pushing_at_bounds
 
 _DAMPING = 0.03
 _LEAST_DILUTION = 0.02
+# Toward a rare class, a Newton step overshoots without limit.
+_MOST_FIRST_LOGIT = 3.0
 # The share that a new leaf takes is v on the right and 1 - v on the left.
 _SIDES = np.array([[1.0], [-1.0]])
 
@@ -63,6 +65,8 @@ class Rescoring:
         """Graft a candidate, with leaves that start toward what it gains. Call after `gains`."""
         # The other parameters have yet to adapt, so the increment starts short of its goal.
         caution = np.sqrt(min(self.variance[:, index].sum() / self.raw[:, index].sum(), 1))
+        if not self.flow.sample.loss.is_quadratic:
+            caution /= max(np.abs(self.increments[:, index]).max() * caution / _MOST_FIRST_LOGIT, 1)
         increment, centre = self.increments[:, index] * caution, float(self.centre[index])
         column = self.gram[:, :, index] / self.variance[:, index, None]
         self.gradient = self.gradient - column * self.gradient[:, index, None]

@@ -26,6 +26,8 @@ class Sample:
         The (n_rows,) levels of each feature that has any.
     target : (n_outputs, n_rows) float
     weight : (n_rows,) float
+    offset : (n_outputs, n_rows) float or None
+        What earlier models output; the draft adds to it.
     """
 
     features: list[Feature]
@@ -34,6 +36,7 @@ class Sample:
     levels: dict[int, np.ndarray]
     target: np.ndarray
     weight: np.ndarray
+    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -45,7 +48,13 @@ class Sample:
             levels={index: levels[rows] for index, levels in self.levels.items()},
             target=_columns(self.target, rows),
             weight=self.weight[rows],
+            offset=None if self.offset is None else _columns(self.offset, rows),
         )
+
+    def output(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """The output for (n_outputs, n_basis) values of an (n_basis, n_rows) basis."""
+        output = values.astype(basis.dtype) @ basis
+        return output if self.offset is None else output + self.offset
 
     @cached_property
     def total_weight(self) -> float:
@@ -149,6 +158,8 @@ def _scaled(data: Dataset, loss: Loss) -> tuple[Sample, np.ndarray]:
     features: list[Feature] = []
     levels, key, generator = {}, np.zeros(len(data)), np.random.default_rng(0)
     for column in sorted(range(len(n_labels)), key=lambda column: n_labels[column] > 0):
+        if data.columns[column].is_free:
+            continue
         x = np.ascontiguousarray(data.values[:, column])
         for feature in features_of(column, x, data.weight, n_labels[column]):
             scaled, found = feature.read(x)

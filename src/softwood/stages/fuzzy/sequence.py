@@ -20,6 +20,8 @@ from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.prior import Prior
 
 _TRUSTED_SHARE_OF_DEVIANCE = 0.15
+# Bounds the covariance's condition number, so that downdates keep it positive.
+_LEAST_JITTER = 1e-9
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Pruner:
         self.to_leaves = np.linalg.inv(prior.contrasts)
         self.basis = self.to_leaves.T.astype(flow.output.dtype) @ flow.at_leaves
         draft, settings = flow.draft, prior.settings
-        self.costs = costs_of_tests(settings, flow.sample, draft.feature, draft.freedom)
+        self.costs = settings.prune * costs_of_tests(settings, flow.sample, draft.feature, draft.freedom)
         self.novelty = novelty_costs(settings, flow.sample)
         self.width_penalties = prior.width_penalties(draft.width)
 
@@ -56,12 +58,13 @@ class Pruner:
             variances = np.maximum(covariance[:, twigs, twigs], 1e-300)
             losses = (np.square(coefficients[:, twigs]) / variances).sum(axis=0)
             last_use = (uses[draft.feature[twigs]] == 1) * self.novelty[np.count_nonzero(uses) - 1]
-            worst = np.argmin(losses - self.prior.settings.prune * (self.costs[twigs] + last_use))
+            worst = np.argmin(losses - self.costs[twigs] - last_use)
             test, trusted = twigs[worst], trusted - losses[worst]
             column = covariance[:, test] / variances[:, worst, None]
             coefficients = coefficients - column * coefficients[:, test, None]
             covariance = covariance - column[:, :, None] * covariance[:, None, test]
-            coefficients[:, test], kept[test] = 0, False
+            coefficients[:, test] = covariance[:, test] = covariance[:, :, test] = 0
+            kept[test] = False
             uses[draft.feature[test]] -= 1
             if is_stale := trusted < 0 and not loss.is_quadratic:
                 coefficients, covariance = self._solved(coefficients, kept)
@@ -83,18 +86,15 @@ class Pruner:
         kept = np.array([stage.kept for stage in stages])
         n_used = [len(set(feature[row].tolist())) for row in kept]
         cost = kept @ self.costs + np.append(0, self.novelty.cumsum())[n_used]
-        cost *= [settings.prune * crowding(settings, sample, count) for count in kept.sum(axis=1)]
+        cost *= [crowding(settings, sample, count) for count in kept.sum(axis=1)]
         squares = np.square([stage.coefficients for stage in stages]).sum(axis=1)
         penalty = squares @ self.prior.contrast_precision + kept @ self.width_penalties
         fits = [sample.loss.criterion(stage.deviance, sample.total_weight) for stage in stages]
         return fits + settings.prior_in * penalty + cost
 
-    def _output(self, coefficients: np.ndarray) -> np.ndarray:
-        return coefficients.astype(self.basis.dtype) @ self.basis
-
     def _deviance(self, coefficients: np.ndarray) -> float:
         sample = self.flow.sample
-        return sample.loss.deviance(self._output(coefficients), sample.target, sample.weight)
+        return sample.loss.deviance(sample.output(coefficients, self.basis), sample.target, sample.weight)
 
     def _objective(self, coefficients: np.ndarray) -> float:
         penalty = (np.square(coefficients) @ self.prior.contrast_precision).sum()
@@ -105,12 +105,12 @@ class Pruner:
         sample, prior, size = self.flow.sample, self.prior, len(self.basis)
         live = np.append(np.flatnonzero(kept), np.arange(len(kept), size))
         basis, precision = self.basis[live], prior.contrast_precision[live]
-        output = self._output(coefficients)
+        output = sample.output(coefficients, self.basis)
         residual, curvature = sample.loss.derivatives(output, sample.target, sample.weight)
         weighted = (basis * root for root in np.sqrt(curvature / prior.dispersion))
         grams = np.array([rows @ rows.T for rows in weighted], dtype=np.float64)
         diagonals = np.einsum("cii->ci", grams)
-        diagonals += precision + 20 * np.finfo(basis.dtype).eps * diagonals
+        diagonals += precision + max(20 * np.finfo(basis.dtype).eps, _LEAST_JITTER) * diagonals
         covariance = np.zeros((len(grams), size, size))
         if not self.refit:
             covariance[:, live, live] = 1 / diagonals
@@ -152,7 +152,7 @@ class FuzzySequence:
 
     def errors(self, held_out: Dataset) -> np.ndarray:
         loss, weight = self.sample.loss, held_out.loss_weight()
-        leaves = [self.pruner.leaves(stage).clip(loss.lower, loss.upper) for stage in self.stages]
+        leaves = [self.pruner.leaves(stage) for stage in self.stages]
         deviances = np.zeros(len(leaves))
         for rows in row_blocks(len(held_out), len(leaves)):
             memberships = self.memberships(held_out.values[rows])

@@ -1,0 +1,171 @@
+"""Time and memory through every interface, beside default HistGradientBoosting.
+
+python benchmarks/speed.py                     # all parts but `ten_million`
+python benchmarks/speed.py rows ten_million    # chosen parts
+
+One thread and processor time, except in the part `cores`. A speed is boosting's time over ours.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import peers
+from reporting import heading, peak_bytes, row, seconds
+from sklearn.base import clone
+from sklearn.metrics import mean_squared_error
+from synthetic import friedman
+from threadpoolctl import threadpool_limits
+
+import softwood
+from softwood import FuzzyForestRegressor, FuzzyTreeClassifier, FuzzyTreeRegressor
+
+TEST_ROWS = 20_000
+
+
+def problem(n_rows, n_columns=10, n_classes=0, gaps=0.0, n_levels=0, seed=0):
+    """Friedman #1 with unit noise; optionally cut into classes, with gaps, or a text column."""
+    generator = np.random.default_rng(seed)
+    X = generator.random((n_rows, n_columns))
+    y = friedman(X) + generator.standard_normal(n_rows)
+    if gaps:
+        X[generator.random(X.shape) < gaps] = np.nan
+    if n_levels:
+        levels = generator.integers(n_levels, size=n_rows)
+        y += 3 * np.random.default_rng(0).standard_normal(n_levels)[levels]
+        X = pd.DataFrame(X).add_prefix("x").assign(shop=[f"shop {level}" for level in levels])
+    if n_classes:
+        y = np.linspace(6, 23, n_classes + 1)[1:-1].searchsorted(y)
+    return X, y
+
+
+def error(model, X, y) -> float:
+    if not hasattr(model, "classes_"):
+        return mean_squared_error(y, model.predict(X))
+    return np.square(model.predict_proba(X) - (y[:, None] == model.classes_)).sum(axis=1).mean()
+
+
+def as_codes(X):
+    """Boosting refuses more than 255 categories, so it gets their numbers."""
+    return X.assign(shop=X["shop"].str[5:].astype(int)) if hasattr(X, "assign") else X
+
+
+def compare_fits(cases: dict[str, dict]) -> None:
+    heading("Data", "Fit (s)", "Boosting (s)", "Speed", "Leaves", "Error", "Boosting's error")
+    for name, case in cases.items():
+        X, y = problem(**case)
+        X_test, y_test = problem(**case | {"n_rows": TEST_ROWS, "seed": 1})
+        has_classes = "n_classes" in case
+        ours = FuzzyTreeClassifier() if has_classes else FuzzyTreeRegressor()
+        peer = peers.boosting("classification" if has_classes else "regression")
+        repeats = 3 if X.size <= 10**6 and not has_classes else 1
+        mine = seconds(partial(ours.fit, X, y), repeats)
+        theirs = seconds(partial(peer.fit, as_codes(X), y), repeats)
+        errors = error(ours, X_test, y_test), error(peer, as_codes(X_test), y_test)
+        times = f"{mine:.3f}", f"{theirs:.3f}", f"{theirs / mine:.1f}x"
+        row(name, *times, ours.get_n_leaves(), *(f"{value:.3f}" for value in errors))
+
+
+def rows() -> None:
+    compare_fits({f"{n:,} x 10": {"n_rows": n} for n in (200, 1000, 10_000, 100_000, 1_000_000)})
+
+
+def shapes() -> None:
+    cases = {f"10,000 x {p:,}": {"n_rows": 10_000, "n_columns": p} for p in (5, 100, 1000)}
+    cases |= {f"20,000 x 10, {k} classes": {"n_rows": 20_000, "n_classes": k} for k in (2, 6, 26)}
+    cases["100,000 x 10, 10 % gaps"] = {"n_rows": 100_000, "gaps": 0.1}
+    cases["100,000 x 10 and 10,000 labels"] = {"n_rows": 100_000, "n_levels": 10_000}
+    compare_fits(cases)
+
+
+def interfaces() -> None:
+    """Each estimator, fitted on 10,000 rows, through each call; in milliseconds."""
+    X, y = problem(10_000)
+    many, _ = problem(100_000, seed=1)
+    frame, many_frame = (pd.DataFrame(table).add_prefix("x") for table in (X, many))
+    crisp = softwood.CrispTreeRegressor
+    models = {
+        "boosting": peers.boosting("regression"),
+        "fuzzy tree": FuzzyTreeRegressor(),
+        "fuzzy forest": FuzzyForestRegressor(),
+        "crisp tree": crisp(),
+        "dual-bagged tree": softwood.DualBaggingWrapper(crisp(max_leaf_nodes=256, pruning=None)),
+    }
+    calls = ["fit", "fit, frame", "100,000 rows", "as a frame", "one row", "as a frame"]
+    heading("ms", *calls, "explain 1,000", "save", "load")
+    for name, model in models.items():
+        on_frame = clone(model)
+        times = [
+            seconds(partial(model.fit, X, y)),
+            seconds(partial(on_frame.fit, frame, y)),
+            seconds(partial(model.predict, many), 3),
+            seconds(partial(on_frame.predict, many_frame), 3),
+            seconds(partial(model.predict, X[:1]), 200),
+            seconds(partial(on_frame.predict, frame[:1]), 200),
+        ]
+        if name != "boosting":
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "model.json")
+                times.append(seconds(partial(softwood.explain, model, X[:1000])))
+                times.append(seconds(partial(softwood.save, model, path), 3))
+                times.append(seconds(partial(softwood.load, path), 3))
+        row(name, *(f"{1000 * spent:.3g}" if spent < 1 else f"{1000 * spent:.0f}" for spent in times))
+
+
+def imports() -> None:
+    heading("Import", "Seconds, with Python's start")
+    for module in ("softwood", "sklearn.ensemble"):
+        run = partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True)
+        row(module, f"{seconds(run, 3, time.perf_counter):.2f}")
+
+
+def memory(sizes=(100_000, 1_000_000), n_columns=20) -> None:
+    heading("Data", "Fit (s)", "Peak in fit / data", "Peak in predict / data")
+    for n_rows in sizes:
+        (X, y), model = problem(n_rows, n_columns), FuzzyTreeRegressor()
+        spent = seconds(partial(model.fit, X, y))
+        peaks = peak_bytes(partial(model.fit, X, y)), peak_bytes(partial(model.predict, X))
+        row(f"{n_rows:,} x {n_columns}", f"{spent:.2f}", *(f"{p / X.nbytes:.2f}" for p in peaks))
+
+
+def ten_million() -> None:
+    memory((1_000_000, 10_000_000), 10)
+
+
+def cores() -> None:
+    """Wall time with one core and with two. The forest's first run starts its workers."""
+    heading("Fit", "One core (s)", "Two cores (s)", "Gain")
+    cases = [
+        (name, make, n_rows)
+        for n_rows in (10_000, 100_000, 1_000_000)
+        for name, make in [
+            ("fuzzy tree", lambda _: FuzzyTreeRegressor()),
+            ("boosting", lambda _: peers.boosting("regression")),
+        ]
+    ]
+    cases.append(("fuzzy forest", lambda n_jobs: FuzzyForestRegressor(n_jobs=n_jobs), 10_000))
+    for name, make, n_rows in cases:
+        times, data = [], problem(n_rows)
+        for n_cores in (1, 2):
+            with threadpool_limits(n_cores):
+                fit = partial(make(n_cores).fit, *data)
+                times.append(seconds(fit, 3 if n_rows < 10**6 else 1, time.perf_counter))
+        row(f"{name}, {n_rows:,} rows", *(f"{t:.2f}" for t in times), f"{times[0] / times[1]:.2f}x")
+
+
+PARTS = {
+    part.__name__: part for part in (rows, shapes, interfaces, imports, memory, cores, ten_million)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS), default=list(PARTS)[:-1])
+    with threadpool_limits(1):
+        for name in parser.parse_args().parts:
+            PARTS[name]()

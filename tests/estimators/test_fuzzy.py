@@ -1,0 +1,193 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import log_loss, mean_squared_error
+
+from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood.stages.fuzzy import fitting
+
+X, Y = make_friedman1(400, noise=1, random_state=0)
+NEW, NEW_Y = make_friedman1(2000, noise=1, random_state=1)
+
+
+def uniform(n_rows, n_columns, seed=0):
+    generator = np.random.default_rng(seed)
+    return generator.random((n_rows, n_columns)), generator.standard_normal(n_rows)
+
+
+def error(model):
+    return mean_squared_error(NEW_Y, model.predict(NEW))
+
+
+def test_one_small_tree_beats_a_random_forest_on_a_smooth_function():
+    tree = FuzzyTreeRegressor().fit(X, Y)
+    assert error(tree) < 0.5 * error(RandomForestRegressor(30, random_state=0).fit(X, Y))
+    assert tree.feature_importances_[:5].sum() > 0.97
+
+
+def test_a_ramp_is_recovered_with_an_honest_standard_error():
+    misses = []
+    for seed in range(30):
+        x, noise = uniform(300, 1, seed)
+        y = np.interp(x[:, 0], [0.3, 0.5], [0, 4]) + 0.5 * noise
+        model = FuzzyTreeRegressor(max_leaf_nodes=2).fit(x, y)
+        assert model.tree_.width[0] == pytest.approx(0.2, abs=0.05)
+        misses.append((model.tree_.position[0] - 0.4) / model.position_std_[0])
+    assert 0.6 < np.sqrt(np.mean(np.square(misses))) < 1.5
+
+
+def test_intervals_cover_new_targets_of_each_output():
+    model = FuzzyTreeRegressor().fit(X, np.column_stack([Y, 5 - 1000 * Y]))
+    mean, std = model.predict(NEW, return_std=True)
+    covered = np.abs(np.column_stack([NEW_Y, 5 - 1000 * NEW_Y]) - mean) < 1.645 * std
+    assert_allclose(covered.mean(axis=0), 0.9, atol=0.06)
+    assert np.ptp(std[:, 0]) > 0.05
+
+
+@pytest.mark.parametrize(
+    ("truth", "shape", "noise_level", "most_error"),
+    [
+        (lambda x: 2.0 * ((x[:, 0] > 0.5) ^ (x[:, 1] > 0.5)), (2000, 10), 0.3, 0.24),
+        (lambda x: 10.0 * (x[:, 0] > 0.99), (2000, 10), 0.3, 0.25),
+        (lambda x: np.zeros(len(x)), (300, 500), 1, 0.15),
+    ],
+    ids=["xor", "rare step", "pure noise"],
+)
+def test_problems_that_defeat_greedy_growth(truth, shape, noise_level, most_error):
+    (x, noise), (new, _) = uniform(*shape), uniform(4000, shape[1], seed=1)
+    model = FuzzyTreeRegressor().fit(x, truth(x) + noise_level * noise)
+    assert mean_squared_error(truth(new), model.predict(new)) ** 0.5 < most_error
+    assert model.get_n_leaves() <= 12
+
+
+def test_each_stage_lowers_the_error():
+    local = {"split_score": "local", "pruning": None, "max_leaf_nodes": 24}
+    stages = [local | {"refit": False, "backfit": False}, local | {"backfit": False}, local, {}]
+    errors = [error(FuzzyTreeRegressor(**options).fit(X, Y)) for options in stages]
+    assert (np.diff(errors) < 0).all()
+
+
+@pytest.mark.parametrize("backfit", [False, True])
+def test_without_refitting_leaves_are_local_means(backfit):
+    model = FuzzyTreeRegressor(refit=False, backfit=backfit).fit(X, Y)
+    memberships = model.memberships(X)
+    assert model.get_n_leaves() > 4
+    assert_allclose(model.leaf_values_, Y @ memberships / memberships.sum(axis=0))
+
+
+@pytest.mark.parametrize("max_trees", [1, None])
+@pytest.mark.parametrize("n_leaves", [1, 2, 7, 20])
+def test_an_unpruned_tree_fills_its_budget(n_leaves, max_trees):
+    model = FuzzyTreeRegressor(max_leaf_nodes=n_leaves, max_trees=max_trees, pruning=None)
+    assert model.fit(X, Y).get_n_leaves() == n_leaves
+    assert_allclose(model.memberships(NEW) @ model.leaf_values_, model.predict(NEW))
+
+
+def test_a_sum_of_trees_needs_fewer_tests_for_additive_data():
+    x, noise = uniform(1000, 6)
+    y = (x > 0.5).sum(axis=1) + 0.1 * noise
+    one, several = (FuzzyTreeRegressor(max_trees=n).fit(x, y) for n in (1, None))
+    assert len(several.tree_.tests) < len(one.tree_.tests) / 2
+    assert several.score(x, y) > 0.98
+    assert len(FuzzyTreeRegressor(max_trees=3).fit(x, y).tree_.roots) == 3
+
+
+@pytest.mark.parametrize("how", ["criterion", "cv", "validation"])
+def test_the_size_is_the_least_of_the_pruning_path(how):
+    held_out = {"X_val": NEW, "y_val": NEW_Y} if how == "validation" else {}
+    model = FuzzyTreeRegressor(pruning="cv" if how == "cv" else "criterion").fit(X, Y, **held_out)
+    path = model.pruning_path_
+    assert path.chosen == path.pruning_error.argmin()
+    assert model.get_n_leaves() == path.n_leaves[path.chosen]
+    assert path.train_error[0] == pytest.approx(Y.var())
+    assert error(model) < 2.3
+    if held_out:
+        assert path.pruning_error[0] == pytest.approx(np.mean((NEW_Y - Y.mean()) ** 2))
+
+
+def test_a_pruning_set_that_shares_no_signal_leaves_one_leaf():
+    model = FuzzyTreeRegressor().fit(X, Y, X_val=NEW, y_val=2 * Y.mean() - NEW_Y)
+    assert model.get_n_leaves() == 1
+
+
+def test_categories_and_gaps_get_their_own_shares():
+    x, noise = uniform(1500, 2)
+    effects = {"ash": 0.0, "elm": 3.0, "fir": 1.0, "oak": 3.0}
+    wood = pd.Series(list(effects))[(4 * x[:, 0]).astype(int)].reset_index(drop=True)
+    age = np.where(np.arange(1500) % 5 == 0, np.nan, x[:, 1])
+    truth = wood.map(effects) + 2 * np.nan_to_num(age, nan=0.9)
+    table = pd.DataFrame({"wood": wood, "age": age})
+    model = FuzzyTreeRegressor().fit(table, truth + 0.3 * noise)
+    assert mean_squared_error(truth, model.predict(table)) < 0.01
+
+
+def test_rows_beyond_the_growing_sample_count():
+    x, noise = uniform(40_000, 3)
+    y = x[:, 0] + noise
+    model = FuzzyTreeRegressor().fit(x, y)
+    assert model.tree_.weight[0] == pytest.approx(40_000)
+    assert np.mean(y - model.predict(x)) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("criterion", ["log_loss", "squared_error"])
+def test_probabilities_are_near_the_truth(criterion):
+    (x, _), (new, _) = uniform(4000, 3), uniform(2000, 3, seed=1)
+
+    def chance(rows):
+        return expit(6 * rows[:, 0] - 4 * rows[:, 1] - 1)
+
+    y = np.random.default_rng(2).random(4000) < chance(x)
+    model = FuzzyTreeClassifier(criterion=criterion).fit(x, y)
+    assert np.abs(model.predict_proba(new)[:, 1] - chance(new)).mean() < 0.035
+    assert_allclose(expit(model.decision_function(new)), model.predict_proba(new)[:, 1], atol=1e-9)
+    assert_allclose(model.leaf_values_.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("criterion", ["log_loss", "squared_error"])
+def test_ten_classes(criterion):
+    x, y = load_digits(return_X_y=True)
+    model = FuzzyTreeClassifier(criterion=criterion, max_leaf_nodes=24).fit(x[::2], y[::2])
+    assert model.score(x[1::2], y[1::2]) > 0.8
+    assert log_loss(y[1::2], model.predict_proba(x[1::2])) < 1
+    assert_array_equal(model.decision_function(x).argmax(axis=1), model.predict(x))
+
+
+def test_an_interrupt_leaves_the_earlier_model(monkeypatch):
+    model = FuzzyTreeRegressor(max_leaf_nodes=4).fit(X, Y)
+    before = model.predict(NEW)
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "narrowed", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:, :3], -Y)
+    assert_array_equal(model.predict(NEW), before)
+
+
+def test_verbose_reports_each_round(capsys):
+    FuzzyTreeRegressor(max_leaf_nodes=3).fit(X, Y)
+    assert not capsys.readouterr().out
+    FuzzyTreeRegressor(max_leaf_nodes=3, verbose=1).fit(X, Y)
+    assert "2 leaves on 400 rows" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("max_leaf_nodes", 10**6, "limit is 1,024"),
+        ("max_leaf_nodes", 0, "at least 1"),
+        ("max_trees", 1.5, "whole number"),
+        ("pruning", "best", "one of"),
+        ("split_score", None, "one of"),
+        ("cv", 1, "at least 2"),
+        ("refit", "yes", "True or False"),
+    ],
+)
+def test_a_bad_parameter_is_named(name, value, message):
+    with pytest.raises(ValueError, match=f"`{name}`.*{message}"):
+        FuzzyTreeRegressor(**{name: value}).fit(X, Y)
