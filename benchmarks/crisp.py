@@ -5,8 +5,6 @@ python benchmarks/crisp.py speed million    # chosen parts
 """
 
 import argparse
-import time
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 import shap
-from reporting import seconds
 from datasets import load_suite
 from peers import boosting, one_hot
+from reporting import seconds
 from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_limits
 

@@ -15,7 +15,9 @@ def one_hot(X: pd.DataFrame) -> np.ndarray:
 
 
 def forest(task: str):
-    kind = ensemble.RandomForestRegressor if task == "regression" else ensemble.RandomForestClassifier
+    kind = (
+        ensemble.RandomForestRegressor if task == "regression" else ensemble.RandomForestClassifier
+    )
     return kind(random_state=0)
 
 

@@ -115,7 +115,10 @@ def interfaces() -> None:
                 times.append(seconds(partial(softwood.explain, model, X[:1000])))
                 times.append(seconds(partial(softwood.save, model, path), 3))
                 times.append(seconds(partial(softwood.load, path), 3))
-        row(name, *(f"{1000 * spent:.3g}" if spent < 1 else f"{1000 * spent:.0f}" for spent in times))
+        row(
+            name,
+            *(f"{1000 * spent:.3g}" if spent < 1 else f"{1000 * spent:.0f}" for spent in times),
+        )
 
 
 def imports() -> None:

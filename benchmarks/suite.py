@@ -92,7 +92,12 @@ def measure(name: str, problem: Problem) -> pd.Series:
 
 
 def summarise(results: dict[str, pd.DataFrame]) -> None:
-    ratios = {"error": "Error", "fit": "Fit time", "predict": "Predict time", "log loss": "Log loss"}
+    ratios = {
+        "error": "Error",
+        "fit": "Fit time",
+        "predict": "Predict time",
+        "log loss": "Log loss",
+    }
     means = {"accuracy": "Accuracy", "calibration": "Calibration error", "coverage": "90 % covers"}
     sizes = {"leaves": "Leaves", "carrying": "Leaves carrying 80 %"}
     titles = {
@@ -102,7 +107,11 @@ def summarise(results: dict[str, pd.DataFrame]) -> None:
     }
     heading("Model", *titles.values())
     for name, table in results.items():
-        cells = {key: f"{gmean(table[key] / results['forest'][key]):.3f}" for key in ratios if key in table}
+        cells = {
+            key: f"{gmean(table[key] / results['forest'][key]):.3f}"
+            for key in ratios
+            if key in table
+        }
         cells |= {key: f"{table[key].mean():.3f}" for key in means if key in table}
         cells |= {key: f"{gmean(table[key]):.1f}" for key in sizes if key in table}
         row(name, *(cells.get(key, "") for key in titles))

@@ -42,10 +42,14 @@ def fits(make_model: Callable, problem: tuple, n_samples: int) -> list[tuple[flo
 
 
 def main() -> None:
-    others = [partial(peer, "regression") for peer in (peers.boosting, peers.forest, peers.pruned_tree)]
+    others = [
+        partial(peer, "regression") for peer in (peers.boosting, peers.forest, peers.pruned_tree)
+    ]
     heading("Problem", "Measure", "fuzzy", "its leaves", "boosting", "forest", "pruned-tree")
     cases = [("Friedman #1, 500 x 10", (friedman, 500, 10, 1.0), 20, "test MSE", lambda e: e + 1)]
-    cases += [(name, problem, 8, "RMSE to truth", np.sqrt) for name, problem in HARD_PROBLEMS.items()]
+    cases += [
+        (name, problem, 8, "RMSE to truth", np.sqrt) for name, problem in HARD_PROBLEMS.items()
+    ]
     for name, problem, n_samples, measure, convert in cases:
         found = [fits(make, problem, n_samples) for make in (FuzzyTreeRegressor, *others)]
         errors = [f"{np.mean([convert(error) for error, _ in each]):.2f}" for each in found]

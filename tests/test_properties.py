@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.testing import assert_allclose
-from tests.sample_drafts import for_seeds
-from tests.sample_models import REGRESSORS, SINGLE_TREES, fitted, for_models, outputs
 
 from softwood import FuzzyTreeRegressor
 from softwood.core import prediction
+from tests.sample_drafts import for_seeds
+from tests.sample_models import REGRESSORS, SINGLE_TREES, fitted, for_models, outputs
 
 SINGLE_REGRESSORS = [name for name in SINGLE_TREES if name in REGRESSORS]
 
@@ -18,7 +18,9 @@ def untidy_data(seed):
     generator = np.random.default_rng(seed)
     X = generator.lognormal(size=(generator.integers(20, 120), 3))
     X[:, 1] = X[:, 1].round()
-    y = np.digitize(np.log(X[:, 0]) + np.sqrt(X[:, 1]) + generator.normal(0, 0.3, len(X)), [0.7, 1.7])
+    y = np.digitize(
+        np.log(X[:, 0]) + np.sqrt(X[:, 1]) + generator.normal(0, 0.3, len(X)), [0.7, 1.7]
+    )
     X[generator.random(len(X)) < 0.15, generator.integers(3)] = np.nan
     new = generator.standard_cauchy((50, 3)) ** 3
     new[generator.random(new.shape) < 0.1] = np.nan

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss, mean_squared_error
-from tests.sample_drafts import random_data
 
 from softwood.core.losses import SquaredError, log_loss_of
 from softwood.core.prediction import probabilities
+from tests.sample_drafts import random_data
 
 
 @pytest.mark.parametrize("task", ["two classes", "four classes"])
@@ -16,7 +16,7 @@ def test_log_loss_is_scikit_learns(task):
     logits = np.random.default_rng(0).normal(0, 3, target.shape)
     truth = log_loss(data.target, probabilities(loss.link, logits.T), sample_weight=data.weight)
     deviance = loss.deviance(logits, target, data.weight)
-    assert loss.error(deviance, data.weight.sum()) == pytest.approx(truth)
+    assert loss.in_error_units(deviance / data.weight.sum()) == pytest.approx(truth)
 
 
 def test_squared_error_is_reported_in_the_targets_units():
@@ -25,7 +25,7 @@ def test_squared_error_is_reported_in_the_targets_units():
     guess = np.random.default_rng(0).normal(size=data.target.shape)
     deviance = loss.deviance(loss.encode(guess), loss.encode(data.target), data.weight)
     truth = mean_squared_error(data.target, guess, sample_weight=data.weight)
-    assert loss.error(deviance, data.weight.sum()) == pytest.approx(truth)
+    assert loss.in_error_units(deviance / data.weight.sum()) == pytest.approx(truth)
     assert loss.deviance_at(loss.criterion(deviance, 300), 300) == pytest.approx(deviance)
 
 

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from softwood.core.columns import Columns
-from softwood.core.dataset import Dataset
+from softwood.core.dataset import Dataset, FitData
 from softwood.stages.dealing import weighted_folds
-from softwood.stages.pruning import FitData
 
 
 def held_out(X, y, weight, n_folds=5, seed=None):

@@ -55,6 +55,27 @@ class Dataset:
         return weight * (self.weight.sum() / weight.sum()) if weight.any() else self.weight
 
 
+@dataclass(frozen=True)
+class FitData:
+    """The checked arguments of `fit`.
+
+    Attributes
+    ----------
+    train : Dataset
+    validation : Dataset or None
+        The user's pruning set.
+    groups : array or None
+        One per row that the user passed.
+    kept : bool array
+        Which of the user's rows have a positive weight, and so are in `train`.
+    """
+
+    train: Dataset
+    validation: Dataset | None
+    groups: np.ndarray | None
+    kept: np.ndarray
+
+
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     """Whole weights are counts; others are rescaled to sum to their effective sample size.
 

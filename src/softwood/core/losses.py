@@ -59,9 +59,9 @@ class Loss(ABC):
         """Twice the negative log-likelihood at the best dispersion, up to a constant."""
         return deviance
 
-    def error(self, deviance: np.ndarray, n_rows: float) -> np.ndarray:
+    def in_error_units(self, mean_deviance: np.ndarray) -> np.ndarray:
         """The mean loss as users know it."""
-        return deviance / (2 * n_rows)
+        return mean_deviance / 2
 
     def deviance_at(self, criterion: np.ndarray, n_rows: float) -> np.ndarray:
         """The inverse of `criterion`."""
@@ -129,9 +129,9 @@ class SquaredError(Loss):
         n_values = n_rows * len(self.lower)
         return n_values * np.exp(np.minimum(criterion / n_values, 100))
 
-    def error(self, deviance: np.ndarray, n_rows: float) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return deviance / (n_rows * len(self.lower)) * np.square(self.deviation).mean()
+    def in_error_units(self, mean_deviance: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return mean_deviance / len(self.lower) * np.square(self.deviation).mean()
 
     @property
     def baseline(self) -> np.ndarray:

@@ -9,8 +9,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from softwood.core.cells import Kind as Kind
-from softwood.core.cells import Label as Label
 from softwood.core.cells import RawColumn, read_array, read_pandas, read_polars, unmasked
 
 MOST_DENSIFIED_CELLS = 1_000_000_000

@@ -15,6 +15,7 @@ from softwood.core import prediction
 from softwood.core.columns import Columns
 from softwood.core.dataset import (
     Dataset,
+    FitData,
     class_indices,
     find_classes,
     read_class_target,
@@ -24,7 +25,6 @@ from softwood.core.dataset import (
 from softwood.core.tables import as_table, column_keys, column_names, is_frame
 from softwood.core.tree import Tree
 from softwood.inspection.notebook import NotebookMixin
-from softwood.stages.pruning import FitData
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+from softwood.core.parameters import check_choice, check_count, check_splitter
 from softwood.core.resampling import seed_of
 from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing
-from softwood.estimators.parameters import check_choice, check_count, check_splitter
 from softwood.stages.crisp.fitting import CrispFittingMixin
 from softwood.stages.crisp.growing import GrowthRules
 

@@ -18,12 +18,12 @@ from softwood.core.dataset import (
     read_class_target,
     read_numeric_target,
 )
+from softwood.core.parameters import check_choice, check_count, check_flag, check_splitter
 from softwood.core.resampling import seed_of, take_rows
 from softwood.core.tables import as_table, column_names, read_columns
 from softwood.core.tree import Noise, Tree
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
-from softwood.estimators.parameters import check_choice, check_count, check_flag, check_splitter
 from softwood.stages.dual import conversion, inner
 from softwood.stages.dual.draws import average_over_draws, unit_draws
 from softwood.stages.dual.softening import column_scales, soften

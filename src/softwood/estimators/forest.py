@@ -8,23 +8,25 @@ from sklearn.metrics import accuracy_score, r2_score
 from softwood.core import prediction
 from softwood.core.dataset import Dataset
 from softwood.core.losses import Loss, SquaredError, log_loss_of
+from softwood.core.parameters import check_count, check_flag, check_fraction
 from softwood.core.resampling import seed_of
 from softwood.estimators.base import LogitClassifier, TreeModel, TreeRegressor, all_or_nothing
-from softwood.estimators.parameters import check_count, check_flag, check_fraction
 from softwood.stages.fuzzy import settings
 from softwood.stages.fuzzy.bagging import BaggingMixin
 from softwood.stages.fuzzy.growing import MOST_LEAVES
 
 MOST_MEMBERS = 1000
 
-_SHARED_PARAMETERS = """n_estimators : int, default=12
-        The number of members; at most 1,000.
-    max_leaf_nodes : int, default=64
-        The most leaves in one member; at most 1,024.
-    max_samples : float, default=0.8
+_SHARED_PARAMETERS = """n_estimators : int, default=16
+        The number of members; at most 1,000. From eight up, half of them are fitted to what the
+        other half leaves.
+    max_leaf_nodes : int, default=96
+        The most leaves in one member; at most 1,024. With few rows a member has fewer.
+    max_samples : float, default=0.85
         The share of the distinct rows that each member is fitted on.
-    max_features : float, default=0.5
-        The share of the columns that each round of growth may use.
+    max_features : float
+        The share of the columns that each round of growth may use: by default 0.7 in regression
+        and 0.35 in classification.
     oob_score : bool, default=False
         Whether to predict each training row by the members that were not fitted on it.
     categorical_features : "from_dtype" or list, default="from_dtype"
@@ -121,11 +123,11 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
 
     def __init__(
         self,
-        n_estimators: int = 12,
+        n_estimators: int = 16,
         *,
-        max_leaf_nodes: int = 64,
-        max_samples: float = 0.8,
-        max_features: float = 0.5,
+        max_leaf_nodes: int = 96,
+        max_samples: float = 0.85,
+        max_features: float = 0.7,
         oob_score: bool = False,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -180,11 +182,11 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 12,
+        n_estimators: int = 16,
         *,
-        max_leaf_nodes: int = 64,
-        max_samples: float = 0.8,
-        max_features: float = 0.5,
+        max_leaf_nodes: int = 96,
+        max_samples: float = 0.85,
+        max_features: float = 0.35,
         oob_score: bool = False,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,

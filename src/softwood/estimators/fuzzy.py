@@ -6,6 +6,7 @@ import numpy as np
 
 from softwood.core.dataset import Dataset
 from softwood.core.losses import ClassSquaredError, Loss, SquaredError, log_loss_of
+from softwood.core.parameters import check_choice, check_count, check_flag, check_splitter
 from softwood.core.threads import one_blas_thread
 from softwood.estimators.base import (
     LogitClassifier,
@@ -13,7 +14,6 @@ from softwood.estimators.base import (
     TreeRegressor,
     all_or_nothing,
 )
-from softwood.estimators.parameters import check_choice, check_count, check_flag, check_splitter
 from softwood.stages.fuzzy import settings, uncertainty
 from softwood.stages.fuzzy.fitting import Fit, FuzzyFittingMixin
 from softwood.stages.fuzzy.freezing import freeze

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from softwood.core.cells import Label
 from softwood.core.columns import Column
 from softwood.core.splits import right_shares
-from softwood.core.tables import Label
 from softwood.core.tree import Tree
 
 Dialect = Literal["sqlite", "duckdb"]

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
+from softwood.core.cells import Kind
 from softwood.core.columns import Column, Columns
-from softwood.core.tables import Kind
 from softwood.core.tree import LEAF, Link, Noise, Tree
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from softwood.core import prediction
+from softwood.core.parameters import check_count
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree, find_tree
 from softwood.inspection.rules import Record, leaf_record
 from softwood.inspection.shapley import shapley_values
 from softwood.inspection.waterfall import draw_waterfall
-from softwood.inspection.wording import Wording, check_whole
+from softwood.inspection.wording import Wording
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ class Explanation:
         -------
         matplotlib Axes
         """
-        check_whole("max_columns", max_columns, 1)
+        check_count("max_columns", max_columns, 1)
         values = self._row(row)
         index = self._output_index(row, output)
         labels = [

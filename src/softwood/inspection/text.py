@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from softwood.core.parameters import check_count
 from softwood.core.tree import LEAF
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import find_tree
 from softwood.inspection.folding import leaves_below
 from softwood.inspection.reach import Path
-from softwood.inspection.wording import Wording, check_whole
+from softwood.inspection.wording import Wording
 
 # Deeper nodes continue in a section of their own, so that the text is linear in the tree's size.
 _SECTION_DEPTH = 24
@@ -38,7 +39,7 @@ def export_text(model: Any, *, max_depth: int | None = None, digits: int = 3) ->
     str
     """
     if max_depth is not None:
-        check_whole("max_depth", max_depth, 0)
+        check_count("max_depth", max_depth, 0)
     wording = Wording(find_tree(model), digits)
     roots = wording.fitted.grown_roots
     sizes = leaves_below(wording.tree)

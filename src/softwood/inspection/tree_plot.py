@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from softwood.core.parameters import check_count
 from softwood.inspection.canvas import ACCENT, FAINT, GREY, require_pyplot
 from softwood.inspection.fitted import FittedTree, find_tree
 from softwood.inspection.painter import Line, Painter, height_of, mixed, width_of
 from softwood.inspection.scene import FAINTEST_FLOW, Scene
 from softwood.inspection.tree_layout import centres
-from softwood.inspection.wording import Wording, check_whole
+from softwood.inspection.wording import Wording
 
 DRAWN_LEAVES = 16
 MOST_DRAWN_LEAVES = 256
@@ -67,11 +68,11 @@ def plot_tree(
     """
     pyplot = require_pyplot()
     fitted = find_tree(model)
-    check_whole("max_leaves", max_leaves, 2, MOST_DRAWN_LEAVES)
+    check_count("max_leaves", max_leaves, 2, MOST_DRAWN_LEAVES)
     if max_depth is not None:
-        check_whole("max_depth", max_depth, 0)
+        check_count("max_depth", max_depth, 0)
     if node is not None:
-        check_whole("node", node, 0, fitted.tree.n_nodes - 1)
+        check_count("node", node, 0, fitted.tree.n_nodes - 1)
     scene = Scene(
         Wording(fitted, digits),
         candidates=fitted.grown_roots if node is None else [int(node)],

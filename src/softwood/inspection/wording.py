@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
 from itertools import groupby, pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from softwood.core.columns import Column
 from softwood.core.intervals import WIDTH_IN_DEVIATIONS
+from softwood.core.parameters import check_count
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree
 from softwood.inspection.reach import LabelReach, Path, Paths, Ramp, RangeReach, Reach, ramp_ends
@@ -28,7 +28,7 @@ class Wording:
     """
 
     def __init__(self, fitted: FittedTree, digits: int = 3) -> None:
-        check_whole("digits", digits, 1)
+        check_count("digits", digits, 1)
         self.fitted, self.tree, self.digits = fitted, fitted.tree, int(digits)
         self.paths = Paths(fitted.tree, fitted.columns)
         leaves = self.tree.leaves
@@ -234,13 +234,6 @@ class Wording:
         if standard_errors and np.isfinite(error):
             text += f" [± {fmt.length(self.column(ramp.node), error, error, 2)}]"
         return text
-
-
-def check_whole(name: str, value: Any, least: int, most: int | None = None) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"`{name}` must be a whole number of at least {least}; got {value!r}.")
-    if most is not None and int(value) > most:
-        raise ValueError(f"`{name}` must be at most {most:,}; got {value!r}.")
 
 
 def _missing(column: Column, reach: Reach) -> list[str]:

@@ -10,10 +10,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.model_selection import GroupKFold, check_cv
 
-from softwood.core.dataset import Dataset
+from softwood.core.dataset import Dataset, FitData
 from softwood.core.resampling import seed_of
-from softwood.stages.pruning import FitData, folds
 
 # Held out whole, a row with more than this part of a fold's weight would decide that fold.
 _MOST_SHARE_OF_FOLD = 0.25
@@ -38,9 +38,22 @@ def weighted_folds(cv: Any, random_state: Any, data: FitData) -> Iterator[tuple[
         splits: Any = ((fold != index, fold == index) for index in np.unique(fold) if fold.any())
     else:
         rows, weight = np.arange(len(data.train)), data.train.weight
-        splits = folds(cv, random_state, data)
+        splits = _given_folds(cv, data)
     for seen, unseen in splits:
         yield Part(rows[seen], weight[seen]), Part(rows[unseen], weight[unseen])
+
+
+def _given_folds(cv: Any, data: FitData) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The folds of the user's groups, splitter or list, as rows of `data.train`."""
+    if isinstance(cv, Integral) and data.groups is not None:
+        cv = GroupKFold(max(2, min(int(cv), len(np.unique(data.groups)))))
+    # A splitter, or a list of indices, speaks of all the rows that the user passed.
+    target = np.zeros((len(data.kept), *data.train.target.shape[1:]), data.train.target.dtype)
+    target[data.kept] = data.train.target
+    place = np.cumsum(data.kept) - 1
+    splits = check_cv(cv).split(np.empty((len(target), 1)), target, data.groups)
+    kept = ([place[rows][data.kept[rows]] for rows in split] for split in splits)
+    return ((fitted, held) for fitted, held in kept if len(fitted) and len(held))
 
 
 def _deal(data: Dataset, n_folds: int, random_state: Any) -> tuple[np.ndarray, ...]:

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tests.sample_drafts import TASKS, for_seeds, random_data, random_fit
 
 from softwood.core import prediction
 from softwood.stages.fuzzy.flow import Flow, Stream
 from softwood.stages.fuzzy.freezing import freeze
 from softwood.stages.fuzzy.sample import prepare
 from softwood.stages.fuzzy.solver import stepped
+from tests.sample_drafts import TASKS, for_seeds, random_data, random_fit
 
 
 def central_differences(flow, prior, measure, size=1e-6):

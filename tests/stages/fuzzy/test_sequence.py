@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tests.sample_drafts import for_seeds, random_fit
 
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.refitting import refit_leaves
 from softwood.stages.fuzzy.sequence import Pruner
+from tests.sample_drafts import for_seeds, random_fit
 
 
 @pytest.mark.parametrize("sums", [False, True])

@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from scipy.optimize import lsq_linear
-from tests.sample_drafts import TASKS, for_seeds, random_fit
 
 from softwood.stages.fuzzy.descent import Freedom, descend
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.refitting import refit_leaves
 from softwood.stages.fuzzy.solver import Factors
+from tests.sample_drafts import TASKS, for_seeds, random_fit
 
 
 def test_eliminating_each_output_solves_the_whole_system():

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.testing import assert_allclose
-from tests.sample_drafts import for_seeds, random_fit
 
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.tidying import narrowed, without_idle_tests
+from tests.sample_drafts import for_seeds, random_fit
 
 
 @for_seeds

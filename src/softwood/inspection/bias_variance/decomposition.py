@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from softwood.core.parameters import check_count
 from softwood.core.running import run_all
-from softwood.inspection.bias_variance.experiment import Experiment, require_count
+from softwood.inspection.bias_variance.experiment import Experiment
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +106,7 @@ def bias_variance(
     >>> round(result.noise), round(result.bias2), round(result.variance, 1)
     (1, 5, 0.2)
     """
-    require_count("n_sets", n_sets, 2)
+    check_count("n_sets", n_sets, 2)
     tests = {"n_test": n_test, "X_test": X_test, "y_test": y_test}
     experiment = Experiment.plan(
         estimator, X, y, n_train=n_train, random_state=random_state, **tests

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
 from softwood.core.dataset import read_class_target, read_numeric_target
+from softwood.core.parameters import check_count
 from softwood.core.resampling import MOST_SEED, seed_of, take_rows
 from softwood.core.tables import as_table
 from softwood.inspection.bias_variance.problems import SyntheticClassification, SyntheticProblem
@@ -59,7 +59,7 @@ class Experiment:
         """The arguments are those of `bias_variance`."""
         for name, value in (("n_train", n_train), ("n_test", n_test)):
             if value is not None:
-                require_count(name, value, 1)
+                check_count(name, value, 1)
         seed = seed_of(random_state)
         generator = np.random.default_rng(seed)
         X_test = None if X_test is None else as_table(X_test)
@@ -117,11 +117,6 @@ class Experiment:
     def indicators(self, labels: Any) -> np.ndarray:
         """One row per label and one column per class."""
         return (np.asarray(labels)[:, None] == self.classes).astype(np.float64)
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"`{name}` must be a whole number of at least {least}; got {value!r}.")
 
 
 def _check_synthetic(estimator: Any, problem: SyntheticProblem, y: Any, y_test: Any) -> None:

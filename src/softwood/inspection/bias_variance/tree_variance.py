@@ -10,10 +10,11 @@ from sklearn.utils import Bunch
 from sklearn.utils.class_weight import compute_sample_weight
 
 from softwood.core import prediction
+from softwood.core.parameters import check_count
 from softwood.core.running import run_all
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree
-from softwood.inspection.bias_variance.experiment import Experiment, require_count
+from softwood.inspection.bias_variance.experiment import Experiment
 from softwood.inspection.fitted import find_tree
 
 _SETS_PER_REFERENCE = 5
@@ -42,7 +43,7 @@ def threshold_spread(
         often; `positions` and `widths` of those tests, in the column's units; and the `mean` and
         standard deviation `std` of the positions.
     """
-    require_count("n_sets", n_sets, 2)
+    check_count("n_sets", n_sets, 2)
     options = {"n_train": n_train, "n_test": 1, "random_state": random_state}
     experiment = Experiment.plan(estimator, X, y, **options)
     roots = run_all(partial(_root_cut, experiment, estimator), n_sets, n_jobs, verbose)
@@ -89,7 +90,7 @@ def variance_sources(
     Bunch
         The `variance`, and the shares of it due to `thresholds`, `structure` and `leaves`.
     """
-    require_count("n_sets", n_sets, _SETS_PER_REFERENCE)
+    check_count("n_sets", n_sets, _SETS_PER_REFERENCE)
     if not {"threshold", "pruning"} <= estimator.get_params(deep=False).keys():
         raise TypeError(f"`variance_sources` needs a crisp tree; got {type(estimator).__name__}.")
     options = {"n_train": n_train, "n_test": n_test, "random_state": random_state}

@@ -3,47 +3,36 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from softwood.core.dataset import Dataset
+from softwood.core.dataset import Dataset, FitData
 from softwood.core.subtrees import subtree
 from softwood.core.tree import Tree
 from softwood.stages.crisp.growing import GrowthRules, grow_trees
 from softwood.stages.crisp.pruning import best_first, held_out_errors, training_errors, worst_last
-from softwood.stages.dealing import Part, weighted_folds
-from softwood.stages.pruning import FitData, first_minimum
+from softwood.stages.dealing import Part
+from softwood.stages.pruning import PruningMixin, pruning_path
 
 # Trees grow side by side while their rows together are this few. More would leave the cache.
 _MOST_ROWS_TOGETHER = 60_000
 
 
-class CrispFittingMixin:
-    """Grows a tree and prunes it. The host has `pruning`, `cv` and `random_state`."""
-
-    pruning: str | None
-    cv: Any
-    random_state: Any
+class CrispFittingMixin(PruningMixin):
+    """Grows a tree and prunes it. Its folds grow side by side, which is faster than in turn."""
 
     def _grow_and_prune(self, data: FitData, rules: GrowthRules) -> tuple[Tree, Bunch]:
         """The tree and its pruning path, in the target's units."""
         data, exponent = _within_unit_range(_without_weightless_classes(data))
         trees, order, scores = self._grow_and_score(data, rules)
-        chosen = len(order) if scores is None else first_minimum(scores)
-        errors = (
-            training_errors(trees, order, data.train),
-            np.full(len(order) + 1, np.nan) if scores is None else scores,
-        )
+        train_error = training_errors(trees, order, data.train)
+        path = pruning_path(np.arange(1, len(order) + 2), train_error, scores)
         with np.errstate(over="ignore"):
-            train_error, pruning_error = np.ldexp(errors, 2 * exponent)
-        sizes = np.arange(1, len(order) + 2)
-        path = Bunch(
-            n_leaves=sizes, train_error=train_error, pruning_error=pruning_error, chosen=chosen
-        )
-        if trees.n_nodes > 2 * chosen + 1:
-            trees = subtree(trees, order[:chosen], trees.roots[:1])
+            path.train_error = np.ldexp(path.train_error, 2 * exponent)
+            path.pruning_error = np.ldexp(path.pruning_error, 2 * exponent)
+        if trees.n_nodes > 2 * path.chosen + 1:
+            trees = subtree(trees, order[: path.chosen], trees.roots[:1])
         return replace(trees, value=np.ldexp(trees.value, exponent)), path
 
     def _grow_and_score(
@@ -51,9 +40,7 @@ class CrispFittingMixin:
     ) -> tuple[Tree, np.ndarray, np.ndarray | None]:
         """Trees of which the first is ours, its tests in order, and the error at each size."""
         if self.pruning == "cv" and data.validation is None:
-            return _cross_validate(
-                data.train, weighted_folds(self.cv, self.random_state, data), rules
-            )
+            return _cross_validate(data.train, self._folds(data), rules)
         tree = grow_trees([data.train], rules)
         if self.pruning is None or data.validation is None:
             return tree, best_first(tree)[0], None

@@ -9,12 +9,12 @@ from sklearn.utils import Bunch
 from sklearn.utils.class_weight import compute_class_weight
 
 from softwood.core.columns import Columns
-from softwood.core.dataset import Dataset, class_indices, read_weights
+from softwood.core.dataset import Dataset, FitData, class_indices, read_weights
 from softwood.core.resampling import take_rows
 from softwood.stages.dealing import weighted_folds
 from softwood.stages.dual import inner
 from softwood.stages.dual.search import refine_by_column, search_level
-from softwood.stages.pruning import FitData, first_minimum
+from softwood.stages.pruning import first_minimum
 
 # One number is being tuned, and more rows than this would hardly move it.
 MOST_ROWS_PER_FOLD = 2000

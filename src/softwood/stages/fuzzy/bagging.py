@@ -22,10 +22,11 @@ from softwood.stages.fuzzy.freezing import freeze
 from softwood.stages.fuzzy.sample import Sample, prepare
 from softwood.stages.fuzzy.settings import Settings
 
-FEWEST_MEMBERS_IN_LAYER = 4
+_FEWEST_MEMBERS_IN_LAYER = 4
 # Fewer distinct rows than this are a table of cases, and no sample from which some can be spared.
 _FEWEST_TO_SUBSAMPLE = 8
 _KNOT_ROWS = 2000
+_FIRST_LEAVES = 12
 _STRENGTHS = np.linspace(0, 1, 21)
 
 
@@ -67,9 +68,10 @@ class Layer:
         rows = self.sample.take(np.flatnonzero(self.is_in_bag(index)))
         pairs = zip(rows.features, rows.numbers, strict=True)
         rows = replace(rows, features=[_with_random_knots(*pair, generator) for pair in pairs])
+        affordable = _FIRST_LEAVES + int(rows.total_weight / self.settings.member_rows_per_leaf)
+        member = Member(min(self.most_leaves, affordable), self.settings.member_trees)
         with one_blas_thread():
-            most_leaves = min(self.most_leaves, 12 + int(rows.total_weight / self.settings.member_rows))
-            fit = Member(most_leaves, self.settings.trees).fit(rows, self.settings, generator)
+            fit = member.fit(rows, self.settings, generator)
             blocks = Stream(fit.flow.draft, replace(self.sample, offset=None)).blocks()
             added = np.concatenate([flow.output for flow in blocks], axis=1)
             return freeze(fit.flow, fit.prior, self.columns), added
@@ -100,7 +102,7 @@ class BaggingMixin:
     verbose: int
 
     def _layer_sizes(self, n_layers: int) -> list[int]:
-        n_layers = min(n_layers, max(self.n_estimators // FEWEST_MEMBERS_IN_LAYER, 1))
+        n_layers = min(n_layers, max(self.n_estimators // _FEWEST_MEMBERS_IN_LAYER, 1))
         return [len(members) for members in np.array_split(range(self.n_estimators), n_layers)]
 
     def _fit_forest(
@@ -109,6 +111,7 @@ class BaggingMixin:
         """The forest as one sum, and each training row's out-of-bag output."""
         sample, places = prepare(train, loss)
         trees, factors, unseen = [], [], np.zeros(sample.target.shape)
+        offset = np.zeros_like(sample.target)
         for depth, size in enumerate(self._layer_sizes(len(layers))):
             settings = replace(layers[depth], feature_share=self.max_features)
             limits = self.max_leaf_nodes, size, self.max_samples
@@ -117,16 +120,16 @@ class BaggingMixin:
             outputs = [added for _, added in members]
             trees += [tree for tree, _ in members]
             added = layer.out_of_bag(outputs)
-            strength = _best_strength(sample, unseen, added, settings) if depth else 1.0
+            strength = _best_strength(sample, unseen, added) if depth else 1.0
             factors += [strength / size] * size
             unseen += strength * added
-            offset = strength * np.mean(outputs, axis=0) + (sample.offset if depth else 0)
+            offset = offset + strength * np.mean(outputs, axis=0)
             sample = replace(sample, offset=offset)
         decoded = loss.baseline + loss.in_units(unseen.T)
         return _weighted_sum(trees, factors), np.where(places[:, None] < 0, np.nan, decoded[places])
 
 
-def _best_strength(sample: Sample, unseen: np.ndarray, added: np.ndarray, settings) -> float:
+def _best_strength(sample: Sample, unseen: np.ndarray, added: np.ndarray) -> float:
     """How much of a later layer to add, judged on the rows that its members left out."""
     rows = np.flatnonzero(~np.isnan(unseen[0] + added[0]))
     if not len(rows):
@@ -136,7 +139,8 @@ def _best_strength(sample: Sample, unseen: np.ndarray, added: np.ndarray, settin
         sample.loss.deviance(unseen[:, rows] + strength * added[:, rows], held.target, held.weight)
         for strength in _STRENGTHS
     ]
-    return min(float(_STRENGTHS[np.argmin(deviances)]) * settings.boost + settings.boost0, 1.2)
+    # A row's few unseen members are noisier than all together, and so understate the strength.
+    return min(1.5 * float(_STRENGTHS[np.argmin(deviances)]) + 0.1, 1.2)
 
 
 def _with_random_knots(

@@ -1,6 +1,6 @@
 """The criterion that sizes a fuzzy tree: its deviance plus what its tests cost.
 
-A test costs more than its three parameters, since it was the best of many. The k-th of p features
+A test costs more than its three parameters, as it was the best of many. The k-th of p features
 to be used costs a further multiple of log(p / k): with few useful columns among many that keeps
 chance out, and with many useful ones it fades.
 """
@@ -13,6 +13,8 @@ from softwood.stages.fuzzy.sample import Sample
 from softwood.stages.fuzzy.settings import Settings
 
 _THRESHOLD_COST = 1.0
+_LEVEL_COST = 2.0
+_WIDE_TABLE_COST = 5.0
 
 
 def costs_of_tests(
@@ -22,7 +24,7 @@ def costs_of_tests(
     cost = settings.test_cost - _THRESHOLD_COST * sample.is_two_valued[features]
     # A handful of rows could never pay the full cost.
     cost = np.minimum(cost, np.log(sample.total_weight))
-    return cost + settings.output_cost * (len(sample.target) - 1) + settings.level_cost * freedom
+    return cost + settings.output_cost * (len(sample.target) - 1) + _LEVEL_COST * freedom
 
 
 def novelty_costs(settings: Settings, sample: Sample) -> np.ndarray:
@@ -31,13 +33,13 @@ def novelty_costs(settings: Settings, sample: Sample) -> np.ndarray:
     rivals = np.maximum(n_features / np.arange(1, n_features + 2), 1)
     # A column that is chosen by chance does the more harm, the fewer the rows.
     wideness = n_features / (n_features + sample.total_weight / 2)
-    return (settings.search_cost + settings.wide_search * wideness) * np.log(rivals)
+    return (settings.search_cost + _WIDE_TABLE_COST * wideness) * np.log(rivals)
 
 
-def crowding(settings: Settings, sample: Sample, n_tests: int) -> float:
+def crowding(sample: Sample, n_tests: int) -> float:
     """A factor on all costs, as the noise seems ever smaller when parameters near the rows."""
     n_rows = sample.total_weight
-    return n_rows / max(n_rows - settings.small * n_tests, n_rows / 4)
+    return n_rows / max(n_rows - n_tests, n_rows / 4)
 
 
 def criterion(flow: Passage, prior: Prior) -> float:
@@ -46,6 +48,6 @@ def criterion(flow: Passage, prior: Prior) -> float:
     cost += novelty_costs(settings, sample)[: len(set(draft.feature.tolist()))].sum()
     return (
         sample.loss.criterion(flow.deviance, sample.total_weight)
-        + settings.prior_in * prior.penalty(draft)
-        + cost * crowding(settings, sample, draft.shape.n_tests)
+        + settings.prior_weight * prior.penalty(draft)
+        + cost * crowding(sample, draft.shape.n_tests)
     )

@@ -20,9 +20,10 @@ from softwood.stages.fuzzy.solver import bounded_step, stepped
 Rows = TypeVar("Rows", bound=Passage)
 
 _MOST_TRIALS = 4
+_LEAST_GAIN = 0.3
+_FIRST_DAMPING = 0.01
 _LEAST_DAMPING, _LEAST_DAMPING_AFTER_FAILURE = 1e-4, 0.03
 _POOR, _GOOD = 0.25, 0.6
-STATS=[0,0]
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,17 @@ class Freedom:
 
 def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
     """Yield the flow after each step, until steps gain little."""
-    loss, tolerance = flow.sample.loss, 1e-6 if freedom.exact else prior.settings.tol
+    loss, tolerance = flow.sample.loss, 1e-6 if freedom.exact else _LEAST_GAIN
     ramps = freedom.ramps and flow.draft.shape.n_tests > 0
-    damping = prior.settings.damping if ramps else 0.0 if freedom.exact else _LEAST_DAMPING
+    damping = _FIRST_DAMPING if ramps else 0.0 if freedom.exact else _LEAST_DAMPING
     objective, stiffness = prior.objective(flow), np.zeros((2, flow.draft.shape.n_tests))
     while True:
         draft = flow.draft
         system = prior.posterior(draft, flow.equations if ramps else flow.leaf_equations)
         if not freedom.leaves:
             system.leaf_gradient[:] = system.cross_gram[:] = 0
-        STATS[0]+=ramps
         length = 1.0
         for failures in range(_MOST_TRIALS):
-            STATS[1]+=ramps
             stiffened = _stiffened(system, stiffness)
             steps = bounded_step(draft, stiffened, loss, damping, 100 if freedom.exact else 3)
             steps = steps[0] * length, steps[1] * length
@@ -92,12 +91,16 @@ def _end_stiffness(before: Passage, after: Draft) -> np.ndarray:
     def damage(flow: Flow) -> tuple[np.ndarray]:
         moved = unclipped_shares(flow.inputs, after.start, after.width)
         surprise = moved.clip(0, 1)
-        surprise -= np.where(flow.on_ramp, moved, flow.shares)
-        tests, rows = np.divmod(np.flatnonzero(surprise != 0), surprise.shape[1])
-        errors = flow.slopes[:, tests, rows] * surprise[tests, rows]
-        squares = (errors * errors * flow.derivatives[1][:, rows]).sum(axis=0)
-        ends = tests + len(surprise) * (flow.levers[tests, rows] > 0)
-        return (np.bincount(ends, squares, 2 * len(surprise)).reshape(2, -1),)
+        surprise -= flow.shares
+        moved -= flow.shares
+        surprise -= moved * flow.on_ramp
+        errors = flow.slopes * surprise
+        errors *= errors
+        curvature = flow.derivatives[1][:, :, None]
+        at_both = (errors @ curvature).sum(axis=(0, 2))
+        errors *= flow.levers > 0
+        at_end = (errors @ curvature).sum(axis=(0, 2))
+        return (np.array([np.maximum(at_both - at_end, 0), at_end], dtype=np.float64),)
 
     start_move = (before.draft.start - after.start) / after.width
     moves = np.array([start_move, start_move + before.draft.width / after.width - 1])

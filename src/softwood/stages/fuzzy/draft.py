@@ -115,11 +115,11 @@ def grafted(draft: Draft, grafts: Sequence[Graft]) -> Draft:
     shape, test_order, leaf_order = _renumbered(children, [stand_in.get(r, r) for r in roots])
     longer = replace(
         draft,
+        feature=np.append(draft.feature, [graft.feature for graft in grafts]),
+        start=np.append(draft.start, [graft.start for graft in grafts]),
+        width=np.append(draft.width, [graft.width for graft in grafts]),
         places=draft.places + [graft.places for graft in grafts],
-        **{
-            name: np.append(getattr(draft, name), [getattr(graft, name) for graft in grafts])
-            for name in ("feature", "start", "width", "freedom")
-        },
+        freedom=np.append(draft.freedom, [graft.freedom for graft in grafts]),
     )
     order = [tests[test] for test in test_order]
     return _reordered(longer, shape, order, np.array([values[leaf] for leaf in leaf_order]))

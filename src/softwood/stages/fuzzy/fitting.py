@@ -15,7 +15,7 @@ from sklearn.utils import Bunch
 
 from softwood.core import prediction
 from softwood.core.columns import Columns
-from softwood.core.dataset import Dataset
+from softwood.core.dataset import Dataset, FitData
 from softwood.core.losses import Loss
 from softwood.stages.fuzzy.backfitting import BackfittingMixin
 from softwood.stages.fuzzy.criterion import criterion
@@ -31,11 +31,13 @@ from softwood.stages.fuzzy.screening import Ramps
 from softwood.stages.fuzzy.sequence import FuzzySequence, Pruner
 from softwood.stages.fuzzy.settings import Settings
 from softwood.stages.fuzzy.tidying import narrowed, without_idle_tests
-from softwood.stages.pruning import FitData, PruningMixin
+from softwood.stages.pruning import PruningMixin, pruning_path
 
 # Growth holds rows x leaves x outputs numbers several times over.
 _MOST_GROWING_CELLS = 1 << 23
+_POLISHING_CELLS = 1 << 21
 _POLISHING_STEPS = 2
+_FIRST_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,9 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         if self._scores_locally:
             # Local scores do not see what the rest of the tree explains. They need a full tree to
             # prune from, and that is backfitted only at the end.
-            settings = replace(settings, patience=MOST_LEAVES, steps=0, final_steps=30, cycles=0)
+            settings = replace(
+                settings, patience=MOST_LEAVES, round_steps=0, final_steps=30, regrowths=0
+            )
         if not by_criterion:
             # Held-out rows choose the size, so growth must go well past it.
             settings = replace(settings, test_cost=settings.test_cost / 3)
@@ -80,20 +84,23 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         def grown_sequence(train: Dataset) -> tuple[Sample, Fit, FuzzySequence]:
             sample, _ = prepare(train, make_loss(train))
             best, last = self._grown(sample, settings)
-            fit = best if by_criterion and not settings.prune_last else last
+            fit = best if by_criterion and not settings.prunes_last_round else last
             if (draft := without_idle_tests(fit.flow)) is not fit.flow.draft:
                 fit = fit.on(draft)
             return sample, fit, self._sequence(fit, columns)
 
         sample, fit, sequence = grown_sequence(data.train)
-        criteria = sequence.criteria()
-        chosen, path = self._choose_size(
-            sequence, data, lambda fold: grown_sequence(fold)[2], criteria - criteria.min()
-        )
+        scores = None
         if by_criterion:
-            path.pruning_error = sequence.criteria_as_errors(criteria)
-        if chosen < len(criteria) - 1:
-            fit = fit.on(sequence.pruner.draft(sequence.stages[chosen]))
+            scores = sequence.criteria()
+        elif self.pruning:
+            scores = self._held_out_errors(sequence, data, lambda fold: grown_sequence(fold)[2])
+        path = pruning_path(sequence.n_leaves, sequence.training_errors(), scores)
+        path.train_error, path.pruning_error = map(
+            sample.loss.in_error_units, (path.train_error, path.pruning_error)
+        )
+        if path.chosen < len(sequence.stages) - 1:
+            fit = fit.on(sequence.pruner.draft(sequence.stages[path.chosen]))
         error = None
         if data.validation is not None:
             error = partial(_held_out_error, data.validation, fit)
@@ -107,22 +114,23 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         mean = (sample.target @ sample.weight / sample.total_weight).astype(np.float64)
         leaf = Draft.single_leaf(sample.loss.output_for(mean) * (sample.offset is None))
         most_rows = _most_growing_rows(sample, search)
-        first = _widened(sample, min(settings.first_rows, most_rows))
+        first = _widened(sample, min(_FIRST_ROWS, most_rows))
         best = fit = Fit.of(leaf, first, settings, settings.ridge)
-        idle_rounds, cycles = 0, settings.cycles if self.pruning and self.refit else 0
+        rows_per_leaf = max(settings.rows_per_leaf, len(sample) // 4000)
+        idle_rounds, regrowths = 0, settings.regrowths if self.pruning and self.refit else 0
         while True:
             n_rows, n_leaves = len(fit.flow.sample), fit.flow.draft.shape.n_leaves
             is_full = n_leaves >= search.most_leaves
             is_stalled = idle_rounds >= settings.patience and self.pruning is not None
-            wanted = 4 * n_rows if is_stalled else settings.rows_per_leaf * n_leaves
+            wanted = 4 * n_rows if is_stalled else rows_per_leaf * n_leaves
             if n_rows < most_rows and wanted > 1.4 * n_rows:
                 rows = _widened(sample, min(max(wanted, 2 * n_rows), most_rows))
                 best = fit = self._settled(fit.on(best.flow.draft, rows), 1)
                 idle_rounds = 0
-            elif is_stalled or (is_full and not cycles):
+            elif is_stalled or (is_full and not regrowths):
                 return best, fit
             elif is_full:
-                fit, cycles = self._thinned(fit), cycles - 1
+                fit, regrowths = self._thinned(fit), regrowths - 1
             elif grown := self._next_round(fit, search):
                 fit, idle_rounds = grown, idle_rounds + 1
                 if fit.score < best.score or self.pruning is None:
@@ -135,14 +143,20 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
 
     def _next_round(self, fit: Fit, search: Search) -> Fit | None:
         flow = fit.flow
-        equations = flow.equations if self.backfit and not self._scores_locally else flow.leaf_equations
+        equations = (
+            flow.equations if self.backfit and not self._scores_locally else flow.leaf_equations
+        )
         fit = Fit(flow, prior := fit.prior.with_evidence(flow.draft, equations))
         grown = self._grow(flow, prior, equations, search)
-        if not (grown and grown.pays) and (draft := with_best_pair(flow, prior, search.most_leaves)):
-            return self._settled(fit.on(draft), prior.settings.steps, has_values=False)
+        if not (grown and grown.pays) and (
+            draft := with_best_pair(flow, prior, search.most_leaves)
+        ):
+            return self._settled(fit.on(draft), prior.settings.round_steps, has_values=False)
         if grown is None:
             return None
-        return self._settled(fit.on(grown.draft), prior.settings.steps, not self._scores_locally)
+        return self._settled(
+            fit.on(grown.draft), prior.settings.round_steps, not self._scores_locally
+        )
 
     def _settled(self, fit: Fit, n_steps: int, has_values: bool = True) -> Fit:
         flow, prior = fit.flow, fit.prior
@@ -168,16 +182,15 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
     ) -> Fit:
         """Polish on all rows, and tidy."""
         settings, ridge, grown_on = fit.prior.settings, fit.prior.ridge, fit.flow.sample
-        is_whole = len(grown_on) == len(sample)
-        pass_through = Flow if is_whole else Stream
-        flow: Passage = fit.flow if is_whole else Stream(fit.flow.draft, sample)
-        n_steps = settings.final_steps if is_whole else _POLISHING_STEPS
-        flow = self._backfit(flow, Prior.at(flow, settings, ridge), n_steps, held_out_error)
+        flow: Passage = fit.flow
+        for rows, n_steps in _polishing_plan(fit, sample):
+            flow = flow if rows is grown_on else Stream(flow.draft, rows)
+            flow = self._backfit(flow, Prior.at(flow, settings, ridge), n_steps, held_out_error)
         if (draft := without_idle_tests(flow)) is not flow.draft:
-            flow = pass_through(draft, sample)
+            flow = type(flow)(draft, sample)
         prior = Prior.at(flow, settings, ridge).doubting_weak_tests(flow.draft, flow.leaf_equations)
         flow = self._refit(flow, prior)
-        if self.refit and settings.trim:
+        if self.refit:
             flow = flow.moved_to(narrowed(flow))
         self._report(flow)
         held = flow if isinstance(flow, Flow) else Flow(flow.draft, grown_on)
@@ -186,7 +199,7 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
     def _report(self, flow: Passage) -> None:
         if self.verbose:
             sample = flow.sample
-            error = sample.loss.error(np.array(flow.deviance), sample.total_weight)
+            error = sample.loss.in_error_units(np.array(flow.deviance / sample.total_weight))
             n_leaves = flow.draft.shape.n_leaves
             print(f"{n_leaves:4} leaves on {len(sample):,} rows: training error {error:.5g}")
 
@@ -194,6 +207,15 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
 def _most_growing_rows(sample: Sample, search: Search) -> int:
     affordable = _MOST_GROWING_CELLS // (search.most_leaves * len(sample.target))
     return min(len(sample), max(min(affordable, max(12_000, len(sample) // 16)), 4000))
+
+
+def _polishing_plan(fit: Fit, sample: Sample) -> list[tuple[Sample, int]]:
+    """Rows and numbers of steps. Of very many rows, the ramps need only a part."""
+    if sample is fit.flow.sample:
+        return [(sample, fit.prior.settings.final_steps)]
+    affordable = max(_POLISHING_CELLS, 8 * len(sample)) // fit.flow.draft.shape.n_leaves
+    part = _widened(sample, max(affordable, len(fit.flow.sample)))
+    return [(part, _POLISHING_STEPS)] + [(sample, 0)] * (part is not sample)
 
 
 def _widened(sample: Sample, n_rows: int) -> Sample:

@@ -34,6 +34,9 @@ class Passage(ABC):
     deviance: float
 
     @abstractmethod
+    def __init__(self, draft: Draft, sample: Sample) -> None: ...
+
+    @abstractmethod
     def moved_to(self, draft: Draft) -> Self:
         """The same rows in a draft of the same shape."""
 
@@ -136,7 +139,7 @@ class Stream(Passage):
         return type(self)(draft, self.sample)
 
     def blocks(self) -> Iterator[Flow]:
-        for rows in row_blocks(len(self.sample), 2 * self.draft.values.size):
+        for rows in row_blocks(len(self.sample), self.draft.values.size):
             yield Flow(self.draft, self.sample.take(rows))
 
 

@@ -14,7 +14,8 @@ from softwood.stages.fuzzy.rescoring import Rescoring
 from softwood.stages.fuzzy.screening import Ramps, screen
 
 MOST_LEAVES = 1024
-_ROOT_PROBES = 4
+_LEAF_PROBES, _INNER_PROBES, _ROOT_PROBES = 24, 4, 4
+_FEATURES_PER_PROBE = 2
 _LEAST_GAIN = 1e-6
 
 
@@ -70,7 +71,7 @@ def grow_globally(
     """Score tests against the residual of the whole model."""
     sample, shape = flow.sample, flow.draft.shape
     residual, curvature = (part / prior.dispersion for part in flow.derivatives)
-    nodes, outputs, n_closed = _probes(flow, prior, search)
+    nodes, outputs, n_closed = _probes(flow, search)
     # The first root's membership is one everywhere, like that of a new root.
     memberships = flow.memberships[np.maximum(nodes, 0)]
     pulls, stiffness = memberships * residual[outputs], memberships * curvature[outputs]
@@ -130,19 +131,19 @@ def grow_locally(flow: Flow, prior: Prior, search: Search) -> Round | None:
     return Round(grafted(draft, grafts), gains.max() > prior.settings.test_cost)
 
 
-def _probes(flow: Flow, prior: Prior, search: Search) -> tuple[np.ndarray, np.ndarray, int]:
+def _probes(flow: Flow, search: Search) -> tuple[np.ndarray, np.ndarray, int]:
     """The nodes and outputs with the most left to explain, and how many are not inner nodes."""
-    shape, settings, residual = flow.draft.shape, prior.settings, flow.derivatives[0]
+    shape, residual = flow.draft.shape, flow.derivatives[0]
     n_outputs, n_tests = len(residual), shape.n_tests
     unexplained = (flow.memberships @ (residual * residual / flow.sample.weight).T).ravel()
     order = np.argsort(-unexplained, kind="stable")
-    at_leaves = order[order >= n_tests * n_outputs][: max(settings.leaf_probes, n_tests // 3)]
+    at_leaves = order[order >= n_tests * n_outputs][: max(_LEAF_PROBES, n_tests // 3)]
     has_room = len(shape.roots) < search.most_trees and shape.n_leaves + 2 <= search.most_leaves
     if n_tests and has_room:
         # A new tree adds a main effect more plainly than a test above an inner node does.
         probes = np.append(order[order < n_outputs][:_ROOT_PROBES] - n_outputs, at_leaves)
         return *np.divmod(probes, n_outputs), len(probes)
-    probes = np.append(at_leaves, order[order < n_tests * n_outputs][: settings.test_probes])
+    probes = np.append(at_leaves, order[order < n_tests * n_outputs][:_INNER_PROBES])
     return *np.divmod(probes, n_outputs), len(at_leaves)
 
 
@@ -150,7 +151,10 @@ def _novelty(flow: Flow, prior: Prior) -> np.ndarray:
     """What the first use of each feature would cost now."""
     is_new = np.ones(len(flow.sample.features), dtype=bool)
     is_new[flow.draft.feature] = False
-    return novelty_costs(prior.settings, flow.sample)[len(is_new) - is_new.sum()] * is_new
+    n_used = len(is_new) - is_new.sum()
+    # The more often the tests have come back to the same features, the less likely a new one is.
+    habit = np.log((len(flow.draft.feature) + 1) / (n_used + 1)) * prior.settings.habit_cost
+    return (novelty_costs(prior.settings, flow.sample)[n_used] + habit) * is_new
 
 
 def _round_size(flow: Flow, prior: Prior, search: Search) -> int:
@@ -167,7 +171,7 @@ def _short_list(gain: np.ndarray, nodes: np.ndarray, prior: Prior, search: Searc
     # Rounded, so that features which split the rows alike tie in any units, and the first wins.
     ranked = -gain.astype(np.float32)
     is_listed = np.zeros(gain.shape, dtype=bool)
-    best = ranked.argsort(axis=0, kind="stable")[: prior.settings.top]
+    best = ranked.argsort(axis=0, kind="stable")[:_FEATURES_PER_PROBE]
     is_listed[best, np.arange(len(nodes))] = True
     is_listed[:, nodes == NEW_ROOT] = True
     entries = np.flatnonzero(is_listed & np.isfinite(gain))

@@ -14,6 +14,7 @@ from softwood.stages.fuzzy.prior import Prior
 
 # A shift and a scale of a category's shares are the ramp's own parameters, and already paid for.
 RAMP_PARAMETERS = 2
+_SHARE_PRECISION = 60.0
 
 
 def refit_levels(flow: Rows, prior: Prior) -> Rows:
@@ -24,7 +25,7 @@ def refit_levels(flow: Rows, prior: Prior) -> Rows:
     tests, sizes = np.array(list(placed)), [len(place) for place in placed.values()]
     offsets, owner = np.cumsum([0, *sizes]), tests.repeat(sizes)
     pull, stiffness = flow.total(lambda block: _by_level(block, tests, sizes))
-    precision = prior.settings.level_precision * prior.dispersion
+    precision = _SHARE_PRECISION * prior.dispersion
     places = np.concatenate(list(placed.values()))
     old = ((places - draft.start[owner]) / draft.width[owner]).clip(0, 1)
     mean = prior.right_share[owner]

@@ -19,6 +19,7 @@ _BASELINE_PRECISION = 1e-4
 # In a sum, the first tree carries the baseline and the others are held to a mean of zero.
 _LATER_ROOT_PRECISION = 100
 _MOST_SHRINKAGE = 0.7
+_WIDE_COST = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Prior:
 
     @cached_property
     def contrast_precision(self) -> np.ndarray:
-        precision, n_tests = np.full(len(self.contrasts), self.ridge), len(self.right_share)
+        precision, n_tests = np.full(len(self.contrasts), float(self.ridge)), len(self.right_share)
         precision[:n_tests] += self.doubt
         precision[n_tests] = _BASELINE_PRECISION
         precision[n_tests + 1 :] *= _LATER_ROOT_PRECISION
@@ -108,13 +109,13 @@ class Prior:
         steps, variances = self._increments(draft, equations)
         determined = max(steps.size - self.ridge * variances.sum(), 0)
         spread = np.vdot(steps, steps) + 2 / self.settings.ridge
-        return replace(self, ridge=float((self.settings.evidence * determined + 2) / spread))
+        return replace(self, ridge=float((self.settings.ridge_factor * determined + 2) / spread))
 
     def doubting_weak_tests(self, draft: Draft, equations: NormalEquations) -> "Prior":
         """Shrink each increment by the part of its chi-square that selection may have supplied."""
         steps, variances = self._increments(draft, equations)
         chi_square = (steps * steps / variances).sum(axis=0)
-        shrinkage = np.minimum(self.settings.js / (chi_square + 1e-9), _MOST_SHRINKAGE)
+        shrinkage = np.minimum(self.settings.selection_bias / (chi_square + 1e-9), _MOST_SHRINKAGE)
         from_data = np.maximum(1 / variances - self.ridge, 0).mean(axis=0)
         return replace(self, doubt=from_data * shrinkage / (1 - shrinkage))
 
@@ -129,5 +130,5 @@ class Prior:
         return (increments @ draft.values).T, np.maximum(variances, 1e-30)
 
     def _steepness(self, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        steepness, settings = self.settings.centre - np.log(width), self.settings
-        return steepness, np.where(steepness > 0, settings.narrow_cost, settings.wide_cost)
+        steepness, settings = np.log(self.settings.usual_width / width), self.settings
+        return steepness, np.where(steepness > 0, settings.narrow_cost, _WIDE_COST)

@@ -19,6 +19,8 @@ from softwood.stages.fuzzy.solver import Factors, pushing_at_bounds
 
 _DAMPING = 0.03
 _LEAST_DILUTION = 0.02
+# The harm of scaling a subtree is counted this many times, for the leaves that bounds then hold.
+_CAUTION = 1.5
 # Toward a rare class, a Newton step overshoots without limit.
 _MOST_FIRST_LOGIT = 3.0
 # The share that a new leaf takes is v on the right and 1 - v on the left.
@@ -27,6 +29,13 @@ _SIDES = np.array([[1.0], [-1.0]])
 
 class Rescoring:
     """The gains of candidates, kept up to date as they are taken. `values` are the old leaves."""
+
+    gradient: np.ndarray  # (n_outputs, n_candidates), after the other parameters have adapted
+    gram: np.ndarray  # (n_outputs, n_candidates, n_candidates), likewise
+    raw: np.ndarray  # its diagonal before that
+    floor: np.ndarray  # below which its diagonal is rounding
+    dilution: np.ndarray  # (2, n_candidates): the new leaf's weight against its subtree's, by side
+    side: np.ndarray  # (n_candidates,): 0 if the new leaf is better on the right, else 1
 
     def __init__(
         self,
@@ -71,7 +80,11 @@ class Rescoring:
         column = self.gram[:, :, index] / self.variance[:, index, None]
         self.gradient = self.gradient - column * self.gradient[:, index, None]
         self.gram = self.gram - column[:, :, None] * self.gram[:, None, index]
-        node, shape, loss = self.candidates.node[index], self.flow.draft.shape, self.flow.sample.loss
+        node, shape, loss = (
+            self.candidates.node[index],
+            self.flow.draft.shape,
+            self.flow.sample.loss,
+        )
         if node == NEW_ROOT:
             right, left = np.outer([1 - centre, -centre], increment).clip(loss.lower, loss.upper)
             return self.candidates.graft(index, right, other=left)
@@ -137,7 +150,9 @@ class Rescoring:
         stiffness = np.einsum("ckn,cn->kn", swings * swings, curvature)[which]
         centred = shares[inner] - self.centre[inner, None]
         self.slope[inner] = np.vecdot(centred, pulls) / self.prior.dispersion
-        self.bend[inner] = np.vecdot(centred * centred, stiffness) / self.prior.dispersion
+        self.bend[inner] = (
+            _CAUTION * np.vecdot(centred * centred, stiffness) / self.prior.dispersion
+        )
 
     def _least_harm(self) -> np.ndarray:
         """The harm on the better side, at the least dilution that keeps the new leaf in bounds."""
@@ -145,8 +160,7 @@ class Rescoring:
         room = np.where(steps > 0, loss.upper - self.means, self.means - loss.lower) + 1e-9
         dilution = (np.abs(steps) / room).max(axis=2) + _LEAST_DILUTION
         self.dilution = np.minimum(dilution, 1 / np.maximum(1 - self.taken, 1e-3))
-        bend = self.prior.settings.damage * self.bend
-        harm = self.dilution * (2 * _SIDES * self.slope + self.dilution * bend)
+        harm = self.dilution * (2 * _SIDES * self.slope + self.dilution * self.bend)
         harm[~self.candidates.is_open] = np.inf
         self.side = harm.argmin(axis=0)
         return harm.min(axis=0)

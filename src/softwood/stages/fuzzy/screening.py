@@ -48,7 +48,9 @@ class Ramps:
         start, end = knots[:, _FIRST], knots[:, _LAST]
         width = np.where(end > start, end - start, 1)
         shares = ((knots[:, :, None] - start[:, None]) / width[:, None]).clip(0, 1).astype(dtype)
-        cost = np.where(end > start, -settings.screen_narrow * np.log(np.minimum(width, 1)), np.inf)
+        cost = np.where(
+            end > start, -settings.screening_cost * np.log(np.minimum(width, 1)), np.inf
+        )
         left, right = start == knots[:, :1], end == knots[:, -1:]
         open_cost = np.where(left | right, cost, np.inf).astype(dtype)
         return cls(start, width, left, right, cost.astype(dtype), open_cost, shares, shares**2)

@@ -41,7 +41,9 @@ class Pruner:
         self.to_leaves = np.linalg.inv(prior.contrasts)
         self.basis = self.to_leaves.T.astype(flow.output.dtype) @ flow.at_leaves
         draft, settings = flow.draft, prior.settings
-        self.costs = settings.prune * costs_of_tests(settings, flow.sample, draft.feature, draft.freedom)
+        self.costs = settings.pruning_factor * costs_of_tests(
+            settings, flow.sample, draft.feature, draft.freedom
+        )
         self.novelty = novelty_costs(settings, flow.sample)
         self.width_penalties = prior.width_penalties(draft.width)
 
@@ -77,7 +79,9 @@ class Pruner:
 
     def draft(self, stage: Stage) -> Draft:
         draft, loss = self.flow.draft, self.flow.sample.loss
-        heirs = {test: draft.shape.children[test][0] for test in np.flatnonzero(~stage.kept).tolist()}
+        heirs = {
+            test: draft.shape.children[test][0] for test in np.flatnonzero(~stage.kept).tolist()
+        }
         return contracted(draft.with_values(self.leaves(stage).clip(loss.lower, loss.upper)), heirs)
 
     def criteria(self, stages: list[Stage]) -> np.ndarray:
@@ -86,15 +90,17 @@ class Pruner:
         kept = np.array([stage.kept for stage in stages])
         n_used = [len(set(feature[row].tolist())) for row in kept]
         cost = kept @ self.costs + np.append(0, self.novelty.cumsum())[n_used]
-        cost *= [crowding(settings, sample, count) for count in kept.sum(axis=1)]
+        cost *= [crowding(sample, count) for count in kept.sum(axis=1)]
         squares = np.square([stage.coefficients for stage in stages]).sum(axis=1)
         penalty = squares @ self.prior.contrast_precision + kept @ self.width_penalties
         fits = [sample.loss.criterion(stage.deviance, sample.total_weight) for stage in stages]
-        return fits + settings.prior_in * penalty + cost
+        return fits + settings.prior_weight * penalty + cost
 
     def _deviance(self, coefficients: np.ndarray) -> float:
         sample = self.flow.sample
-        return sample.loss.deviance(sample.output(coefficients, self.basis), sample.target, sample.weight)
+        return sample.loss.deviance(
+            sample.output(coefficients, self.basis), sample.target, sample.weight
+        )
 
     def _objective(self, coefficients: np.ndarray) -> float:
         penalty = (np.square(coefficients) @ self.prior.contrast_precision).sum()
@@ -116,8 +122,13 @@ class Pruner:
             covariance[:, live, live] = 1 / diagonals
             return coefficients, covariance
         covariance[:, live[:, None], live] = np.linalg.inv(grams)
-        gradient = residual @ self.basis.T / prior.dispersion - coefficients * prior.contrast_precision
-        step, objective = (covariance @ gradient[:, :, None])[:, :, 0], self._objective(coefficients)
+        gradient = (
+            residual @ self.basis.T / prior.dispersion - coefficients * prior.contrast_precision
+        )
+        step, objective = (
+            (covariance @ gradient[:, :, None])[:, :, 0],
+            self._objective(coefficients),
+        )
         for length in (1, 0.3, 0.1):
             if self._objective(coefficients + length * step) <= objective:
                 return coefficients + length * step, covariance
@@ -125,7 +136,7 @@ class Pruner:
 
 
 class FuzzySequence:
-    """All of a pruner's stages, smallest first, as a `PruningSequence`."""
+    """All of a pruner's stages, smallest first, as a `PruningSequence` of mean deviances."""
 
     def __init__(self, pruner: Pruner, memberships: Callable[[np.ndarray], np.ndarray]) -> None:
         """`memberships` takes encoded rows to their memberships in the unpruned leaves."""
@@ -142,13 +153,12 @@ class FuzzySequence:
         return np.maximum(kept.sum(axis=1) + kept[:, roots].sum(axis=1), 1)
 
     def training_errors(self) -> np.ndarray:
-        return self._per_row(np.array([stage.deviance for stage in self.stages]))
+        return np.array([stage.deviance for stage in self.stages]) / self.sample.total_weight
 
     def criteria(self) -> np.ndarray:
-        return self.pruner.criteria(self.stages)
-
-    def criteria_as_errors(self, criteria: np.ndarray) -> np.ndarray:
-        return self._per_row(self.sample.loss.deviance_at(criteria, self.sample.total_weight))
+        """The criterion at each size, as the mean deviance that would score the same."""
+        n_rows = self.sample.total_weight
+        return self.sample.loss.deviance_at(self.pruner.criteria(self.stages), n_rows) / n_rows
 
     def errors(self, held_out: Dataset) -> np.ndarray:
         loss, weight = self.sample.loss, held_out.loss_weight()
@@ -158,7 +168,4 @@ class FuzzySequence:
             memberships = self.memberships(held_out.values[rows])
             target = loss.encode(held_out.target[rows])
             deviances += [loss.deviance((memberships @ v).T, target, weight[rows]) for v in leaves]
-        return loss.error(deviances, weight.sum())
-
-    def _per_row(self, deviances: np.ndarray) -> np.ndarray:
-        return self.sample.loss.error(deviances, self.sample.total_weight)
+        return deviances / weight.sum()

@@ -1,53 +1,98 @@
-"""The constants of a fuzzy fit. Gains and costs are in units of deviance."""
+"""The constants of a fuzzy fit that differ by model. Gains and costs are in units of deviance."""
 
 from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Settings:
-    ridge: float = 1.0
-    evidence: float = 1.0
-    test_cost: float = 8.0
-    output_cost: float = 1.0
-    search_cost: float = 1.5
-    level_cost: float = 2.0
-    level_precision: float = 20.0
-    narrow_cost: float = 2.0
-    wide_cost: float = 0.5
-    centre: float = 0.0
-    screen_narrow: float = 2.0
-    anchor: float = 2.0
-    growth_rate: float = 0.25
-    steps: int = 3
-    final_steps: int = 6
-    tol: float = 0.3
-    patience: int = 2
-    leaf_probes: int = 24
-    test_probes: int = 8
-    top: int = 3
-    prune: float = 0.8
-    prior_in: float = 0.5
-    small: float = 3.0
-    cycles: int = 0
-    prune_last: int = 0
-    damage: float = 2.0
-    feature_share: float = 1.0
-    rows_per_leaf: int = 10000
-    first_rows: int = 2000
-    js: float = 0
-    avg: float = 0
-    depth: float = 0
-    wide_search: float = 3.5
-    trees: int | None = None
-    boost: float = 1.5
-    boost0: float = 0.1
-    member_rows: float = 1
-    trim: int = 1
-    damping: float = 0.01
+    """The defaults are those of one regression tree."""
+
+    # The prior (see `prior` and `levels`).
+    ridge: float = 1.0  # on the increments, until the evidence moves it
+    ridge_factor: float = 1.3  # on the ridge that the evidence asks for
+    usual_width: float = 1.0  # of a ramp, as a share of its column's bulk
+    narrow_cost: float = 3.5  # per e-fold of a ramp's width below the usual
+    anchor: float = 4.0  # the precision that holds a ramp near where it is
+    selection_bias: float = 5.0  # the chi-square that a test owes to having been chosen
+
+    # The size (see `criterion`).
+    test_cost: float = 5.0
+    output_cost: float = 1.0  # per test and further output
+    search_cost: float = 1.0  # per e-fold of rivals, at a feature's first use
+    habit_cost: float = 5.0  # per e-fold of tests per used feature, likewise
+    prior_weight: float = 0.5  # how far the prior's penalty counts
+    pruning_factor: float = 0.5  # on the cost of a test that has been backfitted
+    prunes_last_round: bool = False  # and not the best round
+
+    # The search (see `growing` and `fitting`).
+    screening_cost: float = 2.5  # per e-fold of a new ramp's width below its column's bulk
+    growth_rate: float = 0.25  # new tests per round, as a share of those there are
+    feature_share: float = 1.0  # that a round may use
+    patience: int = 2  # rounds without gain
+    regrowths: int = 2  # of a full tree, after pruning its weakest tests
+    rows_per_leaf: int = 50  # to grow on
+    round_steps: int = 3  # of backfitting
+    final_steps: int = 3
+
+    # A forest's members (see `bagging`).
+    member_rows_per_leaf: int = 16
+    member_trees: int | None = None
 
 
-REGRESSION = Settings(test_cost=5, small=2, js=5, prune=0.5, steps=3, cycles=2, level_precision=60, narrow_cost=3.5, prior_in=0.5, rows_per_leaf=100, test_probes=4, screen_narrow=2.5, top=2, evidence=1.3, wide_cost=0.7, damage=1.5, search_cost=1)
-CLASSIFICATION = Settings(ridge=0.015, test_cost=4, small=0, narrow_cost=4, search_cost=0.3, level_precision=60, prior_in=0.4, output_cost=0, evidence=1.2, prune=0.6, prune_last=1, steps=2, centre=0.4, rows_per_leaf=100, test_probes=4, wide_cost=0.7)
-M = Settings(test_cost=1, search_cost=0.3, wide_search=2, small=0, prior_in=0, level_precision=60, steps=1, final_steps=0, growth_rate=0.5, trim=0, patience=2, narrow_cost=2, screen_narrow=1.5, output_cost=0, rows_per_leaf=150)
-FOREST_REGRESSION = (M, replace(M, test_cost=0, narrow_cost=0.2, screen_narrow=0, centre=-1, trees=8))
-FOREST_CLASSIFICATION = tuple(replace(m, ridge=0.05) for m in FOREST_REGRESSION)
+REGRESSION = Settings()
+
+# A class is worth less information than a number, so tests come cheaper and ramps lean wider.
+CLASSIFICATION = Settings(
+    ridge=0.015,
+    usual_width=1.5,
+    narrow_cost=4.0,
+    anchor=2.0,
+    selection_bias=0.0,
+    test_cost=4.0,
+    output_cost=0.0,
+    search_cost=0.3,
+    habit_cost=0.0,
+    prior_weight=0.4,
+    pruning_factor=0.6,
+    prunes_last_round=True,
+    regrowths=0,
+    rows_per_leaf=100,
+    round_steps=2,
+    final_steps=6,
+)
+
+# The layers of a forest: members that are smooth, then members that look for sharp detail.
+_SMOOTH = Settings(
+    ridge_factor=1.0,
+    narrow_cost=2.0,
+    anchor=2.0,
+    selection_bias=0.0,
+    test_cost=1.0,
+    output_cost=0.0,
+    search_cost=0.3,
+    habit_cost=0.0,
+    prior_weight=0.0,
+    screening_cost=1.5,
+    growth_rate=0.5,
+    regrowths=0,
+    rows_per_leaf=150,
+    round_steps=1,
+    final_steps=0,
+)
+_SHARP = replace(
+    _SMOOTH, usual_width=0.35, narrow_cost=0.2, test_cost=0.0, screening_cost=0.0, member_trees=8
+)
+
+FOREST_REGRESSION = (_SMOOTH, _SHARP)
+FOREST_CLASSIFICATION = (
+    replace(
+        _SMOOTH,
+        ridge=0.02,
+        ridge_factor=0.5,
+        narrow_cost=5.0,
+        test_cost=0.3,
+        round_steps=2,
+        member_rows_per_leaf=6,
+    ),
+    replace(_SHARP, ridge=0.05, member_rows_per_leaf=6),
+)

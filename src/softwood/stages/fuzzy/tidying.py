@@ -23,7 +23,7 @@ def narrowed(flow: Passage) -> Draft:
     """Cut each ramp back to its node's rows where that is free.
 
     If no row's share is below a, every row takes at least a from the right. When the right child
-    is a leaf, that part can be mixed into the leaves on the left instead. Likewise at the other end.
+    is a leaf, that part can be mixed into the leaves on the left instead; and vice versa.
     """
     draft, shape = flow.draft, flow.draft.shape
     least, most = np.ones(shape.n_tests), np.zeros(shape.n_tests)
