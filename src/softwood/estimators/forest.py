@@ -17,16 +17,15 @@ from softwood.stages.fuzzy.growing import MOST_LEAVES
 
 MOST_MEMBERS = 1000
 
-_SHARED_PARAMETERS = """n_estimators : int, default=16
-        The number of members; at most 1,000. From eight up, half of them are fitted to what the
-        other half leaves.
-    max_leaf_nodes : int, default=96
-        The most leaves in one member; at most 1,024. With few rows a member has fewer.
-    max_samples : float, default=0.85
+_SHARED_PARAMETERS = """n_estimators : int
+        The number of members, at most 1,000. They form up to three layers (two for classes) of at
+        least four, and each layer is fitted to what the earlier ones leave.
+    max_leaf_nodes : int
+        The most leaves in one member, at most 1,024. With few rows a member has fewer.
+    max_samples : float
         The share of the distinct rows that each member is fitted on.
     max_features : float
-        The share of the columns that each round of growth may use: by default 0.7 in regression
-        and 0.35 in classification.
+        The share of the columns that each round of growth may use.
     oob_score : bool, default=False
         Whether to predict each training row by the members that were not fitted on it.
     categorical_features : "from_dtype" or list, default="from_dtype"
@@ -123,11 +122,11 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
 
     def __init__(
         self,
-        n_estimators: int = 16,
+        n_estimators: int = 18,
         *,
-        max_leaf_nodes: int = 96,
-        max_samples: float = 0.85,
-        max_features: float = 0.7,
+        max_leaf_nodes: int = 128,
+        max_samples: float = 0.7,
+        max_features: float = 0.5,
         oob_score: bool = False,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -182,7 +181,7 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 16,
+        n_estimators: int = 20,
         *,
         max_leaf_nodes: int = 96,
         max_samples: float = 0.85,

@@ -14,6 +14,7 @@ from softwood.stages.fuzzy.settings import Settings
 
 _THRESHOLD_COST = 1.0
 _LEVEL_COST = 2.0
+_CLEAR_DEVIANCE = 0.5
 _WIDE_TABLE_COST = 5.0
 
 
@@ -42,6 +43,11 @@ def crowding(sample: Sample, n_tests: int) -> float:
     return n_rows / max(n_rows - n_tests, n_rows / 4)
 
 
+def leniency(flow: Passage, settings: Settings) -> float:
+    """A factor on all costs. Where classes barely overlap, a test has little noise to fit."""
+    return min(flow.deviance / flow.sample.total_weight / _CLEAR_DEVIANCE, 1) ** settings.leniency
+
+
 def criterion(flow: Passage, prior: Prior) -> float:
     draft, sample, settings = flow.draft, flow.sample, prior.settings
     cost = costs_of_tests(settings, sample, draft.feature, draft.freedom).sum()
@@ -49,5 +55,5 @@ def criterion(flow: Passage, prior: Prior) -> float:
     return (
         sample.loss.criterion(flow.deviance, sample.total_weight)
         + settings.prior_weight * prior.penalty(draft)
-        + cost * crowding(sample, draft.shape.n_tests)
+        + cost * leniency(flow, settings) * crowding(sample, draft.shape.n_tests)
     )

@@ -20,7 +20,7 @@ from softwood.stages.fuzzy.solver import bounded_step, stepped
 Rows = TypeVar("Rows", bound=Passage)
 
 _MOST_TRIALS = 4
-_LEAST_GAIN = 0.3
+_LEAST_GAIN, _LEAST_GAIN_SHARE = 0.3, 0.003
 _FIRST_DAMPING = 0.01
 _LEAST_DAMPING, _LEAST_DAMPING_AFTER_FAILURE = 1e-4, 0.03
 _POOR, _GOOD = 0.25, 0.6
@@ -37,7 +37,8 @@ class Freedom:
 
 def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
     """Yield the flow after each step, until steps gain little."""
-    loss, tolerance = flow.sample.loss, 1e-6 if freedom.exact else _LEAST_GAIN
+    loss, least_gain = flow.sample.loss, max(_LEAST_GAIN, _LEAST_GAIN_SHARE * flow.deviance / prior.dispersion)
+    tolerance = 1e-6 if freedom.exact else least_gain
     ramps = freedom.ramps and flow.draft.shape.n_tests > 0
     damping = _FIRST_DAMPING if ramps else 0.0 if freedom.exact else _LEAST_DAMPING
     objective, stiffness = prior.objective(flow), np.zeros((2, flow.draft.shape.n_tests))

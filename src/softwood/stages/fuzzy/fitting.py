@@ -36,8 +36,10 @@ from softwood.stages.pruning import PruningMixin, pruning_path
 # Growth holds rows x leaves x outputs numbers several times over.
 _MOST_GROWING_CELLS = 1 << 23
 _POLISHING_CELLS = 1 << 21
-_POLISHING_STEPS = 2
+_POLISHING_STEPS = 3
 _FIRST_ROWS = 2000
+# A full tree is worth regrowing while a round still removes this share of the deviance.
+_HUNGER = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,21 +120,23 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         best = fit = Fit.of(leaf, first, settings, settings.ridge)
         rows_per_leaf = max(settings.rows_per_leaf, len(sample) // 4000)
         idle_rounds, regrowths = 0, settings.regrowths if self.pruning and self.refit else 0
+        is_hungry = False
         while True:
             n_rows, n_leaves = len(fit.flow.sample), fit.flow.draft.shape.n_leaves
             is_full = n_leaves >= search.most_leaves
             is_stalled = idle_rounds >= settings.patience and self.pruning is not None
             wanted = 4 * n_rows if is_stalled else rows_per_leaf * n_leaves
             if n_rows < most_rows and wanted > 1.4 * n_rows:
-                rows = _widened(sample, min(max(wanted, 2 * n_rows), most_rows))
+                rows = _widened(sample, min(wanted, most_rows))
                 best = fit = self._settled(fit.on(best.flow.draft, rows), 1)
                 idle_rounds = 0
-            elif is_stalled or (is_full and not regrowths):
+            elif is_stalled or (is_full and not (regrowths and is_hungry)):
                 return best, fit
             elif is_full:
                 fit, regrowths = self._thinned(fit), regrowths - 1
             elif grown := self._next_round(fit, search):
                 fit, idle_rounds = grown, idle_rounds + 1
+                is_hungry = best.flow.deviance > (1 + _HUNGER) * fit.flow.deviance
                 if fit.score < best.score or self.pruning is None:
                     best, idle_rounds = fit, 0
                 self._report(fit.flow)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softwood.stages.fuzzy.candidates import Candidates
-from softwood.stages.fuzzy.criterion import costs_of_tests, novelty_costs
+from softwood.stages.fuzzy.criterion import costs_of_tests, leniency, novelty_costs
 from softwood.stages.fuzzy.draft import NEW_ROOT, Draft, Graft, grafted
 from softwood.stages.fuzzy.flow import Flow, NormalEquations
 from softwood.stages.fuzzy.prior import Prior
@@ -85,6 +85,7 @@ def grow_globally(
     scores = Rescoring(flow, prior, equations, candidates, memberships[entries % len(nodes)])
     costs = costs_of_tests(prior.settings, sample, candidates.feature, candidates.freedom)
     costs += candidates.ramp_cost
+    factor = leniency(flow, prior.settings)
     grafts: list[Graft] = []
     is_free, pays = np.ones(len(entries), dtype=bool), False
     n_leaves, n_trees = shape.n_leaves, len(shape.roots)
@@ -92,7 +93,7 @@ def grow_globally(
         if n_trees == search.most_trees or n_leaves + 2 > search.most_leaves:
             is_free &= candidates.node != NEW_ROOT
         gains = scores.gains()
-        profits = gains - costs - novelty[candidates.feature]
+        profits = gains - factor * (costs + novelty[candidates.feature])
         # A test at a leaf may open the way for others, and is easily pruned; an inner one is not.
         allowed = is_free & (np.where(scores.is_inner, profits, gains) > _LEAST_GAIN)
         if not allowed.any():

@@ -14,7 +14,7 @@ import numpy as np
 
 from softwood.core.dataset import Dataset
 from softwood.core.propagation import row_blocks
-from softwood.stages.fuzzy.criterion import costs_of_tests, crowding, novelty_costs
+from softwood.stages.fuzzy.criterion import costs_of_tests, crowding, leniency, novelty_costs
 from softwood.stages.fuzzy.draft import Draft, contracted
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.prior import Prior
@@ -41,10 +41,11 @@ class Pruner:
         self.to_leaves = np.linalg.inv(prior.contrasts)
         self.basis = self.to_leaves.T.astype(flow.output.dtype) @ flow.at_leaves
         draft, settings = flow.draft, prior.settings
-        self.costs = settings.pruning_factor * costs_of_tests(
+        factor = leniency(flow, settings)
+        self.costs = factor * settings.pruning_factor * costs_of_tests(
             settings, flow.sample, draft.feature, draft.freedom
         )
-        self.novelty = novelty_costs(settings, flow.sample)
+        self.novelty = factor * novelty_costs(settings, flow.sample)
         self.width_penalties = prior.width_penalties(draft.width)
 
     def stages(self) -> Iterator[Stage]:
