@@ -17,8 +17,12 @@ def entry(title: str, item: object) -> str:
         call = ""
     else:
         signature = inspect.signature(item)
-        bare = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
-        call = re.sub(r"<function (\w+) at \w+>", r"\1", f"{item.__name__}{inspect.Signature(bare)}\n\n")
+        bare = [
+            p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+        ]
+        call = re.sub(
+            r"<function (\w+) at \w+>", r"\1", f"{item.__name__}{inspect.Signature(bare)}\n\n"
+        )
     return f"{title}\n\n```text\n{call}{inspect.getdoc(item)}\n```\n"
 
 
@@ -27,7 +31,9 @@ def own_members(kind: type) -> dict[str, object]:
     members = {}
     for name, member in inspect.getmembers(kind):
         function = member.fget if isinstance(member, property) else member
-        is_ours = inspect.isroutine(function) and str(function.__module__).startswith("softwood")
+        is_ours = inspect.isroutine(function) and str(
+            getattr(function, "__module__", "")
+        ).startswith("softwood")
         if is_ours and not name.startswith("_") and member.__doc__:
             members[name] = member
     return members

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
-from softwood import CrispTreeClassifier, DualBaggingWrapper
+from softwood import CrispTreeClassifier, DualBaggingWrapper, FuzzyTreeRegressor
 from softwood.core.columns import Columns
 from tests.sample_models import NEW, SINGLE_TREES, X, Y, fitted, for_models, outputs, refitted
 
@@ -17,10 +17,21 @@ TRUTH = np.digitize(NEW[:, 0] + NEW[:, 1] / 2, [17, 27])
 
 
 @for_models()
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (3e306, 0), (1, 1.7e9), (0.1, -5)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e300, 0), (1, 1.7e9), (0.1, -5)])
 def test_the_unit_of_a_column_changes_nothing(model, scale, shift):
     found = refitted(model, X * scale + shift, Y, on=NEW * scale + shift)
     assert_allclose(found, refitted(model, X, Y), atol=1e-5)
+
+
+@for_models([name for name in SINGLE_TREES if "fuzzy" not in name])
+def test_thresholds_fit_up_to_the_largest_float(model):
+    assert_allclose(refitted(model, X * 3e306, Y, on=NEW * 3e306), refitted(model, X, Y), atol=1e-5)
+
+
+def test_a_ramp_that_no_float_can_hold_is_refused():
+    x = np.linspace(-1.7, 1.7, 50)[:, None]
+    with pytest.raises(ValueError, match=r"'x0'.*Rescale"):
+        FuzzyTreeRegressor().fit(x * 1e308, x[:, 0])
 
 
 @for_models()

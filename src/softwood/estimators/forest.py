@@ -122,9 +122,9 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
 
     def __init__(
         self,
-        n_estimators: int = 18,
+        n_estimators: int = 12,
         *,
-        max_leaf_nodes: int = 128,
+        max_leaf_nodes: int = 112,
         max_samples: float = 0.7,
         max_features: float = 0.5,
         oob_score: bool = False,
@@ -181,7 +181,7 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 20,
+        n_estimators: int = 16,
         *,
         max_leaf_nodes: int = 96,
         max_samples: float = 0.85,

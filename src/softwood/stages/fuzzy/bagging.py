@@ -15,7 +15,7 @@ from softwood.core.losses import Loss
 from softwood.core.running import run_all
 from softwood.core.threads import one_blas_thread
 from softwood.core.tree import LEAF, Tree
-from softwood.stages.fuzzy.features import N_KNOTS, Feature
+from softwood.stages.fuzzy.features import N_KNOTS, Feature, knots_at
 from softwood.stages.fuzzy.fitting import Fit, FuzzyFittingMixin
 from softwood.stages.fuzzy.flow import Stream
 from softwood.stages.fuzzy.freezing import freeze
@@ -69,6 +69,7 @@ class Layer:
         pairs = zip(rows.features, rows.numbers, strict=True)
         rows = replace(rows, features=[_with_random_knots(*pair, generator) for pair in pairs])
         affordable = _FIRST_LEAVES + int(rows.total_weight / self.settings.member_rows_per_leaf)
+        affordable = min(affordable, max(int(rows.total_weight / 3), 2))
         member = Member(min(self.most_leaves, affordable), self.settings.member_trees)
         with one_blas_thread():
             fit = member.fit(rows, self.settings, generator)
@@ -149,12 +150,12 @@ def _with_random_knots(
     """Members that try different ramps find different detail."""
     if feature.knots is None or feature.knots[-1] == feature.knots[-2]:
         return feature
-    distinct = np.unique(numbers[:_KNOT_ROWS])
+    distinct = np.unique(numbers[:_KNOT_ROWS]).astype(np.float64)
     if len(distinct) <= N_KNOTS:
         return feature
     inner = (np.arange(N_KNOTS - 2) + generator.random(N_KNOTS - 2)) / (N_KNOTS - 2)
     levels = 0.005 + 0.99 * np.concatenate([[0], inner, [1]])
-    return replace(feature, knots=distinct[(levels * len(distinct)).astype(int)].astype(np.float64))
+    return replace(feature, knots=knots_at(distinct, (levels * len(distinct)).astype(int)))
 
 
 def _weighted_sum(trees: list[Tree], factors: list[float]) -> Tree:

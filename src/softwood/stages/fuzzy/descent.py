@@ -37,7 +37,10 @@ class Freedom:
 
 def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
     """Yield the flow after each step, until steps gain little."""
-    loss, least_gain = flow.sample.loss, max(_LEAST_GAIN, _LEAST_GAIN_SHARE * flow.deviance / prior.dispersion)
+    loss, least_gain = (
+        flow.sample.loss,
+        max(_LEAST_GAIN, _LEAST_GAIN_SHARE * flow.deviance / prior.dispersion),
+    )
     tolerance = 1e-6 if freedom.exact else least_gain
     ramps = freedom.ramps and flow.draft.shape.n_tests > 0
     damping = _FIRST_DAMPING if ramps else 0.0 if freedom.exact else _LEAST_DAMPING

@@ -14,6 +14,7 @@ FARTHEST = 1e12
 # A gap feature puts present values here, beyond any ramp around the missing ones at zero.
 PRESENT = -1e6
 _SPAN_IN_SCALES = 3.5
+_WILD_GAP = 10
 
 
 class Role(Enum):
@@ -78,6 +79,18 @@ def features_of(column: int, x: np.ndarray, weight: np.ndarray, n_labels: int) -
     return features
 
 
+def knots_at(distinct: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """The knots at some ascending indices, except that a lone wild value gives way to the next."""
+    knots, halves = distinct[indices], distinct / 2
+    reach = halves[indices[-2]] - halves[indices[1]]
+    for end, inward in ((0, 1), (-1, -1)):
+        index = indices[end]
+        is_alone = index != indices[end + inward]
+        if is_alone and abs(halves[index] - halves[index + inward]) / _WILD_GAP > reach:
+            knots[end] = distinct[index + inward]
+    return knots
+
+
 def _scaled(x: np.ndarray, centre: float, scale: float) -> np.ndarray:
     with np.errstate(over="ignore"):
         return ((x - centre) / scale).clip(-FARTHEST, FARTHEST)
@@ -90,7 +103,7 @@ def _number(column: int, distinct: np.ndarray, cumulative: np.ndarray, has_gaps:
     else:
         # Counting distinct values too keeps a common value from taking most of the knots.
         blend = cumulative + np.arange(1, n_distinct + 1) * (cumulative[-1] / n_distinct)
-        knots = distinct[quantile_indices(blend, _KNOT_LEVELS)]
+        knots = knots_at(distinct, quantile_indices(blend, _KNOT_LEVELS))
     centre = distinct[cumulative.searchsorted(cumulative[-1] * 0.4999)]
     reach = float(distinct[-1]) - float(distinct[0])
     scale = min(_SPAN_IN_SCALES * robust_scale(distinct, cumulative), reach, 1e308)

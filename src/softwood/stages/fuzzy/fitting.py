@@ -87,6 +87,9 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
             sample, _ = prepare(train, make_loss(train))
             best, last = self._grown(sample, settings)
             fit = best if by_criterion and not settings.prunes_last_round else last
+            if not self._scores_locally:
+                # Tests that only made up for unfinished ramps now show as useless.
+                fit = self._settled(fit, settings.final_steps)
             if (draft := without_idle_tests(fit.flow)) is not fit.flow.draft:
                 fit = fit.on(draft)
             return sample, fit, self._sequence(fit, columns)

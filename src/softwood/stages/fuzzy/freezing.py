@@ -8,8 +8,6 @@ from softwood.stages.fuzzy.features import Feature, Role
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.prior import Prior
 
-_LARGEST = 0.999 * float(np.finfo(np.float64).max)
-
 
 def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
     """The flow's draft, with the node weights of `prior`."""
@@ -36,7 +34,9 @@ def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
             shares.append(_share(inputs, start, span))
             n_listed[test + 1] = len(listed)
         else:
-            position[test], width[test] = _in_units(feature, float(start), float(span))
+            position[test], width[test] = _in_units(
+                feature, float(start), float(span), columns[feature.column].name
+            )
     gain[:n_tests] = _gains(flow, prior)
     is_first = (shape.below @ shape.below[shape.roots[0]] > 0) & (sample.offset is None)
     return Tree(
@@ -55,11 +55,17 @@ def freeze(flow: Flow, prior: Prior, columns: Columns) -> Tree:
     )
 
 
-def _in_units(feature: Feature, start: float, width: float) -> tuple[float, float]:
-    """A ramp's position and width, with ends that a float can hold."""
-    width = min(width * feature.scale, _LARGEST)
-    position = float(feature.centre) + start * feature.scale + width / 2
-    return min(max(position, width / 2 - _LARGEST), _LARGEST - width / 2), width
+def _in_units(feature: Feature, start: float, width: float, name: str) -> tuple[float, float]:
+    """A ramp's position and width."""
+    position, width = (
+        float(feature.centre) + (start + width / 2) * feature.scale,
+        width * feature.scale,
+    )
+    if not np.isfinite(abs(position) + width / 2):
+        raise ValueError(
+            f"Column {name!r} is too near the largest float to hold a ramp. Rescale it."
+        )
+    return position, width
 
 
 def _share(inputs: np.ndarray, start: float, width: float) -> np.ndarray:

@@ -22,6 +22,8 @@ from softwood.stages.fuzzy.prior import Prior
 _TRUSTED_SHARE_OF_DEVIANCE = 0.15
 # Bounds the covariance's condition number, so that downdates keep it positive.
 _LEAST_JITTER = 1e-9
+# A variance that downdates have cut to this share has lost too many digits.
+_MOST_CANCELLATION = 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,10 @@ class Pruner:
         self.basis = self.to_leaves.T.astype(flow.output.dtype) @ flow.at_leaves
         draft, settings = flow.draft, prior.settings
         factor = leniency(flow, settings)
-        self.costs = factor * settings.pruning_factor * costs_of_tests(
-            settings, flow.sample, draft.feature, draft.freedom
+        self.costs = (
+            factor
+            * settings.pruning_factor
+            * costs_of_tests(settings, flow.sample, draft.feature, draft.freedom)
         )
         self.novelty = factor * novelty_costs(settings, flow.sample)
         self.width_penalties = prior.width_penalties(draft.width)
@@ -56,6 +60,7 @@ class Pruner:
         coefficients, covariance = self._solved((self.prior.contrasts @ draft.values).T, kept)
         yield (stage := Stage(kept.copy(), coefficients, self._deviance(coefficients)))
         trusted = _TRUSTED_SHARE_OF_DEVIANCE * stage.deviance
+        least = _MOST_CANCELLATION * np.einsum("cii->ci", covariance)
         for _ in range(n_tests):
             twigs = np.flatnonzero(kept & ~is_test[left] & ~is_test[right])
             variances = np.maximum(covariance[:, twigs, twigs], 1e-300)
@@ -69,8 +74,10 @@ class Pruner:
             coefficients[:, test] = covariance[:, test] = covariance[:, :, test] = 0
             kept[test] = False
             uses[draft.feature[test]] -= 1
-            if is_stale := trusted < 0 and not loss.is_quadratic:
+            has_cancelled = (np.einsum("cii->ci", covariance) < least)[:, :n_tests][:, kept].any()
+            if is_stale := has_cancelled or (trusted < 0 and not loss.is_quadratic):
                 coefficients, covariance = self._solved(coefficients, kept)
+                least = _MOST_CANCELLATION * np.einsum("cii->ci", covariance)
             yield (stage := Stage(kept.copy(), coefficients, self._deviance(coefficients)))
             trusted = _TRUSTED_SHARE_OF_DEVIANCE * stage.deviance if is_stale else trusted
 
@@ -86,7 +93,7 @@ class Pruner:
         return contracted(draft.with_values(self.leaves(stage).clip(loss.lower, loss.upper)), heirs)
 
     def criteria(self, stages: list[Stage]) -> np.ndarray:
-        """As `criterion`, but with costs eased: each test left has had its full backfitting."""
+        """The `criterion` of each stage."""
         sample, settings, feature = self.flow.sample, self.prior.settings, self.flow.draft.feature
         kept = np.array([stage.kept for stage in stages])
         n_used = [len(set(feature[row].tolist())) for row in kept]
@@ -122,7 +129,8 @@ class Pruner:
         if not self.refit:
             covariance[:, live, live] = 1 / diagonals
             return coefficients, covariance
-        covariance[:, live[:, None], live] = np.linalg.inv(grams)
+        inverse = np.linalg.inv(grams)
+        covariance[:, live[:, None], live] = (inverse + inverse.swapaxes(1, 2)) / 2
         gradient = (
             residual @ self.basis.T / prior.dispersion - coefficients * prior.contrast_precision
         )

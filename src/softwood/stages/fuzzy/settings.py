@@ -22,7 +22,6 @@ class Settings:
     habit_cost: float = 4.0  # per e-fold of tests per used feature, likewise
     leniency: float = 0.0  # how fast costs fall as the classes separate
     prior_weight: float = 0.5  # how far the prior's penalty counts
-    pruning_factor: float = 0.5  # on the cost of a test that has been backfitted
     prunes_last_round: bool = False  # and not the best round
 
     # The search (see `growing` and `fitting`).
@@ -33,10 +32,10 @@ class Settings:
     regrowths: int = 4  # of a full tree, after pruning its weakest tests
     rows_per_leaf: int = 100  # to grow on
     round_steps: int = 4  # of backfitting
-    final_steps: int = 6
+    final_steps: int = 4  # before pruning, and again after it
 
     # A forest's members (see `bagging`).
-    member_rows_per_leaf: int = 10
+    member_rows_per_leaf: int = 14
     member_trees: int | None = None
 
 
@@ -54,7 +53,6 @@ CLASSIFICATION = Settings(
     habit_cost=0.0,
     leniency=0.75,
     prior_weight=0.4,
-    pruning_factor=0.6,
     prunes_last_round=True,
     growth_rate=0.25,
     regrowths=0,
@@ -82,6 +80,7 @@ _SHARP = replace(
     narrow_cost=0.2,
     test_cost=0.0,
     screening_cost=0.0,
+    growth_rate=1.0,
     round_steps=1,
     member_trees=2,
 )
@@ -101,5 +100,5 @@ FOREST_CLASSIFICATION = (
         growth_rate=0.5,
         member_rows_per_leaf=6,
     ),
-    replace(_SHARP, ridge=0.05, member_rows_per_leaf=6, member_trees=4),
+    replace(_SHARP, ridge=0.05, member_rows_per_leaf=6, member_trees=4, growth_rate=0.7),
 )
