@@ -191,3 +191,11 @@ def test_verbose_reports_each_round(capsys):
 def test_a_bad_parameter_is_named(name, value, message):
     with pytest.raises(ValueError, match=f"`{name}`.*{message}"):
         FuzzyTreeRegressor(**{name: value}).fit(X, Y)
+
+
+@pytest.mark.parametrize(("y", "class_weight"), [(0 * Y, None), (Y > 14, {False: 0})])
+def test_squared_error_is_sure_of_the_only_class_that_has_weight(y, class_weight):
+    model = FuzzyTreeClassifier(criterion="squared_error", class_weight=class_weight)
+    found = model.fit(X, y, np.linspace(0.1, 0.7, len(y))).predict_proba(NEW)
+    assert found.shape[1] == len(model.classes_)
+    assert_allclose(found[:, -1], 1)

@@ -150,25 +150,32 @@ class SquaredError(Loss):
 class ClassSquaredError(SquaredError):
     """Squared error on class memberships, with leaves that are probabilities."""
 
+    # The first of two classes has no output, as the second implies it.
+    n_implied: int
+
     @classmethod
     def of(cls, data: Dataset) -> "ClassSquaredError":
-        mean = np.bincount(data.target, data.loss_weight(), data.n_classes) / data.weight.sum()
-        # The first of two classes is implied by the second.
-        mean = mean[1:] if data.n_classes == 2 else mean
+        counts, n_implied = (
+            np.bincount(data.target, data.loss_weight(), data.n_classes),
+            int(data.n_classes == 2),
+        )
+        mean = counts[n_implied:] / counts.sum()
         deviation = np.full_like(mean, np.sqrt((mean * (1 - mean)).mean()) or 1)
         zero = np.zeros_like(mean)
-        return cls(-mean / deviation, (1 - mean) / deviation, mean, deviation, zero, zero + 1)
+        return cls(
+            -mean / deviation, (1 - mean) / deviation, mean, deviation, zero, zero + 1, n_implied
+        )
 
     def encode(self, target: np.ndarray) -> np.ndarray:
-        implied = len(self.mean) == 1 and self.mean[0] < 1
-        return super().encode(target[:, None] == np.arange(len(self.mean)) + implied)
+        return super().encode(target[:, None] == np.arange(len(self.mean)) + self.n_implied)
 
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         values = super().decode(values, is_first)
-        if len(self.mean) == 1 and self.mean[0] < 1:
+        if self.n_implied:
             return np.column_stack([is_first - values[:, 0], values])
         # Bounds act on each class alone, so a leaf may not quite sum to one.
-        values[is_first] /= np.maximum(values[is_first].sum(axis=1, keepdims=True), 1e-300)
+        whole = values[is_first] + 1e-300
+        values[is_first] = whole / whole.sum(axis=1, keepdims=True)
         return values
 
 

@@ -27,17 +27,13 @@ from softwood.stages.fuzzy.lookahead import with_best_pair
 from softwood.stages.fuzzy.prior import Prior
 from softwood.stages.fuzzy.refitting import RefittingMixin
 from softwood.stages.fuzzy.sample import Sample, prepare
+from softwood.stages.fuzzy.schedule import first_rows, polishing_plan, wider_rows
 from softwood.stages.fuzzy.screening import Ramps
 from softwood.stages.fuzzy.sequence import FuzzySequence, Pruner
 from softwood.stages.fuzzy.settings import Settings
 from softwood.stages.fuzzy.tidying import narrowed, without_idle_tests
 from softwood.stages.pruning import PruningMixin, pruning_path
 
-# Growth holds rows x leaves x outputs numbers several times over.
-_MOST_GROWING_CELLS = 1 << 23
-_POLISHING_CELLS = 1 << 21
-_POLISHING_STEPS = 3
-_FIRST_ROWS = 2000
 # A full tree is worth regrowing while a round still removes this share of the deviance.
 _HUNGER = 0.01
 
@@ -118,19 +114,16 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         search = self._search(Ramps.of(sample, settings), np.random.default_rng(seed))
         mean = (sample.target @ sample.weight / sample.total_weight).astype(np.float64)
         leaf = Draft.single_leaf(sample.loss.output_for(mean) * (sample.offset is None))
-        most_rows = _most_growing_rows(sample, search)
-        first = _widened(sample, min(_FIRST_ROWS, most_rows))
-        best = fit = Fit.of(leaf, first, settings, settings.ridge)
-        rows_per_leaf = max(settings.rows_per_leaf, len(sample) // 4000)
+        best = fit = Fit.of(leaf, first_rows(sample), settings, settings.ridge)
         idle_rounds, regrowths = 0, settings.regrowths if self.pruning and self.refit else 0
         is_hungry = False
         while True:
             n_rows, n_leaves = len(fit.flow.sample), fit.flow.draft.shape.n_leaves
             is_full = n_leaves >= search.most_leaves
             is_stalled = idle_rounds >= settings.patience and self.pruning is not None
-            wanted = 4 * n_rows if is_stalled else rows_per_leaf * n_leaves
-            if n_rows < most_rows and wanted > 1.4 * n_rows:
-                rows = _widened(sample, min(wanted, most_rows))
+            if rows := wider_rows(
+                sample, n_rows, n_leaves, search.most_leaves, is_stalled, settings
+            ):
                 best = fit = self._settled(fit.on(best.flow.draft, rows), 1)
                 idle_rounds = 0
             elif is_stalled or (is_full and not (regrowths and is_hungry)):
@@ -149,23 +142,18 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
                 idle_rounds = settings.patience
 
     def _next_round(self, fit: Fit, search: Search) -> Fit | None:
-        flow = fit.flow
-        equations = (
-            flow.equations if self.backfit and not self._scores_locally else flow.leaf_equations
-        )
-        fit = Fit(flow, prior := fit.prior.with_evidence(flow.draft, equations))
+        flow, is_global = fit.flow, not self._scores_locally
+        equations = flow.equations if self.backfit and is_global else flow.leaf_equations
+        prior = fit.prior.with_evidence(flow.draft, equations)
+        fit, n_steps = Fit(flow, prior), prior.settings.round_steps
         grown = self._grow(flow, prior, equations, search)
-        if not (grown and grown.pays) and (
-            draft := with_best_pair(flow, prior, search.most_leaves)
-        ):
-            return self._settled(fit.on(draft), prior.settings.round_steps, has_values=False)
-        if grown is None:
-            return None
-        return self._settled(
-            fit.on(grown.draft), prior.settings.round_steps, not self._scores_locally
-        )
+        paired = None if grown and grown.pays else with_best_pair(flow, prior, search.most_leaves)
+        if paired:
+            return self._settled(fit.on(paired), n_steps, has_values=False)
+        return self._settled(fit.on(grown.draft), n_steps, is_global) if grown else None
 
     def _settled(self, fit: Fit, n_steps: int, has_values: bool = True) -> Fit:
+        """Backfit; first refit, unless growth has left values that backfitting can start from."""
         flow, prior = fit.flow, fit.prior
         if not (has_values and self.backfit and self.refit):
             flow = self._refit(flow, prior)
@@ -190,7 +178,7 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         """Polish on all rows, and tidy."""
         settings, ridge, grown_on = fit.prior.settings, fit.prior.ridge, fit.flow.sample
         flow: Passage = fit.flow
-        for rows, n_steps in _polishing_plan(fit, sample):
+        for rows, n_steps in polishing_plan(sample, grown_on, flow.draft.shape.n_leaves, settings):
             flow = flow if rows is grown_on else Stream(flow.draft, rows)
             flow = self._backfit(flow, Prior.at(flow, settings, ridge), n_steps, held_out_error)
         if (draft := without_idle_tests(flow)) is not flow.draft:
@@ -209,25 +197,6 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
             error = sample.loss.in_error_units(np.array(flow.deviance / sample.total_weight))
             n_leaves = flow.draft.shape.n_leaves
             print(f"{n_leaves:4} leaves on {len(sample):,} rows: training error {error:.5g}")
-
-
-def _most_growing_rows(sample: Sample, search: Search) -> int:
-    affordable = _MOST_GROWING_CELLS // (search.most_leaves * len(sample.target))
-    return min(len(sample), max(min(affordable, max(12_000, len(sample) // 16)), 4000))
-
-
-def _polishing_plan(fit: Fit, sample: Sample) -> list[tuple[Sample, int]]:
-    """Rows and numbers of steps. Of very many rows, the ramps need only a part."""
-    if sample is fit.flow.sample:
-        return [(sample, fit.prior.settings.final_steps)]
-    affordable = max(_POLISHING_CELLS, 8 * len(sample)) // fit.flow.draft.shape.n_leaves
-    part = _widened(sample, max(affordable, len(fit.flow.sample)))
-    return [(part, _POLISHING_STEPS)] + [(sample, 0)] * (part is not sample)
-
-
-def _widened(sample: Sample, n_rows: int) -> Sample:
-    """The first rows; all of them if few would be left over."""
-    return sample if 1.5 * n_rows > len(sample) else sample.take(slice(n_rows))
 
 
 def _held_out_error(held_out: Dataset, like: Fit, flow: Passage) -> float:

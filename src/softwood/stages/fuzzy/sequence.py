@@ -44,11 +44,7 @@ class Pruner:
         self.basis = self.to_leaves.T.astype(flow.output.dtype) @ flow.at_leaves
         draft, settings = flow.draft, prior.settings
         factor = leniency(flow, settings)
-        self.costs = (
-            factor
-            * settings.pruning_factor
-            * costs_of_tests(settings, flow.sample, draft.feature, draft.freedom)
-        )
+        self.costs = factor * costs_of_tests(settings, flow.sample, draft.feature, draft.freedom)
         self.novelty = factor * novelty_costs(settings, flow.sample)
         self.width_penalties = prior.width_penalties(draft.width)
 
