@@ -14,6 +14,11 @@ def one_hot(X: pd.DataFrame) -> np.ndarray:
     return pd.get_dummies(X).to_numpy(dtype=np.float64)
 
 
+def brier_score(model, X, y) -> float:
+    """Summed over the classes, also when there are two."""
+    return np.square(model.predict_proba(X) - (y[:, None] == model.classes_)).sum(axis=1).mean()
+
+
 def forest(task: str):
     kind = (
         ensemble.RandomForestRegressor if task == "regression" else ensemble.RandomForestClassifier
@@ -33,7 +38,7 @@ def pruned_tree(task: str):
     return GridSearchCV(
         kind(random_state=0, min_samples_leaf=5),
         {"max_leaf_nodes": [4, 8, 16, 32, 64, 128, 256]},
-        scoring="neg_mean_squared_error" if regression else "neg_brier_score",
+        scoring="neg_mean_squared_error" if regression else lambda *scored: -brier_score(*scored),
         cv=3,
     )
 

@@ -48,7 +48,7 @@ def problem(n_rows, n_columns=10, n_classes=0, gaps=0.0, n_levels=0, seed=0):
 def error(model, X, y) -> float:
     if not hasattr(model, "classes_"):
         return mean_squared_error(y, model.predict(X))
-    return np.square(model.predict_proba(X) - (y[:, None] == model.classes_)).sum(axis=1).mean()
+    return peers.brier_score(model, X, y)
 
 
 def as_codes(X):

@@ -62,7 +62,7 @@ def classification_scores(model, X, y) -> dict[str, float]:
     # Expected calibration error, over ten bins of confidence.
     gaps = np.bincount(np.minimum(confidence * 10, 9).astype(int), confidence - is_right)
     return {
-        "error": np.square(probabilities - truth).sum(axis=1).mean(),
+        "error": peers.brier_score(model, X, y),
         "log loss": -np.log(np.maximum((probabilities * truth).sum(axis=1), 1e-6)).mean(),
         "accuracy": is_right.mean(),
         "calibration": np.abs(gaps).sum() / len(y),

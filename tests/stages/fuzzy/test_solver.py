@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from scipy.optimize import lsq_linear
 
-from softwood.stages.fuzzy.descent import Freedom, descend
+from softwood.stages.fuzzy.descent import Moves, descend
 from softwood.stages.fuzzy.flow import Flow
 from softwood.stages.fuzzy.refitting import refit_leaves
 from softwood.stages.fuzzy.solver import Factors
@@ -48,7 +48,7 @@ def test_refitting_is_bounded_least_squares(seed):
 @for_seeds
 def test_refitting_and_backfitting_lower_their_objective_at_every_step(task, ramps, seed):
     flow, prior = random_fit(seed, task)
-    flows = [flow, *descend(flow, prior, Freedom(ramps))]
+    flows = [flow, *descend(flow, prior, Moves(ramps))]
     assert len(flows) > 1
     assert (np.diff([prior.objective(each) for each in flows]) < 0).all()
     loss, values = flow.sample.loss, flows[-1].draft.values

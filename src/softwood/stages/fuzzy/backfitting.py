@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import chain, islice
 
-from softwood.stages.fuzzy.descent import Freedom, Rows, descend
+from softwood.stages.fuzzy.descent import Moves, Rows, descend
 from softwood.stages.fuzzy.flow import Passage
 from softwood.stages.fuzzy.levels import refit_levels
 from softwood.stages.fuzzy.prior import Prior
@@ -26,7 +26,7 @@ class BackfittingMixin:
         if not self.backfit:
             return flow
         levelled = refit_levels(flow, prior)
-        steps = descend(levelled, prior, Freedom(ramps=True, leaves=self.refit))
+        steps = descend(levelled, prior, Moves(ramps=True, leaves=self.refit))
         least = held_out_error(flow) if held_out_error else 0.0
         for step in chain([levelled], islice(steps, n_steps)):
             if held_out_error and (error := held_out_error(step)) > least:

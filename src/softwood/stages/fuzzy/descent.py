@@ -27,7 +27,7 @@ _POOR, _GOOD = 0.25, 0.6
 
 
 @dataclass(frozen=True)
-class Freedom:
+class Moves:
     """What a descent may move, and how closely it solves for the bounds."""
 
     ramps: bool
@@ -35,25 +35,23 @@ class Freedom:
     exact: bool = False
 
 
-def descend(flow: Rows, prior: Prior, freedom: Freedom) -> Iterator[Rows]:
+def descend(flow: Rows, prior: Prior, moves: Moves) -> Iterator[Rows]:
     """Yield the flow after each step, until steps gain little."""
-    loss, least_gain = (
-        flow.sample.loss,
-        max(_LEAST_GAIN, _LEAST_GAIN_SHARE * flow.deviance / prior.dispersion),
-    )
-    tolerance = 1e-6 if freedom.exact else least_gain
-    ramps = freedom.ramps and flow.draft.shape.n_tests > 0
-    damping = _FIRST_DAMPING if ramps else 0.0 if freedom.exact else _LEAST_DAMPING
+    loss = flow.sample.loss
+    least_gain = max(_LEAST_GAIN, _LEAST_GAIN_SHARE * flow.deviance / prior.dispersion)
+    tolerance = 1e-6 if moves.exact else least_gain
+    ramps = moves.ramps and flow.draft.shape.n_tests > 0
+    damping = _FIRST_DAMPING if ramps else 0.0 if moves.exact else _LEAST_DAMPING
     objective, stiffness = prior.objective(flow), np.zeros((2, flow.draft.shape.n_tests))
     while True:
         draft = flow.draft
         system = prior.posterior(draft, flow.equations if ramps else flow.leaf_equations)
-        if not freedom.leaves:
+        if not moves.leaves:
             system.leaf_gradient[:] = system.cross_gram[:] = 0
         length = 1.0
         for failures in range(_MOST_TRIALS):
             stiffened = _stiffened(system, stiffness)
-            steps = bounded_step(draft, stiffened, loss, damping, 100 if freedom.exact else 3)
+            steps = bounded_step(draft, stiffened, loss, damping, 100 if moves.exact else 3)
             steps = steps[0] * length, steps[1] * length
             foreseen = np.vdot(steps[0], system.leaf_gradient) + steps[1] @ system.ramp_gradient
             trial = flow.moved_to(stepped(draft, *steps, loss, prior.right_share))

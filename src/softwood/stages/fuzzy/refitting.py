@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from softwood.stages.fuzzy.descent import Freedom, Rows, descend
+from softwood.stages.fuzzy.descent import Moves, Rows, descend
 from softwood.stages.fuzzy.flow import Passage
 from softwood.stages.fuzzy.prior import Prior
 
@@ -26,7 +26,7 @@ class RefittingMixin:
 def refit_leaves(flow: Rows, prior: Prior) -> Rows:
     """Ridge least squares within the bounds; for log loss, a few Newton steps of it."""
     exact = flow.sample.loss.is_quadratic
-    steps = descend(flow, prior, Freedom(ramps=False, exact=exact))
+    steps = descend(flow, prior, Moves(ramps=False, exact=exact))
     return [flow, *islice(steps, 1 if exact else _MOST_NEWTON_STEPS)][-1]
 
 
