@@ -29,7 +29,7 @@ def wider_rows(
         # A small tree can afford to look at many rows for a rare or faint pattern.
         wanted = min(4 * n_rows, max(_SEARCHING_CELLS // (n_leaves * n_outputs), len(sample) // 16))
     else:
-        wanted = n_leaves * max(settings.rows_per_leaf, len(sample) // 4000)
+        wanted = n_leaves * max(settings.rows_per_leaf, min(len(sample) // 4000, 1000))
     wanted = min(wanted, max(_HELD_CELLS // (most_leaves * n_outputs), _ALWAYS_AFFORDABLE_ROWS))
     return _head(sample, wanted) if n_rows < len(sample) and wanted > 1.4 * n_rows else None
 
