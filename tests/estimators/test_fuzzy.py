@@ -199,3 +199,15 @@ def test_squared_error_is_sure_of_the_only_class_that_has_weight(y, class_weight
     found = model.fit(X, y, np.linspace(0.1, 0.7, len(y))).predict_proba(NEW)
     assert found.shape[1] == len(model.classes_)
     assert_allclose(found[:, -1], 1)
+
+
+def test_one_threshold_that_separates_the_classes_is_the_whole_tree():
+    x, _ = uniform(2000, 5)
+    assert FuzzyTreeClassifier().fit(x, x[:, 0] > 0.5).get_n_leaves() == 2
+
+
+def test_a_pattern_too_rare_for_the_first_rows_is_found():
+    x, noise = uniform(100_000, 4)
+    model = FuzzyTreeClassifier().fit(x, (x[:, 3] > 0.998) & (noise > 0))
+    assert_allclose(model.predict_proba([[0.999] * 4, [0.5] * 4])[:, 1], [0.5, 0], atol=0.15)
+    assert model.get_n_leaves() <= 12

@@ -14,7 +14,8 @@ from softwood.stages.fuzzy.settings import Settings
 
 _THRESHOLD_COST = 1.0
 _LEVEL_COST = 2.0
-_CLEAR_DEVIANCE = 0.5
+_COIN_DEVIANCE = 2 * np.log(2)
+_CLEAR_SHARE, _MOST_LENIENT = 0.36, 0.2
 _WIDE_TABLE_COST = 5.0
 
 
@@ -45,7 +46,12 @@ def crowding(sample: Sample, n_tests: int) -> float:
 
 def leniency(flow: Passage, settings: Settings) -> float:
     """A factor on all costs. Where classes barely overlap, a test has little noise to fit."""
-    return min(flow.deviance / flow.sample.total_weight / _CLEAR_DEVIANCE, 1) ** settings.leniency
+    if not settings.leniency:
+        return 1.0
+    # A rare class has a small deviance without being any easier to tell.
+    baseline = min(flow.sample.null_deviance, _COIN_DEVIANCE * flow.sample.total_weight) + 1e-9
+    overlap = min(flow.deviance / (_CLEAR_SHARE * baseline), 1)
+    return max(overlap**settings.leniency, _MOST_LENIENT)
 
 
 def criterion(flow: Passage, prior: Prior) -> float:

@@ -112,8 +112,7 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
     ) -> tuple[Fit, Fit]:
         """The round with the best criterion, and the last round."""
         search = self._search(Ramps.of(sample, settings), np.random.default_rng(seed))
-        mean = (sample.target @ sample.weight / sample.total_weight).astype(np.float64)
-        leaf = Draft.single_leaf(sample.loss.output_for(mean) * (sample.offset is None))
+        leaf = Draft.single_leaf(sample.best_constant * (sample.offset is None))
         best = fit = Fit.of(leaf, first_rows(sample), settings, settings.ridge)
         idle_rounds, regrowths = 0, settings.regrowths if self.pruning and self.refit else 0
         is_hungry = False

@@ -61,6 +61,15 @@ class Sample:
         return float(self.weight.sum(dtype=np.float64))
 
     @cached_property
+    def best_constant(self) -> np.ndarray:
+        mean = self.target @ self.weight / self.total_weight
+        return self.loss.output_for(mean.astype(np.float64))
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return self.loss.deviance(self.best_constant[:, None], self.target, self.weight)
+
+    @cached_property
     def knots(self) -> np.ndarray:
         """The knots of the features that have them, which come first."""
         knots = [feature.knots for feature in self.features if feature.knots is not None]
