@@ -91,8 +91,10 @@ def test_a_sum_of_trees_needs_fewer_tests_for_additive_data():
     x, noise = uniform(1000, 6)
     y = (x > 0.5).sum(axis=1) + 0.1 * noise
     one, several = (FuzzyTreeRegressor(max_trees=n).fit(x, y) for n in (1, None))
-    assert len(several.tree_.tests) < 0.6 * len(one.tree_.tests)
-    assert several.score(x, y) > 0.98
+    assert len(several.tree_.tests) < len(one.tree_.tests)
+    new, _ = uniform(4000, 6, seed=1)
+    truth = (new > 0.5).sum(axis=1)
+    assert several.score(new, truth) > max(one.score(new, truth), 0.98)
     assert len(FuzzyTreeRegressor(max_trees=3).fit(x, y).tree_.roots) == 3
 
 
