@@ -151,7 +151,7 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         self.oob_prediction_ = self._shaped(outputs)
-        self.oob_score_ = _score(r2_score, train, outputs[kept], outputs[kept])
+        self.oob_score_ = _score(r2_score, train, outputs[kept])
 
 
 class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
@@ -212,12 +212,15 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         self.oob_decision_function_ = prediction.probabilities(self.tree_.link, outputs)
-        probabilities = self.oob_decision_function_[kept]
-        self.oob_score_ = _score(accuracy_score, train, probabilities.argmax(axis=1), outputs[kept])
+        self.oob_score_ = _score(_accuracy, train, self.oob_decision_function_[kept])
 
 
-def _score(metric: Any, train: Dataset, predicted: np.ndarray, outputs: np.ndarray) -> float:
-    known = ~np.isnan(outputs[:, 0])
+def _accuracy(target: np.ndarray, probabilities: np.ndarray, sample_weight: np.ndarray) -> float:
+    return accuracy_score(target, probabilities.argmax(axis=1), sample_weight=sample_weight)
+
+
+def _score(metric: Any, train: Dataset, predicted: np.ndarray) -> float:
+    known = ~np.isnan(predicted[:, 0])
     if not known.any():
         return np.nan
     return float(metric(train.target[known], predicted[known], sample_weight=train.weight[known]))

@@ -27,9 +27,10 @@ class BackfittingMixin:
             return flow
         levelled = refit_levels(flow, prior)
         steps = descend(levelled, prior, Moves(ramps=True, leaves=self.refit))
-        least = held_out_error(flow) if held_out_error else 0.0
+        error_of = held_out_error or (lambda _: 0.0)
+        least = error_of(flow)
         for step in chain([levelled], islice(steps, n_steps)):
-            if held_out_error and (error := held_out_error(step)) > least:
+            if (error := error_of(step)) > least:
                 break
-            flow, least = step, error if held_out_error else least
+            flow, least = step, error
         return flow

@@ -2,7 +2,7 @@
 
 Members come in layers. Those of a layer are fitted independently and averaged, which removes
 variance. Each later layer is fitted to what the earlier ones leave, which adds the detail that one
-member has no room for; where only noise is left, its members stay almost empty.
+member has no room for; where only noise is left, the out-of-bag rows give it little strength.
 """
 
 from dataclasses import dataclass, replace

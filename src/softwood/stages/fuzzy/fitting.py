@@ -7,7 +7,7 @@ with the tree or when growth stalls, and the pruned tree is polished on all of t
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -166,8 +166,11 @@ class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingM
         return self._settled(fit.on(pruner.draft(stage)), 0, has_values=False)
 
     def _sequence(self, fit: Fit, columns: Columns) -> FuzzySequence:
+        # Only held-out rows need the frozen tree, and they come in many blocks.
+        frozen = cache(partial(freeze, fit.flow, fit.prior, columns))
+
         def memberships(values: np.ndarray) -> np.ndarray:
-            return prediction.leaf_memberships(freeze(fit.flow, fit.prior, columns), values)
+            return prediction.leaf_memberships(frozen(), values)
 
         return FuzzySequence(Pruner(fit.flow, fit.prior, self.refit), memberships)
 
