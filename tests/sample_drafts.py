@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from softwood.core.columns import Columns
-from softwood.core.dataset import Dataset
 from softwood.core.losses import SquaredError, log_loss_of
-from softwood.stages.fuzzy.draft import NEW_ROOT, Draft, Graft, grafted
-from softwood.stages.fuzzy.flow import Flow
-from softwood.stages.fuzzy.prior import Prior
-from softwood.stages.fuzzy.sample import prepare
-from softwood.stages.fuzzy.settings import REGRESSION
+from softwood.data.dataset import Dataset
+from softwood.fuzzy.draft import NEW_ROOT, Draft, Graft, grafted
+from softwood.fuzzy.flow import Flow
+from softwood.fuzzy.prior import Prior
+from softwood.fuzzy.sample import prepare
+from softwood.fuzzy.settings import REGRESSION
 
 TASKS = {"one output": (1, 0), "two outputs": (2, 0), "two classes": (1, 2), "four classes": (1, 4)}
 

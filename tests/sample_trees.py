@@ -8,8 +8,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from softwood.core.columns import Columns
-from softwood.core.tables import as_table
+from softwood.core.links import LINKS
 from softwood.core.tree import LEAF, Tree
+from softwood.data.tables import as_table
 from softwood.estimators.base import TreeClassifier, TreeRegressor
 
 AWKWARD = ['say "hi"', "it's; DROP TABLE t; --", "$x^{$", "<b>&amp;", "two\nlines", "Ωμέγα, ж"]
@@ -65,7 +66,7 @@ def build_tree(*roots, link="identity", noise=None):
         value=np.array(value),
         weight=np.array(weight),
         gain=np.array([w * (test.column != LEAF) for test, w in zip(tests, weight, strict=True)]),
-        link=link,
+        link=LINKS[link],
         noise=noise,
     )
 

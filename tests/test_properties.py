@@ -6,7 +6,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from softwood import FuzzyTreeRegressor
-from softwood.core import prediction
+from softwood.propagation import prediction
 from tests.sample_drafts import for_seeds
 from tests.sample_models import REGRESSORS, SINGLE_TREES, fitted, for_models, outputs
 

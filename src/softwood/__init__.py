@@ -7,10 +7,8 @@ from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.export import load, save, to_sql
 from softwood.inspection import (
     Explanation,
-    PruningCurveDisplay,
     explain,
     export_text,
-    plot_tree,
     rules_table,
     splits_table,
 )
@@ -26,6 +24,8 @@ from softwood.inspection.bias_variance import (
     threshold_spread,
     variance_sources,
 )
+from softwood.plotting.pruning_curve import PruningCurveDisplay
+from softwood.plotting.tree_plot import plot_tree
 
 __version__ = "0.1.0"
 

@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss, mean_squared_error
 
 from softwood.core.losses import SquaredError, log_loss_of
-from softwood.core.prediction import probabilities
 from tests.sample_drafts import random_data
 
 
@@ -14,7 +13,7 @@ def test_log_loss_is_scikit_learns(task):
     loss = log_loss_of(data)
     target = loss.encode(data.target)
     logits = np.random.default_rng(0).normal(0, 3, target.shape)
-    truth = log_loss(data.target, probabilities(loss.link, logits.T), sample_weight=data.weight)
+    truth = log_loss(data.target, loss.link.probabilities(logits.T), sample_weight=data.weight)
     deviance = loss.deviance(logits, target, data.weight)
     assert loss.in_error_units(deviance / data.weight.sum()) == pytest.approx(truth)
 
@@ -34,4 +33,4 @@ def test_the_output_for_a_mean_predicts_that_mean(task):
     data = random_data(0, task)
     loss, shares = log_loss_of(data), np.bincount(data.target[:20]) / 20
     output = loss.output_for(loss.encode(data.target[:20]).mean(axis=1))
-    assert_allclose(probabilities(loss.link, output[None])[0], shares)
+    assert_allclose(loss.link.probabilities(output[None])[0], shares)

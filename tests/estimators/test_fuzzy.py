@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import log_loss, mean_squared_error
 
 from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
-from softwood.stages.fuzzy import fitting
+from softwood.fuzzy import fitting
 
 X, Y = make_friedman1(400, noise=1, random_state=0)
 NEW, NEW_Y = make_friedman1(2000, noise=1, random_state=1)

@@ -13,8 +13,8 @@ from sklearn.base import is_classifier
 
 import softwood
 from softwood.export import load, save
-from softwood.export.model_file import FORMAT_VERSION
-from softwood.export.values import ESTIMATORS
+from softwood.export.model_file.document import FORMAT_VERSION
+from softwood.export.model_file.values import ESTIMATORS
 from softwood.inspection import explain
 
 FOLDER = Path(__file__).with_name("fixtures")

@@ -14,11 +14,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from softwood import FuzzyForestRegressor, FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood import (
+    FuzzyForestRegressor,
+    FuzzyTreeClassifier,
+    FuzzyTreeRegressor,
+    explain,
+    export_text,
+    plot_tree,
+    rules_table,
+)
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.export import save, to_sql
-from softwood.inspection import explain, export_text, plot_tree, rules_table
 
 _rng = np.random.default_rng(0)
 X = pd.DataFrame(

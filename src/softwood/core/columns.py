@@ -13,11 +13,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from softwood.core import tables
-from softwood.core.cells import Kind, Label, RawColumn
-from softwood.core.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
 from softwood.core.splits import NEW_LABEL
-from softwood.core.summaries import extremes, summaries
+from softwood.data import tables
+from softwood.data.cells import Kind, Label, RawColumn
+from softwood.data.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
+from softwood.data.summaries import extremes, summaries
 
 _FEWEST_IDENTIFIERS = 100
 _PLAIN_NUMBERS = ("number", "boolean")

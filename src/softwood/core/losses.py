@@ -11,9 +11,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from softwood.core.dataset import Dataset
-from softwood.core.scales import standardise
-from softwood.core.tree import Link
+from softwood.core.links import IDENTITY, LOGISTIC, SOFTMAX, Link
+from softwood.data.dataset import Dataset
+from softwood.data.scales import standardise
 
 _LEAST_CURVATURE = 1e-6
 # Noise below this share of the target's variance is taken for rounding.
@@ -94,7 +94,7 @@ class SquaredError(Loss):
     least: np.ndarray
     greatest: np.ndarray
 
-    link = "identity"
+    link = IDENTITY
     is_quadratic = True
 
     @classmethod
@@ -183,7 +183,7 @@ class ClassSquaredError(SquaredError):
 class Logistic(Loss):
     """Log loss for two classes, on the logit of the second."""
 
-    link = "logistic"
+    link = LOGISTIC
 
     def encode(self, target: np.ndarray) -> np.ndarray:
         return target[None].astype(np.float64)
@@ -206,7 +206,7 @@ class Logistic(Loss):
 class Softmax(Loss):
     """Log loss for any number of classes, on one logit each."""
 
-    link = "softmax"
+    link = SOFTMAX
 
     def encode(self, target: np.ndarray) -> np.ndarray:
         return target == np.arange(len(self.lower))[:, None]

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from softwood.core.links import IDENTITY, Link
+
 LEAF = -1
 
-Link = Literal["identity", "logistic", "softmax"]
 Noise = Literal["gaussian", "uniform"]
 
 
@@ -41,7 +42,7 @@ class Tree:
         The training weight that reached the node; positive.
     gain : (n_nodes,) float
         How much of the fit a test accounts for, in any common unit; zero at a leaf.
-    link : {"identity", "logistic", "softmax"}
+    link : softwood.core.links.Link
         What turns the output into a prediction. A classifier with the identity link holds one
         probability per class; the logistic link has one output, the second class's logit.
     noise : {"gaussian", "uniform"} or None
@@ -61,7 +62,7 @@ class Tree:
     value: np.ndarray
     weight: np.ndarray
     gain: np.ndarray
-    link: Link = "identity"
+    link: Link = IDENTITY
     noise: Noise | None = None
 
     def __getstate__(self) -> dict[str, Any]:

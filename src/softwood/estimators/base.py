@@ -11,9 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from softwood.core import prediction
 from softwood.core.columns import Columns
-from softwood.core.dataset import (
+from softwood.core.tree import Tree
+from softwood.data.dataset import (
     Dataset,
     FitData,
     class_indices,
@@ -22,9 +22,9 @@ from softwood.core.dataset import (
     read_numeric_target,
     read_weights,
 )
-from softwood.core.tables import as_table, column_keys, column_names, is_frame
-from softwood.core.tree import Tree
-from softwood.inspection.notebook import NotebookMixin
+from softwood.data.tables import as_table, column_keys, column_names, is_frame
+from softwood.plotting.notebook import NotebookMixin
+from softwood.propagation import prediction
 
 
 @contextmanager
@@ -181,13 +181,13 @@ class TreeRegressor(RegressorMixin, TreeModel):
 
     @property
     def leaf_values_(self) -> np.ndarray:
-        """Each leaf's value in the target's units: ``memberships(X) @ leaf_values_`` predicts."""
+        """Each leaf's value before the link: ``memberships(X) @ leaf_values_`` is the output."""
         tree = self._fitted_tree()
         return self._shaped(tree.value[tree.leaves])
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, as (n_rows,) or, for several outputs, (n_rows, n_outputs)."""
-        return self._shaped(self._outputs(X))
+        return self._shaped(self._fitted_tree().link.inverse(self._outputs(X)))
 
     @staticmethod
     def _shaped(outputs: np.ndarray) -> np.ndarray:
@@ -218,7 +218,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         """Each leaf's class probabilities; in a sum, with the other trees at their means."""
         tree = self._fitted_tree()
         others = tree.value[tree.roots].sum(axis=0) - tree.value[tree.root_of[tree.leaves]]
-        return prediction.probabilities(tree.link, tree.value[tree.leaves] + others)
+        return tree.link.probabilities(tree.value[tree.leaves] + others)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
@@ -227,11 +227,11 @@ class TreeClassifier(ClassifierMixin, TreeModel):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities as (n_rows, n_classes), in the order of `classes_`."""
-        return prediction.probabilities(self._fitted_tree().link, self._outputs(X))
+        return self._fitted_tree().link.probabilities(self._outputs(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        return prediction.log_probabilities(self._fitted_tree().link, self._outputs(X))
+        return self._fitted_tree().link.log_probabilities(self._outputs(X))
 
     def _training_set(
         self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice
@@ -271,8 +271,5 @@ class LogitClassifier(TreeClassifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The logit of each class or, for two classes, that of the second, as (n_rows,)."""
-        link, logits = self._fitted_tree().link, self._outputs(X)
-        if link == "identity":
-            logits = np.log(np.maximum(prediction.probabilities(link, logits), 1e-15))
-            logits = np.diff(logits) if logits.shape[1] == 2 else logits
+        logits = self._fitted_tree().link.logits(self._outputs(X))
         return logits[:, 0] if len(self.classes_) == 2 else logits

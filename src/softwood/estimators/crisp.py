@@ -3,11 +3,11 @@
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-from softwood.core.parameters import check_choice, check_count, check_splitter
-from softwood.core.resampling import seed_of
+from softwood.crisp.fitting import CrispFittingMixin
+from softwood.crisp.growing import GrowthRules
 from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing
-from softwood.stages.crisp.fitting import CrispFittingMixin
-from softwood.stages.crisp.growing import GrowthRules
+from softwood.utils.parameters import check_choice, check_count, check_splitter
+from softwood.utils.resampling import seed_of
 
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         Grow best first, and stop at this many leaves.

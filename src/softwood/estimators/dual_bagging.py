@@ -11,23 +11,24 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from softwood.core import prediction
 from softwood.core.columns import Columns, categorical_mask
-from softwood.core.dataset import (
+from softwood.core.links import IDENTITY
+from softwood.core.tree import Noise, Tree
+from softwood.data.dataset import (
     class_indices,
     read_class_target,
     read_numeric_target,
 )
-from softwood.core.parameters import check_choice, check_count, check_flag, check_splitter
-from softwood.core.resampling import seed_of, take_rows
-from softwood.core.tables import as_table, column_names, read_columns
-from softwood.core.tree import Noise, Tree
+from softwood.data.tables import as_table, column_names, read_columns
+from softwood.dual import conversion, inner
+from softwood.dual.draws import average_over_draws, unit_draws
+from softwood.dual.softening import column_scales, soften
+from softwood.dual.tuning import HeldOut, Rows, choose_noise, held_out_folds
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
-from softwood.stages.dual import conversion, inner
-from softwood.stages.dual.draws import average_over_draws, unit_draws
-from softwood.stages.dual.softening import column_scales, soften
-from softwood.stages.dual.tuning import HeldOut, Rows, choose_noise, held_out_folds
+from softwood.propagation import prediction
+from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
+from softwood.utils.resampling import seed_of, take_rows
 
 MOST_DRAWS = 100_000
 MOST_NOISE = 1000
@@ -182,12 +183,12 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """The mean probabilities, as (n_rows, n_classes)."""
-        return prediction.probabilities("identity", self._averages(X))
+        return IDENTITY.probabilities(self._averages(X))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        return prediction.log_probabilities("identity", self._averages(X))
+        return IDENTITY.log_probabilities(self._averages(X))
 
     @available_if(_has_scores)
     def decision_function(self, X: Any) -> np.ndarray:

@@ -5,15 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from softwood.core import prediction
-from softwood.core.dataset import Dataset
 from softwood.core.losses import Loss, SquaredError, log_loss_of
-from softwood.core.parameters import check_count, check_flag, check_fraction
-from softwood.core.resampling import seed_of
+from softwood.data.dataset import Dataset
 from softwood.estimators.base import LogitClassifier, TreeModel, TreeRegressor, all_or_nothing
-from softwood.stages.fuzzy import settings
-from softwood.stages.fuzzy.bagging import BaggingMixin
-from softwood.stages.fuzzy.growing import MOST_LEAVES
+from softwood.forest.bagging import BaggingMixin
+from softwood.fuzzy import settings
+from softwood.fuzzy.growing import MOST_LEAVES
+from softwood.utils.parameters import check_count, check_flag, check_fraction
+from softwood.utils.resampling import seed_of
 
 MOST_MEMBERS = 1000
 
@@ -211,7 +210,7 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
         return log_loss_of(train)
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
-        self.oob_decision_function_ = prediction.probabilities(self.tree_.link, outputs)
+        self.oob_decision_function_ = self.tree_.link.probabilities(outputs)
         self.oob_score_ = _score(_accuracy, train, self.oob_decision_function_[kept])
 
 

@@ -4,21 +4,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from softwood.core.dataset import Dataset
 from softwood.core.losses import ClassSquaredError, Loss, SquaredError, log_loss_of
-from softwood.core.parameters import check_choice, check_count, check_flag, check_splitter
-from softwood.core.threads import one_blas_thread
+from softwood.data.dataset import Dataset
 from softwood.estimators.base import (
     LogitClassifier,
     TreeModel,
     TreeRegressor,
     all_or_nothing,
 )
-from softwood.stages.fuzzy import settings, uncertainty
-from softwood.stages.fuzzy.fitting import Fit, FuzzyFittingMixin
-from softwood.stages.fuzzy.freezing import freeze
-from softwood.stages.fuzzy.growing import MOST_LEAVES
-from softwood.stages.fuzzy.solver import Factors
+from softwood.fuzzy import settings, uncertainty
+from softwood.fuzzy.fitting import Fit, FuzzyFittingMixin
+from softwood.fuzzy.freezing import freeze
+from softwood.fuzzy.growing import MOST_LEAVES
+from softwood.fuzzy.solver import Factors
+from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
+from softwood.utils.threads import one_blas_thread
 
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
         The most leaves, over all trees of a sum. The limit, which None stands for, is 1,024.

@@ -1,6 +1,6 @@
 """Model files and SQL."""
 
-from softwood.export.model_file import load, save
-from softwood.export.sql import to_sql
+from softwood.export.model_file.document import load, save
+from softwood.export.sql.query import to_sql
 
 __all__ = ["load", "save", "to_sql"]

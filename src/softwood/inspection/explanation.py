@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from softwood.core import prediction
-from softwood.core.parameters import check_count
+from softwood.core.links import IDENTITY
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree, find_tree
 from softwood.inspection.rules import Record, leaf_record
 from softwood.inspection.shapley import shapley_values
-from softwood.inspection.waterfall import draw_waterfall
 from softwood.inspection.wording import Wording
+from softwood.plotting.waterfall import draw_waterfall
+from softwood.propagation import prediction
+from softwood.utils.parameters import check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +120,9 @@ class Explanation:
 
     def _probability_remark(self, row: int, index: int) -> str:
         link = self._fitted.tree.link
-        if link == "identity":
+        if link == IDENTITY:
             return ""
-        chances = prediction.probabilities(link, np.reshape(self.output[row], (1, -1)))[0]
+        chances = link.probabilities(np.reshape(self.output[row], (1, -1)))[0]
         return f" ({fmt.percent(chances[self._fitted.shown_outputs][index])})"
 
 

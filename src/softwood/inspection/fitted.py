@@ -11,10 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from softwood.core.columns import Columns
-from softwood.core.prediction import probabilities
-from softwood.core.propagation import soft_outputs
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
+from softwood.propagation.dense import soft_outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +84,7 @@ class FittedTree:
         """Each node's values or class probabilities, with any other trees at their means."""
         value = self.tree.value
         outputs = value + (value[self.tree.roots].sum(axis=0) - value[self.tree.root_of])
-        return probabilities(self.tree.link, outputs) if self.classes else outputs
+        return self.tree.link.probabilities(outputs) if self.classes else outputs
 
     @property
     def shown_outputs(self) -> slice:
@@ -101,7 +100,9 @@ class FittedTree:
     def output_unit(self) -> str:
         """What the output before the link measures."""
         identity = "probability" if self.classes else "prediction"
-        return {"identity": identity, "logistic": "log-odds", "softmax": "logit"}[self.tree.link]
+        return {"identity": identity, "logistic": "log-odds", "softmax": "logit"}[
+            self.tree.link.name
+        ]
 
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""

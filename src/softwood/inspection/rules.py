@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from softwood.core.intervals import WIDTH_IN_DEVIATIONS
 from softwood.core.tree import LEAF
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree, find_tree
 from softwood.inspection.reach import Path, RangeReach, ramp_ends
 from softwood.inspection.wording import Wording
+from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
 
 Record = dict[str, Any]
 

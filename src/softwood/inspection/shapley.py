@@ -26,9 +26,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from softwood.core.intervals import interval_shares
-from softwood.core.propagation import shares_at_tests
 from softwood.core.tree import LEAF, Tree
+from softwood.propagation.dense import shares_at_tests
+from softwood.propagation.intervals import interval_shares
 
 _BLOCK_CELLS = 1 << 17
 # Deep trees need larger blocks, over which to spread the cost of a step per level.

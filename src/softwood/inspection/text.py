@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from softwood.core.parameters import check_count
 from softwood.core.tree import LEAF
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import find_tree
-from softwood.inspection.folding import leaves_below
 from softwood.inspection.reach import Path
 from softwood.inspection.wording import Wording
+from softwood.plotting.folding import leaves_below
+from softwood.utils.parameters import check_count
 
 # Deeper nodes continue in a section of their own, so that the text is linear in the tree's size.
 _SECTION_DEPTH = 24

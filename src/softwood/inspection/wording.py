@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from softwood.core.columns import Column
-from softwood.core.intervals import WIDTH_IN_DEVIATIONS
-from softwood.core.parameters import check_count
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree
 from softwood.inspection.reach import LabelReach, Path, Paths, Ramp, RangeReach, Reach, ramp_ends
+from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
+from softwood.utils.parameters import check_count
 
 _MOST_NAMED_CLASSES = 4
 _MOST_NAMED_UNLISTED = 5

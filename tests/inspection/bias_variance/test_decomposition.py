@@ -13,7 +13,6 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeRegressor
 
-from softwood.core import running
 from softwood.estimators.crisp import CrispTreeClassifier
 from softwood.inspection.bias_variance import (
     SyntheticClassification,
@@ -21,6 +20,7 @@ from softwood.inspection.bias_variance import (
     bias_variance,
     friedman1,
 )
+from softwood.utils import running
 
 LINE = SyntheticRegression(lambda X: 6 * X[:, 0], noise=2)
 

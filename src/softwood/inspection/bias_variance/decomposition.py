@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from softwood.core.parameters import check_count
-from softwood.core.running import run_all
 from softwood.inspection.bias_variance.experiment import Experiment
+from softwood.utils.parameters import check_count
+from softwood.utils.running import run_all
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from softwood.core.tables import column_names, numeric_matrix
+from softwood.data.tables import column_names, numeric_matrix
 from softwood.inspection.bias_variance.decomposition import BiasVariance, bias_variance
-from softwood.inspection.canvas import PLAIN_TEXT, require_pyplot
+from softwood.plotting.canvas import PLAIN_TEXT, require_pyplot
 
 _COLOURS = {"noise": "#b8b8b8", "bias2": "#e69f00", "variance": "#0072b2", "error": "#222222"}
 

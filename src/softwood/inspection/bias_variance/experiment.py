@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from softwood.core.dataset import read_class_target, read_numeric_target
-from softwood.core.parameters import check_count
-from softwood.core.resampling import MOST_SEED, seed_of, take_rows
-from softwood.core.tables import as_table
+from softwood.data.dataset import read_class_target, read_numeric_target
+from softwood.data.tables import as_table
 from softwood.inspection.bias_variance.problems import SyntheticClassification, SyntheticProblem
+from softwood.utils.parameters import check_count
+from softwood.utils.resampling import MOST_SEED, seed_of, take_rows
 
 Draw = Callable[[np.random.Generator], tuple[Any, np.ndarray]]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from softwood.core.tables import as_table
+from softwood.data.tables import as_table
 
 Inputs = int | Callable[[int, np.random.Generator], Any]
 

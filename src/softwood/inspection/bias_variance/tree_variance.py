@@ -9,13 +9,13 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.class_weight import compute_sample_weight
 
-from softwood.core import prediction
-from softwood.core.parameters import check_count
-from softwood.core.running import run_all
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree
 from softwood.inspection.bias_variance.experiment import Experiment
 from softwood.inspection.fitted import find_tree
+from softwood.propagation import prediction
+from softwood.utils.parameters import check_count
+from softwood.utils.running import run_all
 
 _SETS_PER_REFERENCE = 5
 

@@ -1,0 +1,157 @@
+"""The search for a subset of categories, in all open nodes and several columns at once.
+
+A *group* is the rows of one node that share a category, and a *search* is one column in one node.
+With one numeric output or two classes, the best subset is a cut of the groups ordered by their
+mean. Otherwise all subsets of a few groups are tried, and more are ordered along the direction in
+which their means differ most.
+
+The best of many subsets gains much by chance alone, so a search is credited with only the part of
+its gain that chance does not explain.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softwood.crisp.criteria import Criterion
+from softwood.crisp.cuts import OpenNodes, is_too_small
+from softwood.crisp.levels import Runs, ranks_of, rows_of
+
+MOST_ENUMERATED_GROUPS = 6
+_POWER_STEPS = 4
+
+
+class Groups(NamedTuple):
+    """The groups of some searches, each with the side that the search's best subset gives it."""
+
+    line: np.ndarray
+    node: np.ndarray
+    rank: np.ndarray
+    size: np.ndarray
+    goes_right: np.ndarray
+
+
+def best_subsets(
+    entries: np.ndarray, first_line: int, nodes: OpenNodes
+) -> tuple[np.ndarray, Groups | None]:
+    """The credited gain of each line in each node, (n_lines, n_nodes), and the subsets."""
+    runs = nodes.runs
+    scores = np.full((len(entries), len(runs)), -1.0)
+    # Deep in a tree, most columns have a single category left in most nodes.
+    varies = ranks_of(entries.take(runs.first, axis=1)) != ranks_of(entries.take(runs.last, axis=1))
+    line, node = varies.nonzero()
+    if not len(line):
+        return scores, None
+    entries = entries.compress(runs.spread(varies).ravel())
+    rows, ranks = rows_of(entries), ranks_of(entries)
+    groups, searches = _group(ranks, Runs(runs.sizes.take(node)))
+    scores[line, node], goes_right = _search(rows, groups, searches, nodes, node)
+    owners = (searches.spread(line + first_line), searches.spread(node))
+    return scores, Groups(*owners, ranks.take(groups.first), groups.sizes, goes_right)
+
+
+def _group(ranks: np.ndarray, stretches: Runs) -> tuple[Runs, Runs]:
+    """The rows of each group and the groups of each search, from the rows of each search."""
+    starts = np.empty(len(ranks), dtype=bool)
+    np.not_equal(ranks[1:], ranks[:-1], out=starts[1:])
+    starts[stretches.first] = True
+    groups = Runs.starting_at(starts.nonzero()[0], len(ranks))
+    is_first = np.zeros(len(ranks), dtype=bool)
+    is_first[stretches.first] = True
+    return groups, Runs.starting_at(is_first.take(groups.first).nonzero()[0], len(groups))
+
+
+def _search(
+    rows: np.ndarray, groups: Runs, searches: Runs, nodes: OpenNodes, node: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The credited gain of each search, which lies in `node`, and the side of each group."""
+    table = sums = nodes.criterion.group_sums(rows, groups)
+    count = (
+        groups.sum(nodes.count.take(rows)) if nodes.counts_vary else groups.sizes * nodes.count[0]
+    )
+    if nodes.least_count > 1:
+        table = np.concatenate([sums, count[None]])
+    order = _order_of_groups(sums, searches, nodes.criterion)
+    gain, goes_right = _best_cut(table, order, searches, nodes, node)
+    if nodes.criterion.n_directions > 1:
+        for n_groups in range(3, MOST_ENUMERATED_GROUPS + 1):
+            if len(few := (searches.sizes == n_groups).nonzero()[0]):
+                at = searches.first[few, None] + np.arange(n_groups)
+                gain[few], goes_right[at] = _best_of_all(table[:, at], nodes, node[few])
+    explained = nodes.criterion.explained(sums, searches, nodes.summary.impurity.take(node))
+    credibility = _credibility(explained, searches.sizes, searches.sum(count))
+    return np.where(gain > 0, gain * credibility, gain), goes_right
+
+
+def _credibility(explained: np.ndarray, n_groups: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The part of the variance between groups that is beyond chance: a James-Stein factor.
+
+    Each group after the second explains one row's worth of variance by chance. The margin is a
+    chi-squared tail bound that widens with their number.
+    """
+    extra = np.maximum(n_groups - 2, 0)
+    by_chance = extra + 2 * np.sqrt(extra * np.log(np.maximum(extra, 1)))
+    return np.maximum(1 - by_chance / np.maximum(explained * (count - 2), 1e-10), 0)
+
+
+def _order_of_groups(sums: np.ndarray, searches: Runs, criterion: Criterion) -> np.ndarray:
+    """Sort each search's groups by their mean, and equal means by their category."""
+    share = np.maximum(sums[0], np.finfo(float).tiny)
+    if criterion.n_directions > 1:
+        mean = _along_main_direction(sums[1:] / share, share, searches)
+    else:
+        mean = sums[-1] / share
+    # Means lie within [-2, 2]. Rounding them keeps the order of the rows from deciding ties.
+    keys = searches.index() << 35 | np.rint((mean + 2) * 2.0**32).astype(np.int64)
+    return keys.argsort(kind="stable")
+
+
+def _along_main_direction(means: np.ndarray, share: np.ndarray, searches: Runs) -> np.ndarray:
+    """Project group means on their first principal component, found by power iteration."""
+    centred = means - searches.spread(searches.sum(means * share))
+    farthest = searches.first_best(np.square(centred).sum(axis=0) * share, 1e-12)
+    direction = centred[:, farthest]
+    for _ in range(_POWER_STEPS):
+        direction /= np.maximum(np.linalg.norm(direction, axis=0), 1e-10)
+        projected = (centred * searches.spread(direction)).sum(axis=0)
+        direction = searches.sum(centred * (projected * share))
+    return projected
+
+
+def _gains(left: np.ndarray, total: np.ndarray, nodes: OpenNodes, node: np.ndarray) -> np.ndarray:
+    """The gains of splits, from sums that end with the count of rows if leaves have a minimum."""
+    forbidden: np.ndarray | int = 0
+    if nodes.least_count > 1:
+        forbidden, left, total = (
+            is_too_small(left[-1], total[-1], nodes.least_count),
+            left[:-1],
+            total[:-1],
+        )
+    if nodes.least_share is not None:
+        forbidden |= is_too_small(left[0], total[0], nodes.least_share[node])
+    purity = nodes.criterion.purity
+    return purity(left) + purity(total - left) - purity(total) - forbidden
+
+
+def _best_cut(
+    table: np.ndarray, order: np.ndarray, searches: Runs, nodes: OpenNodes, node: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    totals = searches.sum(table)
+    left = searches.accumulate(table.take(order, axis=1), totals)
+    gains = _gains(left, searches.spread(totals), nodes, searches.spread(node))
+    gains[searches.last] = -1
+    cut = searches.first_best(gains, nodes.tolerance.take(node))
+    goes_right = np.empty(len(order), dtype=bool)
+    goes_right[order] = np.arange(len(order)) > searches.spread(cut)
+    return gains.take(cut), goes_right
+
+
+def _best_of_all(
+    table: np.ndarray, nodes: OpenNodes, node: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Try every subset, given sums of shape (n_sums, n_searches, n_groups)."""
+    n_groups = table.shape[2]
+    subsets = (np.arange(2, 1 << n_groups, 2) >> np.arange(n_groups)[:, None]) & 1
+    gains = _gains(table @ (1.0 - subsets), table.sum(axis=2, keepdims=True), nodes, node[:, None])
+    best = gains.max(axis=1)
+    return best, subsets.T[(gains >= (best - nodes.tolerance[node])[:, None]).argmax(axis=1)]

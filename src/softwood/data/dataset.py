@@ -1,0 +1,209 @@
+"""Encoded rows with their targets and weights, and the checks that those pass on the way in."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from softwood.core.columns import Columns
+from softwood.data.cells import is_missing, unmasked
+from softwood.data.spelling import find_respelling
+
+MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows of positive weight, ready for a stage. Its arrays may be the caller's: never write.
+
+    Attributes
+    ----------
+    values : (n_rows, n_columns) float
+        As `Columns` encodes them.
+    target : (n_rows, n_outputs) float, or (n_rows,) int class indices
+    weight : (n_rows,) float
+        How many rows each stands for, before class weights.
+    columns : Columns
+    n_classes : int
+        Zero in regression.
+    class_weight : (n_classes,) float or None
+    """
+
+    values: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray
+    columns: Columns
+    n_classes: int = 0
+    class_weight: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(
+            self, values=self.values[rows], target=self.target[rows], weight=self.weight[rows]
+        )
+
+    def loss_weight(self) -> np.ndarray:
+        """Each row's weight in the loss. Class weights move it about but keep its total."""
+        if self.class_weight is None:
+            return self.weight
+        weight = self.weight * self.class_weight[self.target]
+        return weight * (self.weight.sum() / weight.sum()) if weight.any() else self.weight
+
+
+@dataclass(frozen=True)
+class FitData:
+    """The checked arguments of `fit`.
+
+    Attributes
+    ----------
+    train : Dataset
+    validation : Dataset or None
+        The user's pruning set.
+    groups : array or None
+        One per row that the user passed.
+    kept : bool array
+        Which of the user's rows have a positive weight, and so are in `train`.
+    """
+
+    train: Dataset
+    validation: Dataset | None
+    groups: np.ndarray | None
+    kept: np.ndarray
+
+
+def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    """Whole weights are counts; others are rescaled to sum to their effective sample size.
+
+    >>> read_weights([2, 0, 1], 3), read_weights([0.1, 0.1], 2)
+    (array([2., 0., 1.]), array([1., 1.]))
+    """
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = _as_floats(np.asarray(unmasked(sample_weight)), name)
+    if weight.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {weight.shape}, but X has {n_rows} rows.")
+    if (weight < 0).any():
+        row = int(np.argmax(weight < 0))
+        raise ValueError(f"{name} must not be negative; row {row} has {weight[row]}.")
+    if not weight.any():
+        raise ValueError(f"{name} is zero in all rows; at least one weight must be non-zero.")
+    # Past 2**53 every float is whole, and none is a count.
+    if weight.max() < 2**53 and (weight == np.rint(weight)).all():
+        return weight
+    weight = weight / weight.max()
+    return weight * (weight.sum() / np.square(weight).sum())
+
+
+def read_numeric_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """A regression target as floats of one or two dimensions."""
+    return _as_floats(_read_target(y, n_rows, name), name)
+
+
+def read_class_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """A classification target as a one-dimensional array of labels."""
+    target = column_or_1d(_read_target(y, n_rows, name), warn=True)
+    if target.dtype == object:
+        distinct = set(target.tolist())
+        is_text = {isinstance(label, str) for label in distinct}
+        if len(is_text) > 1:
+            raise ValueError(f"{name} mixes text with other labels: {sorted(distinct, key=str)}.")
+        if is_text == {False}:
+            target = np.array(target.tolist())
+            if target.dtype == object:
+                raise ValueError(
+                    f"Unknown label type: {name} holds {target[0]!r}, of type "
+                    f"{type(target[0]).__name__}. Convert the classes to text or whole numbers."
+                )
+    if target.dtype.kind in "fOc" and not isinstance(target[0], str):
+        check_classification_targets(target)
+    return target
+
+
+def find_classes(labels: np.ndarray) -> np.ndarray:
+    """The sorted classes of a target from `read_class_target`."""
+    if labels.dtype == object:
+        classes = np.array(sorted(set(labels.tolist())), dtype=object)
+    else:
+        classes = np.unique(labels)
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "For a numeric target, use a regressor."
+        )
+    if pair := find_respelling(classes.tolist()):
+        raise ValueError(
+            f"y holds both {pair[1]!r} and {pair[0]!r}, which differ only in case, padding or "
+            "Unicode form. Spell them alike or, if they are different classes, rename one."
+        )
+    return classes
+
+
+def class_indices(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
+    """The place of each label among the sorted classes."""
+    if labels.dtype.kind == classes.dtype.kind != "O":
+        places = classes.searchsorted(labels)
+        if (classes.take(places, mode="clip") == labels).all():
+            return places
+    index = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        return np.fromiter(map(index.__getitem__, labels.tolist()), np.intp, len(labels))
+    except KeyError as error:
+        raise ValueError(f"{name} holds the class {error}, which no training row has.") from None
+
+
+def _read_target(y: Any, n_rows: int, name: str) -> np.ndarray:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise TypeError(f"{name} is sparse; pass a dense target.")
+    target = np.asarray(unmasked(y))
+    if isinstance(y, list | tuple) and target.dtype.kind == "U":
+        # NumPy turns a NaN or a number among texts into text.
+        given = np.array(y, dtype=object)
+        target = target if all(isinstance(label, str) for label in set(given.flat)) else given
+    if target.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions; it has shape {target.shape}.")
+    if len(target) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(target)} rows."
+        )
+    if target.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is complex.")
+    _refuse_gaps(target, name)
+    return target
+
+
+def _as_floats(array: np.ndarray, name: str) -> np.ndarray:
+    if array.dtype.kind in "Mm":
+        raise ValueError(f"{name} holds dates or durations; convert it to numbers.")
+    try:
+        array = array if array.dtype.kind == "c" else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from None
+    return check_array(array, ensure_2d=False, input_name=name)
+
+
+def _refuse_gaps(target: np.ndarray, name: str) -> None:
+    cause = "a missing value (NaN)"
+    if target.dtype == object and any(map(_is_gap, set(target.flat))):
+        bad = np.vectorize(_is_gap)(target)
+    elif target.dtype.kind in "UT":
+        bad = np.strings.isspace(target) | (target == "")
+    elif target.dtype.kind in "fMm":
+        bad = ~np.isfinite(target)
+        cause = "infinity" if np.isinf(target[bad][:1]).any() else cause
+    else:
+        return
+    if bad.any():
+        raise ValueError(f"Input {name} contains {cause}, first in row {np.argwhere(bad)[0, 0]}.")
+
+
+def _is_gap(label: Any) -> bool:
+    return not label.strip() if isinstance(label, str) else is_missing(label)

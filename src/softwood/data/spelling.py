@@ -1,0 +1,114 @@
+"""Checks that catch text which is not the set of categories that it appears to be."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from softwood.data.cells import Label
+
+_NUMBER = re.compile(
+    r"[-+(\u2212]?[$€£¥]?\s?[-+]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£¥]?[-)]?"
+)
+_QUANTITY = re.compile(r"[-+]?[\d.,]*\d\s?([^\d\s.,]{1,12})")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(\w+,\s)?(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}\w*[-\s.]+{_MONTH}[-\s,]+\d{{2,4}}"
+    rf"|{_MONTH}\s\d{{1,2}}\w*,?\s\d{{2,4}})([T\s,]+\d{{1,2}}:\d\d.*)?",
+    re.IGNORECASE,
+)
+_PLACEHOLDERS = frozenset(
+    ["?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing"]
+)
+# Up to this many labels such as "1" or "36 months" are plausibly meant as categories.
+_MOST_PLAUSIBLE_LABELS = 20
+
+
+def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
+    """Raise if a text column is really numbers or dates."""
+    texts = [str(label).strip() for label in labels]
+    values = [text for text in texts if text and text.casefold() not in _PLACEHOLDERS]
+    advice = "or, if these are categories, list the column in `categorical_features`."
+    if dates := _matches_if_most(_DATE, values):
+        raise ValueError(
+            f"Column {name!r} holds dates as text, such as {min(dates)!r}. "
+            f"Convert it, for example with pandas.to_datetime, {advice}"
+        )
+    if len(values) > _MOST_PLAUSIBLE_LABELS and (unit := _shared_unit(values)):
+        example = min(text for text in values if text.endswith(unit))
+        raise ValueError(
+            f"Column {name!r} holds numbers with a unit, such as {example!r}. Remove the unit "
+            f"and convert it, {advice}"
+        )
+    if not (numerals := _matches_if_most(_NUMBER, values)):
+        return
+    few_codes = len(numerals) <= _MOST_PLAUSIBLE_LABELS and all(map(str.isdigit, numerals))
+    if few_codes and len(values) == len(texts):
+        return
+    culprit = min([text for text in texts if not _is_float(text)] or numerals, key=_oddest_first)
+    raise ValueError(
+        f"Column {name!r} holds numbers as text, such as {culprit!r}. Convert it, for example "
+        f"with the `decimal`, `thousands` or `na_values` options of pandas.read_csv, {advice}"
+    )
+
+
+def refuse_unsplit_lines(name: str, labels: Sequence[Label]) -> None:
+    """Raise if a table's only column holds whole lines of a file."""
+    for separator in filter(name.__contains__, ";\t|"):
+        if sum(separator in str(label) for label in labels) > _MOST_PLAUSIBLE_LABELS:
+            raise ValueError(
+                f"X has the one column {name!r}, as if a file was read with the wrong separator. "
+                f"Read it with the separator {separator!r} or, if it is one column, rename it."
+            )
+
+
+def find_respelling(
+    labels: Iterable[Label], known: Iterable[Label] | None = None
+) -> tuple[Label, Label] | None:
+    """Two labels that differ only in case, padding, Unicode form or type, if there are any.
+
+    The first comes from `labels`; the second from `known` or, without it, from `labels` too.
+
+    >>> find_respelling(["female", "Male "], known=["male"])
+    ('Male ', 'male')
+    """
+    spellings = {_plain(label): label for label in known or ()}
+    for label in labels:
+        if (plain := _plain(label)) in spellings:
+            return label, spellings[plain]
+        if known is None:
+            spellings[plain] = label
+    return None
+
+
+def _matches_if_most(pattern: re.Pattern[str], texts: list[str]) -> list[str]:
+    """The texts that match, if at most a fifth do not; otherwise none."""
+    misses = (text for text in texts if not pattern.fullmatch(text))
+    is_refuted = any(islice(misses, len(texts) // 5, None))
+    return [] if is_refuted else list(filter(pattern.fullmatch, texts))
+
+
+def _shared_unit(texts: list[str]) -> str | None:
+    """What follows a number in most texts, if that is the same."""
+    quantities = _matches_if_most(_QUANTITY, texts)
+    units = Counter(match[1] for match in map(_QUANTITY.fullmatch, quantities) if match)
+    return next((unit for unit, count in units.items() if count >= 0.8 * len(texts)), None)
+
+
+def _plain(label: Label) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split())
+    # One-letter codes often use case to differ.
+    return text.casefold() if len(text) > 1 else text
+
+
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _oddest_first(text: str) -> tuple[bool, str]:
+    return _NUMBER.fullmatch(text) is not None, text

@@ -1,0 +1,54 @@
+"""The search for the noise level with the least held-out error."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from softwood.core.pruning import first_minimum
+
+LEAST_LEVEL, MOST_LEVEL = 0.01, 3.0
+_GOLDEN = (np.sqrt(5) - 1) / 2
+_BRACKETING_STEPS = 9
+_COLUMN_FACTORS = (0.0, 0.5, 2.0, 4.0)
+
+
+def search_level(error: Callable[[float], float]) -> tuple[np.ndarray, np.ndarray]:
+    """The ten levels that a search tries, ascending, and their errors.
+
+    One is zero. The others narrow a bracket on the logarithm of the level by golden sections.
+    Unlike a parabolic search, this tries the same levels if the errors differ only by rounding.
+    """
+    tried = {0.0: error(0.0)}
+
+    def probe(log_level: float) -> float:
+        level = float(np.exp(log_level))
+        tried[level] = error(level)
+        return tried[level]
+
+    # `inner` is the best point so far. It lies between the bracket's ends, nearer to `near`.
+    far, near = np.log([LEAST_LEVEL, MOST_LEVEL])
+    inner = far + _GOLDEN * (near - far)
+    least = probe(inner)
+    for _ in range(_BRACKETING_STEPS - 1):
+        other = near + _GOLDEN * (far - near)
+        if first_minimum(np.array([least, found := probe(other)])):
+            near, far, inner, least = inner, far, other, found
+        else:
+            near, far = other, near
+    levels = np.array(sorted(tried))
+    return levels, np.array([tried[level] for level in levels])
+
+
+def refine_by_column(
+    error: Callable[[np.ndarray], float], level: float, columns: np.ndarray, n_columns: int
+) -> np.ndarray:
+    """From one shared level, give each of `columns` in turn the multiple of it that does best."""
+    levels = np.full(n_columns, level)
+    base, least = level or np.sqrt(LEAST_LEVEL * MOST_LEVEL), error(levels)
+    for column in columns:
+        for factor in _COLUMN_FACTORS:
+            trial = levels.copy()
+            trial[column] = factor * base
+            if first_minimum(np.array([least, found := error(trial)])):
+                levels, least = trial, found
+    return levels

@@ -1,0 +1,207 @@
+"""Checks that a fitted state from a file is one that fitting could have left."""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+
+from softwood.core.columns import Column, Columns
+from softwood.core.links import IDENTITY, LOGISTIC, Link
+from softwood.core.tree import LEAF, Noise, Tree
+from softwood.data.cells import Kind
+from softwood.estimators.base import TreeModel
+from softwood.estimators.dual_bagging import DualBaggingWrapper
+from softwood.estimators.fuzzy import FuzzyTreeRegressor
+
+
+def require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def is_fitted_model(value: Any) -> bool:
+    return isinstance(value, TreeModel) and value.__sklearn_is_fitted__()
+
+
+def check_fitted_state(estimator: Any) -> None:
+    """Raise a ValueError unless everything that predicting and inspecting rely on is consistent."""
+    state = vars(estimator)
+    if isinstance(estimator, DualBaggingWrapper):
+        _check_wrapper(estimator)
+        if "offsets_" in state:
+            return
+    tree, columns = state.get("tree_"), state.get("columns_")
+    if not isinstance(tree, Tree) or not isinstance(columns, Columns):
+        raise ValueError("it lacks a `tree_` or its `columns_`")
+    for column in columns:
+        _check_column(column)
+    _check_names(state, columns)
+    _check_arrays(tree)
+    _check_structure(tree, len(columns))
+    _check_levels(tree, columns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        _check_numbers(tree)
+        (_check_classes if is_classifier(estimator) else _check_outputs)(state, tree)
+    if "position_std_" in state:
+        _check_array("position_std_", state["position_std_"], "f", (len(tree.tests),))
+    if isinstance(estimator, FuzzyTreeRegressor):
+        _check_uncertainty(state, tree)
+
+
+def _check_wrapper(wrapper: DualBaggingWrapper) -> None:
+    """The wrapped models were checked when they were read."""
+    state = vars(wrapper)
+    given, fitted = (
+        model.estimator if isinstance(model, FrozenEstimator) else model
+        for model in (wrapper.estimator, state.get("estimator_"))
+    )
+    require(is_fitted_model(fitted) and type(given) is type(fitted), "it wraps no fitted model")
+    for name in ("n_features_in_", "feature_names_in_", "classes_"):
+        own, wrapped = state.get(name, ()), getattr(fitted, name, ())
+        is_same = type(own) is type(wrapped) and np.array_equal(own, wrapped)
+        require(is_same, f"`{name}` differs from the wrapped model's")
+    if "offsets_" in state:
+        offsets, n_columns = state["offsets_"], state["n_features_in_"]
+        _check_array("offsets_", offsets, "f", (np.size(offsets) // n_columns or 1, n_columns))
+        require(np.isfinite(offsets).all() and "tree_" not in state, "`offsets_` is not valid")
+
+
+def _check_array(name: str, array: Any, kinds: str, shape: tuple[int, ...]) -> None:
+    require(
+        isinstance(array, np.ndarray) and array.dtype.kind in kinds and array.shape == shape,
+        f"`{name}` is not an array of the right type and of shape {shape}",
+    )
+
+
+def _check_column(column: Column) -> None:
+    fault = f"column {column.name!r:.80} has inconsistent"
+    flags = {type(column.has_missing), type(column.is_free)}
+    is_typed = type(column.name) is str and flags == {bool} and type(column.n_distinct) is int
+    require(is_typed and column.kind in get_args(Kind), f"{fault} properties")
+    labels, quantiles, shares = column.labels, column.quantiles, column.shares
+    require(
+        _is_tuple_of(labels, str, int, float, bool)
+        and len(set(labels)) == len(labels)
+        and bool(labels) == (column.kind in ("category", "ordered")),
+        f"{fault} labels",
+    )
+    require(
+        _is_tuple_of(shares, int, float)
+        and len(shares) == len(labels)
+        and all(0 <= share <= 1 for share in shares),
+        f"{fault} shares",
+    )
+    require(
+        _is_tuple_of(quantiles, int, float)
+        and all(map(math.isfinite, quantiles))
+        and list(quantiles) == sorted(quantiles)
+        and 0 <= column.n_distinct < 2**63
+        and bool(labels or quantiles) == (column.n_distinct > 0),
+        f"{fault} quantiles",
+    )
+
+
+def _is_tuple_of(items: Any, *types: type) -> bool:
+    return type(items) is tuple and set(map(type, items)) <= set(types)
+
+
+def _check_names(state: dict[str, Any], columns: Columns) -> None:
+    count = state.get("n_features_in_")
+    require(type(count) is int and count == len(columns) > 0, "`n_features_in_` does not fit")
+    if "feature_names_in_" in state:
+        _check_array("feature_names_in_", state["feature_names_in_"], "O", (len(columns),))
+        require(
+            state["feature_names_in_"].tolist() == [column.name for column in columns],
+            "`feature_names_in_` differs from the names of the columns",
+        )
+
+
+def _check_arrays(tree: Tree) -> None:
+    n_nodes, n_listed = np.size(tree.column), np.size(tree.level_codes)
+    n_outputs = np.size(tree.value) // max(n_nodes, 1)
+    require(n_outputs, "the tree has no nodes or no outputs")
+    shapes = {
+        "children": (n_nodes, 2),
+        "level_offsets": (n_nodes + 1,),
+        "level_codes": (n_listed,),
+        "level_shares": (n_listed,),
+        "value": (n_nodes, n_outputs),
+    }
+    for name in ("column", "children", "level_offsets", "level_codes"):
+        _check_array(name, getattr(tree, name), "i", shapes.get(name, (n_nodes,)))
+    for name in ("position", "width", "missing_share", "level_shares", "value", "weight", "gain"):
+        _check_array(name, getattr(tree, name), "f", shapes.get(name, (n_nodes,)))
+    require(isinstance(tree.link, Link), f"the tree has the unknown link {tree.link!r:.80}")
+    require(tree.noise in (None, *get_args(Noise)), f"unknown noise {tree.noise!r:.80}")
+
+
+def _check_structure(tree: Tree, n_columns: int) -> None:
+    require(_within(tree.column, LEAF, n_columns - 1), "a test's column is out of range")
+    require((tree.children[tree.leaves] == LEAF).all(), "a leaf has children")
+    children = tree.children[tree.tests]
+    require(_within(children, 0, tree.n_nodes - 1), "a child's index is out of range")
+    require((children > tree.tests[:, None]).all(), "a child precedes its parent, as in a cycle")
+    require(len(np.unique(children)) == children.size, "a node has two parents")
+
+
+def _check_levels(tree: Tree, columns: Columns) -> None:
+    offsets = tree.level_offsets
+    require(
+        offsets[0] == 0
+        and offsets[-1] == len(tree.level_codes)
+        and (offsets[1:] >= offsets[:-1]).all()
+        and not tree.tests_categories[tree.leaves].any(),
+        "`level_offsets` does not divide the listed categories among the tests",
+    )
+    n_labels = columns.n_categories[tree.column.repeat(np.diff(offsets))]
+    require(_within(tree.level_codes, 0, n_labels - 1), "a category's code is out of range")
+    require((np.diff(tree.level_keys) > 0).all(), "a test's categories are not in ascending order")
+
+
+def _check_numbers(tree: Tree) -> None:
+    shares = np.append(tree.missing_share, tree.level_shares)
+    require(_within(shares, 0, 1), "a share is not between 0 and 1")
+    on_missingness = (tree.position == np.inf) & (tree.width == 0)
+    is_ramp = np.isfinite(np.abs(tree.position) + tree.width / 2) & (tree.width >= 0)
+    require((is_ramp | on_missingness).all(), "a test's position or width is not valid")
+    weights = tree.weight[tree.children[tree.tests]].sum(axis=1)
+    is_weighed = (tree.weight > 0).all() and np.isfinite([*weights, tree.weight.max()]).all()
+    require(is_weighed, "a node's weight is not a positive number")
+    require(np.isfinite(tree.gain).all(), "a test's gain is not finite")
+    require(np.isfinite(np.abs(tree.value).max() * len(tree.roots)), "a value is not finite")
+
+
+def _check_outputs(state: dict[str, Any], tree: Tree) -> None:
+    require(tree.link == IDENTITY and "classes_" not in state, "a regressor has classes")
+    n_outputs = tree.value.shape[1]
+    require(state.get("n_outputs_", n_outputs) == n_outputs, "`n_outputs_` does not fit the tree")
+
+
+def _check_uncertainty(state: dict[str, Any], tree: Tree) -> None:
+    """What ``predict(X, return_std=True)`` reads: a leaf has one parameter, and a test two."""
+    n_outputs, n_parameters = tree.value.shape[1], len(tree.leaves) + 2 * len(tree.tests)
+    shapes = {
+        "noise_std_": (n_outputs,),
+        "covariance_root_": (n_outputs, n_parameters, n_parameters),
+    }
+    for name, shape in shapes.items():
+        _check_array(name, state.get(name), "f", shape)
+        require(np.isfinite(state[name]).all(), f"`{name}` is not finite")
+    require((state["noise_std_"] >= 0).all(), "`noise_std_` is negative")
+
+
+def _check_classes(state: dict[str, Any], tree: Tree) -> None:
+    n_classes = tree.value.shape[1] + (tree.link == LOGISTIC)
+    _check_array("classes_", state.get("classes_"), "biufUOMm", (n_classes,))
+    require(len(set(state["classes_"].tolist())) == n_classes, "`classes_` repeats a class")
+    require(tree.link != LOGISTIC or n_classes == 2, "the logistic link needs two classes")
+    if tree.link == IDENTITY:
+        least = np.full(tree.n_nodes, np.inf)
+        np.minimum.at(least, tree.root_of[tree.leaves], tree.value[tree.leaves].sum(axis=1))
+        require(0 < least[tree.roots].sum() < np.inf, "a row could get no probability at all")
+
+
+def _within(array: np.ndarray, low: Any, high: Any) -> bool:
+    return bool(((array >= low) & (array <= high)).all())

@@ -1,0 +1,153 @@
+"""The closed set of values that a model file can hold, to and from strict JSON.
+
+None, booleans, integers, finite floats, text and lists stand for themselves. Every other value is
+an object whose "type" says how to read it. Reading only ever builds the types named here.
+"""
+
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Bunch
+
+from softwood.core.columns import Column, Columns
+from softwood.core.links import LINKS
+from softwood.core.tree import Tree
+from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
+from softwood.estimators.dual_bagging import DualBaggingWrapper
+from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
+from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood.export.model_file.arrays import array_from_json, array_to_json, float_from_json
+from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
+
+ESTIMATORS = {
+    estimator.__name__: estimator
+    for estimator in (
+        CrispTreeClassifier,
+        CrispTreeRegressor,
+        DualBaggingWrapper,
+        FuzzyForestClassifier,
+        FuzzyForestRegressor,
+        FuzzyTreeClassifier,
+        FuzzyTreeRegressor,
+    )
+}
+
+
+def to_json(value: Any) -> Any:
+    """A value as JSON data; a TypeError if it is outside the closed set."""
+    match value:
+        case np.bool_() | np.integer() | np.floating():
+            return to_json(value.item())
+        case float() if not math.isfinite(value):
+            return {"type": "float", "value": str(value)}
+        case None | int() | float() | str():
+            return value
+        case list():
+            return [to_json(item) for item in value]
+        case tuple():
+            return {"type": "tuple", "items": to_json(list(value))}
+        case np.ndarray():
+            return {"type": "array", **array_to_json(value)}
+        case Bunch():
+            return {"type": "bunch", "fields": _each(to_json, value)}
+        case dict():
+            return {"type": "dict", "items": [to_json(list(pair)) for pair in value.items()]}
+        case Tree():
+            return {
+                "type": "tree",
+                "fields": _each(to_json, _fields(value) | {"link": value.link.name}),
+            }
+        case Columns():
+            return {"type": "columns", "items": [_fields(column) for column in value]}
+        case FrozenEstimator():
+            return {"type": "frozen", "estimator": to_json(value.estimator)}
+        case BaseEstimator() if ESTIMATORS.get(type(value).__name__) is type(value):
+            return _estimator_to_json(value)
+    raise TypeError(f"a model file cannot hold a {type(value).__name__}")
+
+
+def from_json(data: Any) -> Any:
+    """The value that `to_json` wrote. Estimators are checked before they are returned."""
+    match data:
+        case None | int() | float() | str():
+            return data
+        case list():
+            return [from_json(item) for item in data]
+        case {"type": "float", "value": text}:
+            return float_from_json(text)
+        case {"type": "tuple", "items": list(items)}:
+            return tuple(from_json(items))
+        case {"type": "array", "dtype": str(dtype), "shape": list(shape), "data": list(items)}:
+            return array_from_json(dtype, shape, items)
+        case {"type": "bunch", "fields": dict(named)}:
+            return Bunch(**_each(from_json, named))
+        case {"type": "dict", "items": list(items)}:
+            return dict(from_json(items))
+        case {"type": "tree", "fields": dict(named)}:
+            link = LINKS.get(str(named.get("link")), named.get("link"))
+            return Tree(**_each(from_json, named) | {"link": link})
+        case {"type": "columns", "items": list(items)}:
+            return Columns(tuple(Column(**_each(_list_as_tuple, dict(item))) for item in items))
+        case {"type": "frozen", "estimator": estimator}:
+            require(is_fitted_model(fitted := from_json(estimator)), "a frozen model is not fitted")
+            return FrozenEstimator(fitted)
+        case {"type": "estimator", "class": name, "parameters": dict(a), "attributes": dict(b)}:
+            return _estimator_from_json(name, a, b)
+    raise ValueError(f"it holds a value of no known form: {data!r:.80}")
+
+
+def _estimator_to_json(estimator: BaseEstimator) -> dict[str, Any]:
+    signature, parameters = inspect.signature(type(estimator)).parameters, {}
+    for name, value in estimator.get_params(deep=False).items():
+        try:
+            parameters[name] = to_json(value)
+        except TypeError as error:
+            if signature[name].default is inspect.Parameter.empty:
+                raise
+            warnings.warn(
+                f"`{name}` is not saved, as {error}. The loaded model predicts the same, but has "
+                f"the default `{name}` if you fit it again.",
+                stacklevel=4,
+            )
+    attributes = {name: value for name, value in vars(estimator).items() if _is_fitted_name(name)}
+    return {
+        "type": "estimator",
+        "class": type(estimator).__name__,
+        "parameters": parameters,
+        "attributes": _each(to_json, attributes),
+    }
+
+
+def _estimator_from_json(name: Any, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    require(name in ESTIMATORS, f"it names the unknown estimator {name!r:.80}")
+    estimator = ESTIMATORS[name](**_each(from_json, parameters))
+    for key, data in attributes.items():
+        is_allowed = _is_fitted_name(key) and not hasattr(type(estimator), key)
+        require(is_allowed, f"{key!r:.80} is not a fitted attribute")
+        setattr(estimator, key, from_json(data))
+    if attributes:
+        check_fitted_state(estimator)
+    return estimator
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _fields(record: Tree | Column) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _each(convert: Callable[[Any], Any], named: dict[str, Any]) -> dict[str, Any]:
+    return {name: convert(value) for name, value in named.items()}
+
+
+def _list_as_tuple(data: Any) -> Any:
+    return tuple(data) if isinstance(data, list) else data

@@ -1,0 +1,1 @@
+"""Pictures of trees and of their results. matplotlib is imported only to draw."""

@@ -1,0 +1,109 @@
+"""The card that stands for a node in a drawn tree, with the words of its branch above it."""
+
+import textwrap
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from softwood.inspection import formatting as fmt
+from softwood.plotting.canvas import ACCENT, FAINT, GREY, INK
+from softwood.plotting.charts import Chart
+from softwood.plotting.painter import Line, Painter, height_of, mixed, width_of
+
+_PADDING = 5.0
+_CHART_WIDTH, _CHART_HEIGHT = 84.0, 24.0
+_TICK_SIZE = 6.5
+_LEFT_BARS, _RIGHT_BARS = "#d9dde3", "#8d9aab"
+_LINE_CHARACTERS = 24
+_MOST_BRANCH_LINES = 4
+
+
+@dataclass(frozen=True)
+class Card:
+    """A box of text lines, over a chart if it is a test."""
+
+    branch: list[Line]
+    lines: list[Line]
+    chart: Chart | None = None
+    fill: Any = "white"
+    is_folded: bool = False
+    is_dimmed: bool = False
+
+    @cached_property
+    def ticks(self) -> list[Line]:
+        texts = self.chart.ticks if self.chart else []
+        most = 9 if len(texts) > 2 else 14 if self.chart and self.chart.is_discrete else 30
+        return [Line(fmt.shortened(text, most), _TICK_SIZE, colour=GREY) for text in texts]
+
+    @cached_property
+    def width(self) -> float:
+        chart = max(_CHART_WIDTH, (width_of(self.ticks) + 4) * len(self.ticks)) if self.chart else 0
+        return max(width_of(self.lines), chart) + 2 * _PADDING
+
+    @property
+    def height(self) -> float:
+        chart = _CHART_HEIGHT + _PADDING + self.ticks[0].height if self.chart else 0
+        return height_of(self.lines) + chart + 1.4 * _PADDING
+
+    def draw(self, painter: Painter, x: float, top: float) -> None:
+        left = x - self.width / 2
+        style = {"facecolor": self._shade(self.fill), "edgecolor": self._shade(GREY)}
+        for shift in (4, 2, 0) if self.is_folded else (0,):
+            corner = left + shift, top + shift
+            painter.box(*corner, self.width, self.height, zorder=2 - shift / 10, **style)
+        painter.text(self._shaded(self.branch), x, top - height_of(self.branch) - 1.5)
+        painter.text(self._shaded(self.lines), x, top + 0.6 * _PADDING)
+        if self.chart:
+            base = top + 1.4 * _PADDING + height_of(self.lines) + _CHART_HEIGHT
+            self._draw_chart(painter, self.chart, left + _PADDING, base)
+
+    def _draw_chart(self, painter: Painter, chart: Chart, left: float, base: float) -> None:
+        width = self.width - 2 * _PADDING
+        step, gap = width / len(chart.heights), 0.16 if chart.is_discrete else 0.08
+        lefts = left + step * (np.arange(len(chart.heights)) + gap / 2)
+        colours = mixed(self._shade(_LEFT_BARS), self._shade(_RIGHT_BARS), chart.bar_shares)
+        painter.bars(lefts, step * (1 - gap), base, chart.heights * _CHART_HEIGHT, colours)
+        painter.stroke([left, left + width], [base, base], 0.5, FAINT)
+        x, y = left + chart.curve[0] * width, base - chart.curve[1] * _CHART_HEIGHT
+        dots = "o" if chart.is_discrete and len(x) <= 12 else ""
+        painter.stroke(x, y, 1.2, self._shade(INK), marker=dots)
+        if chart.marker is not None:
+            at = left + chart.marker * width
+            painter.stroke([at, at], [base + 1.5, base - _CHART_HEIGHT - 1.5], 1.8, ACCENT)
+        ticks = self._shaded(self.ticks)
+        if chart.is_discrete and len(ticks) == len(x):
+            places = [(middle, "center") for middle in x]
+        else:
+            places = [(left, "left"), (left + width, "right")]
+        for tick, (place, align) in zip(ticks, places, strict=True):
+            painter.text([tick], place, base + 1.5, align)
+
+    def _shade(self, colour: Any) -> Any:
+        return tuple(mixed(colour, "white", 0.55 * self.is_dimmed))
+
+    def _shaded(self, lines: list[Line]) -> list[Line]:
+        return [replace(line, colour=self._shade(line.colour)) for line in lines]
+
+
+def wrapped(text: str, most_lines: int = 2) -> list[str]:
+    """A name on a few short lines."""
+    lines = textwrap.wrap(text, _LINE_CHARACTERS)
+    if len(lines) > most_lines:
+        lines[most_lines - 1 :] = [lines[most_lines - 1][: _LINE_CHARACTERS - 1] + "…"]
+    return lines
+
+
+def branch_lines(values: list[str]) -> list[Line]:
+    """What a branch takes, on a few short lines; the values that do not fit are counted."""
+    rows: list[list[str]] = []
+    for value in (fmt.shortened(value, _LINE_CHARACTERS + 8) for value in values):
+        if rows and len(", ".join([*rows[-1], value])) <= _LINE_CHARACTERS:
+            rows[-1].append(value)
+        else:
+            rows.append([value])
+    if len(rows) > _MOST_BRANCH_LINES:
+        rows[_MOST_BRANCH_LINES - 1 :] = [[f"{sum(map(len, rows[_MOST_BRANCH_LINES - 1 :]))} more"]]
+    texts = ",\n".join(map(", ".join, rows)).split("\n")
+    return [Line(text, 7.5) for text in texts]

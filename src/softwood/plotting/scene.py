@@ -1,0 +1,186 @@
+"""What a drawn tree shows: a card for each visible node, and a caption."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from softwood.core.tree import LEAF, Tree
+from softwood.inspection import formatting as fmt
+from softwood.inspection.reach import Path
+from softwood.inspection.wording import Wording
+from softwood.plotting.canvas import ACCENT, GREY
+from softwood.plotting.cards import Card, branch_lines, wrapped
+from softwood.plotting.charts import Sample, chart_of
+from softwood.plotting.folding import continued_tests, leaves_below, open_tests, subtree_sums
+from softwood.plotting.painter import Line
+from softwood.plotting.palette import node_colours
+from softwood.propagation import prediction
+from softwood.propagation.frontier import descend
+
+_SMALL = 7.0
+_MOST_SAMPLE_ROWS = 50_000
+_MOST_OUTCOME_LINES = 4
+FAINTEST_FLOW = fmt.FAINTEST_SHARE
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The visible part of a tree.
+
+    Attributes
+    ----------
+    wording : Wording
+    candidates : list of int
+        The nodes from which to draw, if there is room.
+    max_leaves, max_depth : as in `plot_tree`
+    rows : encoded rows for the histograms, or None
+    row : (1, n_columns) encoded row whose flow is shown, or None
+    """
+
+    wording: Wording
+    candidates: list[int]
+    max_leaves: int
+    max_depth: int | None = None
+    rows: np.ndarray | None = None
+    row: np.ndarray | None = None
+
+    @property
+    def tree(self) -> Tree:
+        return self.wording.tree
+
+    @cached_property
+    def flow(self) -> np.ndarray:
+        """The membership of `row` in each node; zero without one."""
+        flow = np.zeros(self.tree.n_nodes)
+        for step in descend(self.tree, self.row) if self.row is not None else ():
+            for entries in (step.stopped, step.tested):
+                flow[entries.nodes] = entries.mass
+        return flow
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        """The children of each test that is not folded; ``~node`` if a child continues beside."""
+        gains = subtree_sums(self.tree, self.tree.gain)
+        interest = self.flow + FAINTEST_FLOW * gains / (gains.max() or 1.0)
+        opened = open_tests(self.tree, self.candidates, interest, self.max_leaves, self.max_depth)
+        continued = continued_tests(self.tree, opened)
+        return {
+            test: [
+                ~node if node in continued else node for node in self.tree.children[test].tolist()
+            ]
+            for test in sorted(opened)
+        }
+
+    @cached_property
+    def tops(self) -> list[int]:
+        """The first node of each column of cards."""
+        roots = [node for node in self.candidates if node in self.children] or self.candidates[:1]
+        tops = roots + [~node for pair in self.children.values() for node in pair if node < 0]
+        return sorted(tops, key=lambda node: (self.tree.root_of[node], node))
+
+    @cached_property
+    def nodes(self) -> list[int]:
+        """Everything that has a card, parents first."""
+        return self.tops + [child for pair in self.children.values() for child in pair]
+
+    @cached_property
+    def colours(self) -> dict[int, np.ndarray]:
+        return node_colours(self.wording.fitted, [max(node, ~node) for node in self.nodes])
+
+    @cached_property
+    def cards(self) -> dict[int, Card]:
+        branches = {top: self._top_lines(top) for top in self.tops}
+        cards = {}
+        for node in self.nodes:
+            if node < 0:
+                lines = [Line("continued at", 7.5), Line(f"node {~node}", bold=True)]
+                cards[node] = Card(branches[node], lines, is_dimmed=self._is_dimmed(~node))
+            elif node in self.children:
+                path = self.wording.paths.to(node)
+                cards[node] = self._test_card(node, path, branches[node])
+                taken = map(branch_lines, self.wording.branches(node, path))
+                branches.update(zip(self.children[node], taken, strict=True))
+            else:
+                cards[node] = self._end_card(node, branches[node])
+        return cards
+
+    @cached_property
+    def caption(self) -> list[Line]:
+        notes = list(self.wording.notes())
+        if (n_shown := len({*self.tops} & {*self.candidates})) < len(self.candidates):
+            notes.append(f"{n_shown} of the {len(self.candidates)} trees are shown.")
+        lines = [Line(fmt.shortened(note, 140), colour=GREY) for note in notes]
+        if self.row is not None:
+            outputs = prediction.outputs(self.tree, self.row)
+            if self.wording.fitted.classes:
+                outputs = self.tree.link.probabilities(outputs)
+            result = fmt.shortened(", ".join(self.wording.prediction(outputs[0])), 100)
+            lines.insert(0, Line(f"This row: {result}", 10, bold=True, colour=ACCENT))
+        return lines
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return leaves_below(self.tree)
+
+    @cached_property
+    def _samples(self) -> dict[int, Sample]:
+        """What `rows` bring to each open test."""
+        if self.rows is None:
+            return {}
+        stops = np.full(self.tree.n_nodes, np.inf)
+        for node in self.children:
+            stops[node] = 0
+        for node in self.tops:
+            while (node := self.tree.parent[node]) >= 0:
+                stops[node] = 0
+        sample = self.rows[:: 1 + len(self.rows) // _MOST_SAMPLE_ROWS]
+        tested = (step.tested for step in descend(self.tree, sample, least_mass=stops))
+        rows, nodes, mass = map(np.concatenate, zip(*tested, strict=True))
+        x = sample[rows, self.tree.column[nodes]]
+        return {node: (x[nodes == node], mass[nodes == node]) for node in self.children}
+
+    def _top_lines(self, top: int) -> list[Line]:
+        fitted = self.wording.fitted
+        if self.tree.parent[top] >= 0:
+            return [Line(f"node {top}", bold=True)]
+        if fitted.is_sum and top in fitted.grown_roots:
+            return [Line(f"tree {fitted.grown_roots.index(top) + 1}", colour=GREY)]
+        return []
+
+    def _test_card(self, node: int, path: Path, branch: list[Line]) -> Card:
+        wording, column = self.wording, self.wording.column(node)
+        lines = [Line(text, bold=True) for text in wrapped(fmt.name(column.name))]
+        if place := wording.place(node, path):
+            parts = place.replace(" to ", "\nto ") if len(place) > 28 else place
+            lines += [Line(text, 7.5) for text in parts.split("\n")]
+        x = np.nan
+        if self.row is not None and not self._is_dimmed(node):
+            x = self.row[0, self.tree.column[node]]
+            value = fmt.shortened(fmt.cell(column, x), 26)
+            lines.append(Line(f"this row: {value}", _SMALL, colour=ACCENT))
+        reach = wording.paths.reach(node, path)
+        chart = chart_of(self.tree, node, column, reach, self._samples.get(node), x)
+        return Card(branch, lines, chart, is_dimmed=self._is_dimmed(node))
+
+    def _end_card(self, node: int, branch: list[Line]) -> Card:
+        fitted = self.wording.fitted
+        outcome = self.wording.outcome(node)[: 1 if len(fitted.classes) == 2 else None]
+        if len(outcome) > _MOST_OUTCOME_LINES:
+            outcome[_MOST_OUTCOME_LINES - 1 :] = ["…"]
+        lines = [
+            Line(
+                fmt.shortened(text, 26),
+                *((9, True) if not (rank and fitted.classes) else (7.5, False)),
+            )
+            for rank, text in enumerate(outcome)
+        ]
+        lines.append(Line(f"{fmt.percent(fitted.row_share[node])} of rows", _SMALL))
+        if is_folded := self.tree.column[node] != LEAF:
+            lines.append(Line(f"{self._sizes[node]} leaves, node {node}", _SMALL))
+        if self.flow[node] >= FAINTEST_FLOW:
+            lines.append(Line(f"{fmt.percent(self.flow[node])} of this row", _SMALL, bold=True))
+        return Card(branch, lines, None, self.colours[node], is_folded, self._is_dimmed(node))
+
+    def _is_dimmed(self, node: int) -> bool:
+        return self.row is not None and self.flow[node] < FAINTEST_FLOW

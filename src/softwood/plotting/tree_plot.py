@@ -1,0 +1,167 @@
+"""A tree as a picture."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from softwood.inspection.fitted import FittedTree, find_tree
+from softwood.inspection.wording import Wording
+from softwood.plotting.canvas import ACCENT, FAINT, GREY, require_pyplot
+from softwood.plotting.painter import Line, Painter, height_of, mixed, width_of
+from softwood.plotting.scene import FAINTEST_FLOW, Scene
+from softwood.plotting.tree_layout import centres
+from softwood.utils.parameters import check_count
+
+DRAWN_LEAVES = 16
+MOST_DRAWN_LEAVES = 256
+DRAWN_DIGITS = 2
+
+# In points.
+_MARGIN, _GAP, _BRANCH_HEIGHT = 10.0, 12.0, 28.0
+_STRAIGHT_END = 3.0
+_THICKEST_BRANCH, _THINNEST_BRANCH = 13.0, 0.7
+
+_KEY = [Line("Bars: a column's distribution. Line: the share that goes right.", 7, colour=GREY)]
+_ALONG = np.linspace(0, 1, 33)
+
+
+def plot_tree(
+    model: Any,
+    X: Any = None,
+    *,
+    row: Any = None,
+    max_leaves: int = DRAWN_LEAVES,
+    max_depth: int | None = None,
+    node: int | None = None,
+    digits: int = DRAWN_DIGITS,
+    ax: Any = None,
+) -> Any:
+    """Draw a fitted tree with matplotlib.
+
+    A test shows the share that goes right, as a line over its column's distribution. A branch is
+    as thick as its share of the rows, and a leaf is coloured by its value or its likeliest class.
+
+    Parameters
+    ----------
+    model : fitted softwood tree or forest, or a Pipeline or search that ends in one
+    X : table, optional
+        With it, each test shows the distribution of the rows that reach it. Without, it shows
+        that of the whole training column.
+    row : table of one row, Series or one-dimensional array, optional
+        Show this row's flow through the tree, and its prediction.
+    max_leaves : int, default=16
+        Fold the tree to this many ends, at most 256. The tests that carry `row` are kept first,
+        then those with the most gain below them.
+    max_depth : int, optional
+        Also fold what lies below this many tests.
+    node : int, optional
+        Draw from this node down. A folded end shows its number.
+    digits : int, default=2
+        As in `export_text`.
+    ax : matplotlib Axes, optional
+        The drawing is scaled to fit it. By default a figure is made of the size that it needs.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    pyplot = require_pyplot()
+    fitted = find_tree(model)
+    check_count("max_leaves", max_leaves, 2, MOST_DRAWN_LEAVES)
+    if max_depth is not None:
+        check_count("max_depth", max_depth, 0)
+    if node is not None:
+        check_count("node", node, 0, fitted.tree.n_nodes - 1)
+    scene = Scene(
+        Wording(fitted, digits),
+        candidates=fitted.grown_roots if node is None else [int(node)],
+        max_leaves=max_leaves,
+        max_depth=max_depth,
+        rows=None if X is None else fitted.encode(X),
+        row=None if row is None else _encoded_row(fitted, row),
+    )
+    return draw_scene(scene, pyplot.figure, ax)
+
+
+def draw_scene(scene: Scene, new_figure: Callable[..., Any], ax: Any = None) -> Any:
+    """Draw on `ax`, or else on a new figure of the right size."""
+    cards = scene.cards
+    widths = {node: max(card.width, width_of(card.branch)) for node, card in cards.items()}
+    x = centres(scene.tops, scene.children, widths, _GAP)
+    tops, turns = _levels(scene)
+    tree_width = max(x[node] + widths[node] / 2 for node in cards)
+    key = _KEY if scene.children else []
+    bottom = max(tops[node] + card.height for node, card in cards.items()) + _GAP
+    width = max(tree_width, width_of(scene.caption + key)) + 2 * _MARGIN
+    height = bottom + height_of(key) + _MARGIN / 2
+    x = {node: place + (width - tree_width) / 2 for node, place in x.items()}
+    if ax is None:
+        ax = new_figure(figsize=(width / 72, height / 72), layout="none").add_axes((0, 0, 1, 1))
+    painter = Painter(ax, width, height)
+    painter.text(scene.caption, width / 2, _MARGIN)
+    painter.text(key, width / 2, bottom)
+    for node, card in cards.items():
+        card.draw(painter, x[node], tops[node])
+    for test, pair in scene.children.items():
+        start = x[test], tops[test] + cards[test].height
+        ends = [(x[child], tops[child] - height_of(cards[child].branch) - 3) for child in pair]
+        _draw_branches(painter, scene, pair, start, turns[test], ends)
+    return ax
+
+
+def _encoded_row(fitted: FittedTree, row: Any) -> np.ndarray:
+    if np.ndim(row) == 0:
+        raise ValueError(f"`row` must hold one row's values, such as X[:1]; got {row!r:.80}.")
+    if np.ndim(row) == 1:
+        row = row.to_frame().T if hasattr(row, "iloc") else [list(row)]
+    if len(values := fitted.encode(row)) != 1:
+        raise ValueError(f"`row` must hold one row; it has {len(values)}.")
+    return values
+
+
+def _levels(scene: Scene) -> tuple[dict[int, float], dict[int, float]]:
+    """The top of each card, and the height below all cards of its level, where branches turn."""
+    tops: dict[int, float] = {}
+    turns: dict[int, float] = {}
+    level = scene.tops
+    y = _MARGIN + height_of(scene.caption) + _GAP * bool(scene.caption)
+    while level:
+        y += max(height_of(scene.cards[node].branch) for node in level)
+        tops |= dict.fromkeys(level, y)
+        y += max(scene.cards[node].height for node in level)
+        turns |= dict.fromkeys(level, y)
+        y += _BRANCH_HEIGHT + _STRAIGHT_END + 3
+        level = [child for node in level for child in scene.children.get(node, ())]
+    return tops, turns
+
+
+def _draw_branches(
+    painter: Painter,
+    scene: Scene,
+    pair: list[int],
+    start: tuple[float, float],
+    turn: float,
+    ends: list[tuple[float, float]],
+) -> None:
+    """Two branches that leave a test side by side; over them, the marked row's flow."""
+    pair = [max(child, ~child) for child in pair]
+    shares = scene.wording.fitted.row_share
+    shares = shares[pair] / shares[scene.tops[0]]
+    plain = [mixed(scene.colours[child], GREY, 0.12) for child in pair]
+    layers: list[tuple[np.ndarray, list[Any], float]] = [(shares, plain, 0.0)]
+    if scene.row is not None:
+        faint = mixed(FAINT, "white", 0.45)
+        layers = [
+            (shares, [faint] * 2, 0.0),
+            (0.6 * scene.flow[pair], [ACCENT] * 2, 0.6 * FAINTEST_FLOW),
+        ]
+    for amounts, colours, least in layers:
+        thicknesses = np.maximum(_THICKEST_BRANCH * amounts, _THINNEST_BRANCH) * (amounts > least)
+        lefts = start[0] + np.array([-thicknesses[1], thicknesses[0]]) / 2
+        for left, (x, y), thickness, colour in zip(lefts, ends, thicknesses, colours, strict=True):
+            # A cubic Bézier curve that leaves and arrives vertically.
+            across = left + (x - left) * _ALONG**2 * (3 - 2 * _ALONG)
+            down = turn + _BRANCH_HEIGHT * _ALONG * (2.1 - 3.3 * _ALONG + 2.2 * _ALONG**2)
+            points = [left, *across, x], [start[1] - 4, *down, y]
+            painter.stroke(*points, thickness, colour, zorder=1)

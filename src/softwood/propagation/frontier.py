@@ -1,0 +1,133 @@
+"""Propagation of rows through only the nodes that they reach.
+
+A frontier lists (row, node, mass). Each step replaces an entry at a test by those of its children
+that receive any mass, so the cost follows the nodes reached and not the size of the tree. A row's
+entries keep their order whatever else is in the batch, and so its result does too.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from softwood.core.caching import per_tree
+from softwood.core.splits import right_shares
+from softwood.core.subtrees import levels_of_tests
+from softwood.core.tree import LEAF, Tree
+from softwood.propagation.intervals import interval_shares
+
+NEGLIGIBLE_ERROR = 3e-3
+_MOST_ENTRIES = 1 << 15
+
+
+class Frontier(NamedTuple):
+    rows: np.ndarray
+    nodes: np.ndarray
+    mass: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Frontier":
+        at = chosen.nonzero()[0]
+        return Frontier(self.rows.take(at), self.nodes.take(at), self.mass.take(at))
+
+
+class Step(NamedTuple):
+    """The entries that stop, those that meet a test, and the share of each that goes right."""
+
+    stopped: Frontier
+    tested: Frontier
+    shares: np.ndarray
+
+
+def descend(
+    tree: Tree,
+    values: np.ndarray,
+    least_mass: np.ndarray | None = None,
+    start: np.ndarray | None = None,
+) -> Iterator[Step]:
+    """Carry encoded rows down from every root, or each from its own `start`, in bounded memory.
+
+    An entry stops at a leaf, or at a node where its mass is at most that node's `least_mass`,
+    which must be infinite at the leaves.
+    """
+    shares_at = right_shares
+    if tree.noise:
+        shares_at = partial(interval_shares, rough=least_mass is not None)
+    per_row = len(tree.roots) if start is None else 1
+    block = max(_MOST_ENTRIES // per_row, 1)
+    for first in range(0, len(values), block):
+        rows = np.arange(first, min(first + block, len(values)))
+        nodes = np.tile(tree.roots, len(rows)) if start is None else start[rows]
+        pending = [Frontier(rows.repeat(per_row), nodes, np.ones(len(nodes)))]
+        while pending:
+            front = pending.pop()
+            if least_mass is None:
+                stops = tree.column.take(front.nodes) == LEAF
+            else:
+                stops = front.mass <= least_mass.take(front.nodes)
+            tested = front.where(~stops)
+            x = values[tested.rows, tree.column.take(tested.nodes)]
+            shares = shares_at(tree, tested.nodes, x)
+            yield Step(front.where(stops), tested, shares)
+            if len(shares):
+                pending += _halved_if_long(_children(tree, tested, shares))
+
+
+def frontier_outputs(
+    tree: Tree,
+    values: np.ndarray,
+    least_mass: np.ndarray | None = None,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
+    """The output for each encoded row. An entry that stops at a test takes the mean below it."""
+    result = np.zeros((tree.value.shape[1], len(values)))
+    for stopped, _, _ in descend(tree, values, least_mass, start):
+        reached = tree.value.take(stopped.nodes, axis=0)
+        for output, value in zip(result, reached.T, strict=True):
+            np.add.at(output, stopped.rows, stopped.mass * value)
+    return np.ascontiguousarray(result.T)
+
+
+def frontier_memberships(tree: Tree, values: np.ndarray) -> sparse.csr_array:
+    """Each row's membership in each of `tree.leaves`."""
+    stopped = (step.stopped for step in descend(tree, values))
+    rows, nodes, mass = map(np.concatenate, zip(*stopped, strict=True))
+    shape = (len(values), len(tree.leaves))
+    return sparse.csr_array((mass, (rows, tree.leaves.searchsorted(nodes))), shape=shape)
+
+
+@per_tree
+def negligible_mass(tree: Tree) -> np.ndarray:
+    """The mass at each node that is worth no further descent.
+
+    Taking a node's mean errs by about the mass times the deviation of the leaves below it, and
+    that may be `NEGLIGIBLE_ERROR` of the deviation of all leaves.
+    """
+    value = tree.value / (np.abs(tree.value).max() or 1)
+    variance = np.zeros(tree.n_nodes)
+    for tests in levels_of_tests(tree)[::-1]:
+        (left, right), share = tree.children[tests].T, tree.training_share[tests]
+        between = np.square(value[right] - value[left]).sum(axis=1) * share * (1 - share)
+        variance[tests] = between + (1 - share) * variance[left] + share * variance[right]
+    ratio = np.full(tree.n_nodes, np.inf)
+    np.divide(variance[tree.roots].mean(), variance, out=ratio, where=variance > 1e-200)
+    # A row that meets only crisp tests keeps all of its mass, and must reach its leaf.
+    return np.where(tree.column == LEAF, np.inf, np.minimum(NEGLIGIBLE_ERROR * ratio**0.5, 0.05))
+
+
+def _children(tree: Tree, tested: Frontier, shares: np.ndarray) -> Frontier:
+    mass = np.empty((len(shares), 2))
+    np.multiply(tested.mass, shares, out=mass[:, 1])
+    np.subtract(tested.mass, mass[:, 1], out=mass[:, 0])
+    reached = (mass.ravel() > 0).nonzero()[0]
+    nodes = tree.children.take(tested.nodes, axis=0).take(reached)
+    return Frontier(tested.rows.take(reached >> 1), nodes, mass.take(reached))
+
+
+def _halved_if_long(front: Frontier) -> list[Frontier]:
+    """Rows ascend within a frontier, so it can be cut between two of them."""
+    if len(front.rows) <= _MOST_ENTRIES or front.rows[0] == front.rows[-1]:
+        return [front]
+    cut = front.rows.searchsorted((front.rows[0] + front.rows[-1]) // 2, side="right")
+    return [Frontier(*(part[half] for part in front)) for half in (slice(cut, None), slice(cut))]

@@ -1,0 +1,69 @@
+"""A tree's outputs and memberships, by the propagation that suits it."""
+
+import numpy as np
+from scipy import sparse
+
+from softwood.core.tree import LEAF, Tree
+from softwood.propagation.dense import node_memberships, shares_at_tests, soft_outputs
+from softwood.propagation.frontier import frontier_memberships, frontier_outputs, negligible_mass
+from softwood.propagation.walk import walked_nodes
+from softwood.utils.blocks import row_blocks
+
+MOST_DENSE_LEAVES = 256
+# Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
+MOST_EXACT_LEAVES = 1024
+
+
+def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """The output before the link for each encoded row, as (n_rows, n_outputs)."""
+    if _is_walked(tree):
+        return _walked_outputs(tree, values)
+    if _is_dense(tree):
+        return _within_range(tree, soft_outputs(tree, values))
+    return _within_range(tree, frontier_outputs(tree, values, _least_mass(tree)))
+
+
+def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_array:
+    """Each row's membership in each of `tree.leaves`; sparse beyond `MOST_DENSE_LEAVES`."""
+    is_small = len(tree.leaves) <= MOST_DENSE_LEAVES
+    if not _is_dense(tree):
+        memberships = frontier_memberships(tree, values)
+        return memberships.toarray() if is_small else memberships
+    blocks = (
+        node_memberships(tree, shares_at_tests(tree, values[rows]))[tree.leaves].T
+        for rows in row_blocks(len(values), tree.n_nodes)
+    )
+    if is_small:
+        return np.concatenate(list(blocks))
+    return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+
+
+def _is_walked(tree: Tree) -> bool:
+    return tree.is_crisp and len(tree.roots) == 1
+
+
+def _is_dense(tree: Tree) -> bool:
+    """Whether a row is expected to reach much of the tree, with shares that multiply."""
+    if tree.noise:
+        return False
+    return len(tree.roots) > 1 or not (tree.is_crisp or len(tree.leaves) > MOST_DENSE_LEAVES)
+
+
+def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
+    nodes = walked_nodes(tree, values)
+    result = tree.value.take(nodes, axis=0)
+    if len(split := (tree.column.take(nodes) != LEAF).nonzero()[0]):
+        below = frontier_outputs(tree, values.take(split, axis=0), start=nodes.take(split))
+        result[split] = _within_range(tree, below)
+    return result
+
+
+def _within_range(tree: Tree, result: np.ndarray) -> np.ndarray:
+    """Rounding alone can carry a mean of leaves just past them."""
+    return result.clip(*tree.output_range, out=result) if len(tree.roots) == 1 else result
+
+
+def _least_mass(tree: Tree) -> np.ndarray | None:
+    if tree.noise is None or tree.is_crisp or len(tree.leaves) <= MOST_EXACT_LEAVES:
+        return None
+    return negligible_mass(tree)

@@ -1,1 +1,0 @@
-"""Growing, refitting, pruning and backfitting."""

@@ -1,0 +1,1 @@
+"""Parameter checks, seeds, blocks of rows, threads and parallel tasks."""

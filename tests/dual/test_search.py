@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from softwood.dual.search import refine_by_column, search_level
+
+
+@pytest.mark.parametrize("best", [0, 0.015, 0.1, 0.37, 1, 2.5])
+def test_ten_evaluations_bracket_the_best_level(best):
+    asked = []
+
+    def error(level):
+        asked.append(level)
+        return 1 + (level - best) ** 2
+
+    levels, errors = search_level(error)
+    assert len(asked) == 10
+    assert levels[errors.argmin()] == pytest.approx(best, rel=0.08)
+
+
+def test_each_column_gets_its_own_level():
+    best = np.array([0, 0.1, 0.2, 0.8, 0.4])
+    found = refine_by_column(lambda levels: 1 + np.square(levels - best).sum(), 0.2, range(4), 5)
+    assert_allclose(found, [0, 0.1, 0.2, 0.8, 0.2])
