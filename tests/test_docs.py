@@ -39,8 +39,3 @@ def test_the_quickstart_tree_beats_the_forest(capsys):
     tree, forest = (int(line.split()[-1]) for line in printed.splitlines()[-2:])
     assert "flipper_length_mm" in printed
     assert tree < forest
-
-
-def test_the_api_reference_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["page"]()
-    assert PAGES["api.md"] == written, "run: python docs/write_api.py"

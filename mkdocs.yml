@@ -1,0 +1,55 @@
+site_name: softwood
+site_description: Crisp, dual-bagged and fuzzy decision trees for scikit-learn
+strict: true
+use_directory_urls: false
+exclude_docs: "*.py"
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, toc.follow]
+
+validation:
+  anchors: warn
+  unrecognized_links: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            # The estimators' docstrings are f-strings, which exist only once imported.
+            force_inspection: true
+            docstring_style: numpy
+            docstring_section_style: list
+            inherited_members: true
+            filters: ["!^_", "!^set_.*_request$"]
+            show_bases: false
+            show_source: false
+
+nav:
+  - index.md
+  - Fitting:
+      - choosing.md
+      - data.md
+      - crisp-trees.md
+      - dual-bagging.md
+  - Reading:
+      - reading-a-tree.md
+      - explanations.md
+      - bias-variance.md
+  - Deploying:
+      - file-format.md
+      - sql.md
+  - Background:
+      - mathematics.md
+      - architecture.md
+      - benchmarks.md
+      - published-figures.md
+  - reference.md
