@@ -17,6 +17,7 @@ from softwood.fuzzy.fitting import Fit, FuzzyFittingMixin
 from softwood.fuzzy.freezing import freeze
 from softwood.fuzzy.growing import MOST_LEAVES
 from softwood.fuzzy.solver import Factors
+from softwood.uncertainty.standard_errors import standard_errors
 from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
 from softwood.utils.threads import one_blas_thread
 
@@ -170,11 +171,11 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
         mean = super().predict(X)
         if not return_std:
             return mean
-        stds = [
-            uncertainty.predictive_std(self.tree_, self.covariance_root_, self.noise_std_, values)
+        errors = [
+            standard_errors(self.tree_, self.covariance_root_, values)
             for values in self.columns_.encode_blocks(self._checked_table(X))
         ]
-        return mean, self._shaped(np.concatenate(stds))
+        return mean, self._shaped(np.hypot(np.concatenate(errors), self.noise_std_))
 
     def _loss(self, train: Dataset) -> Loss:
         return SquaredError.of(train)
@@ -183,7 +184,9 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
         super()._measure_uncertainty(fit, factors)
         noise = uncertainty.relative_noise(fit.flow, fit.prior)
         self.noise_std_ = fit.flow.sample.loss.in_units(noise)
-        self.covariance_root_ = uncertainty.covariance_roots(factors, fit.prior.dispersion)
+        self.covariance_root_ = uncertainty.covariance_roots(
+            factors, fit.prior.dispersion, self.noise_std_
+        )
 
 
 class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):

@@ -6,8 +6,6 @@ from softwood.core.tree import Tree
 from softwood.fuzzy.flow import Flow, NormalEquations
 from softwood.fuzzy.prior import Prior
 from softwood.fuzzy.solver import Factors
-from softwood.propagation.dense import branching_of, node_memberships, share_slopes, shares_at_tests
-from softwood.utils.blocks import row_blocks
 
 # A test that was searched for hides more noise than its three parameters would.
 _NOISE_HIDDEN_PER_TEST = 6.0
@@ -37,28 +35,11 @@ def relative_noise(flow: Flow, prior: Prior) -> np.ndarray:
     return np.sqrt(squares.astype(np.float64) * n_rows / max(n_rows - hidden, n_rows / 4))
 
 
-def covariance_roots(factors: Factors, dispersion: float) -> np.ndarray:
-    """For each output, R such that ``|R @ j|`` is the fit's standard error over the noise's.
-
-    j holds a row's memberships in the leaves, then its ramp derivatives over the noise.
-    """
+def covariance_roots(factors: Factors, dispersion: float, noise_std: np.ndarray) -> np.ndarray:
+    """For each output, the root that `softwood.uncertainty.standard_errors` reads."""
     n_leaves, n_ramps = factors.system.cross_gram.shape[1:]
     units = np.diag(np.append(np.full(n_leaves, dispersion**-0.5), np.ones(n_ramps)))
-    roots = [factors.whiten(output, units) for output in range(len(factors.leaves))]
-    return np.array(roots, dtype=np.float32)
-
-
-def predictive_std(
-    tree: Tree, roots: np.ndarray, noise: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    """The standard deviation of a new target around each encoded row's prediction."""
-    result = np.empty((len(values), len(noise)))
-    in_noise = tree.value / np.where(noise > 0, noise, np.inf)
-    for rows in row_blocks(len(values), tree.n_nodes * len(noise)):
-        shares = shares_at_tests(tree, values[rows])
-        memberships, levers = node_memberships(tree, shares), shares - 0.5
-        slopes = share_slopes(branching_of(tree), shares, memberships, in_noise)
-        for output, shifts in enumerate(slopes * (np.abs(levers) < 0.5)):
-            jacobian = np.concatenate([memberships[tree.leaves], shifts, shifts * levers])
-            result[rows, output] = np.square(roots[output] @ jacobian).sum(axis=0)
-    return noise * np.sqrt(1 + result)
+    roots = np.array([factors.whiten(output, units) for output in range(len(noise_std))], float)
+    roots[:, :, :n_leaves] *= noise_std[:, None, None]
+    roots[noise_std == 0] = 0
+    return roots

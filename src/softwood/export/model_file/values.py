@@ -25,6 +25,7 @@ from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegress
 from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.export.model_file.arrays import array_from_json, array_to_json, float_from_json
 from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
+from softwood.uncertainty.migration import upgrade_format_1
 
 ESTIMATORS = {
     estimator.__name__: estimator
@@ -134,6 +135,9 @@ def _estimator_from_json(name: Any, parameters: dict[str, Any], attributes: dict
         setattr(estimator, key, from_json(data))
     if attributes:
         check_fitted_state(estimator)
+        # Only format 1 holds this array in single precision.
+        if name == "FuzzyTreeRegressor" and estimator.covariance_root_.dtype == np.float32:
+            upgrade_format_1(estimator.__dict__)
     return estimator
 
 

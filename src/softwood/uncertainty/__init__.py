@@ -1,0 +1,1 @@
+"""How far a prediction may be off: standard errors, the noise around them, and intervals."""

@@ -1,0 +1,49 @@
+"""Standard errors of a fuzzy tree's outputs, by the delta method, with its shape as given.
+
+A leaf has one parameter per output, its value. A test has two, which shift and stretch its share v
+on the ramp: ``dv = shift + stretch (v - 1/2)``. With j the derivative of output k in all of them::
+
+    standard error = |covariance_root[k] @ j|
+
+`covariance_root` is (n_outputs, P, P), where P is ``n_leaves + 2 n_tests``. With more than two
+classes it covers the leaves alone, and P is `n_leaves`.
+"""
+
+import numpy as np
+
+from softwood.core.tree import Tree
+from softwood.propagation.dense import branching_of, node_memberships, share_slopes, shares_at_tests
+from softwood.utils.blocks import row_blocks
+
+
+def output_jacobian(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """Each output's derivatives at each encoded row, as (n_outputs, n_parameters, n_rows).
+
+    The parameters are the values of `tree.leaves`, the shifts of `tree.tests`, and their stretches.
+    """
+    shares = shares_at_tests(tree, values)
+    memberships = node_memberships(tree, shares)
+    off_centre = shares - 0.5
+    shifts = share_slopes(branching_of(tree), shares, memberships, tree.value)
+    shifts *= np.abs(off_centre) < 0.5
+    leaves = np.broadcast_to(memberships[tree.leaves], (len(shifts), len(tree.leaves), len(values)))
+    return np.concatenate([leaves, shifts, shifts * off_centre], axis=1)
+
+
+def standard_errors(tree: Tree, covariance_root: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The standard error of each output before the link, as (n_rows, n_outputs)."""
+    n_outputs, n_parameters = covariance_root.shape[:2]
+    errors = np.empty((len(values), n_outputs))
+    for rows in row_blocks(len(values), n_outputs * n_parameters):
+        jacobian = output_jacobian(tree, values[rows])[:, :n_parameters]
+        errors[rows] = column_norms(covariance_root @ jacobian).T
+    return errors
+
+
+def column_norms(matrices: np.ndarray) -> np.ndarray:
+    """Lengths along the middle axis of (n_outputs, n_terms, n_rows). No square overflows."""
+    unit = np.abs(matrices).max(axis=(1, 2), keepdims=True)
+    # Dividing by a power of two is exact, so a row's length does not depend on its batch.
+    exponent = np.frexp(unit)[1]
+    scaled = np.ldexp(matrices, -exponent)
+    return np.ldexp(np.sqrt(np.einsum("ktr,ktr->kr", scaled, scaled)), exponent[:, 0])
