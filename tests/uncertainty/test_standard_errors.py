@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tests.sample_trees import Split, build_tree
 
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.standard_errors import output_jacobian, standard_errors
+from tests.sample_trees import Split, build_tree
 
 TREE = build_tree(
     Split(0, Split(1, [1, 0], [4, -2], 0.5, 0.6), [-3, 5], 0.4, 0.5),

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from softwood.core.columns import Columns
 from softwood.core.subtrees import levels_of_tests
+from softwood.core.sums import weighted_sum
 from softwood.core.tree import LEAF, Tree
 
 # Exact types: a subclass may predict in a way of its own.
@@ -34,34 +35,30 @@ def is_convertible(estimator: Any) -> bool:
 def convert(estimator: Any) -> Tree:
     """A `Tree` that predicts the same. A forest becomes a sum of trees."""
     members = estimator.estimators_ if type(estimator) in _FORESTS else [estimator]
-    parts = [member.tree_ for member in members]
-
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(part, name) for part in parts])
-
-    sizes = [part.node_count for part in parts]
-    first = np.repeat(np.cumsum(sizes) - sizes, sizes)
-    children = np.column_stack([joined("children_left"), joined("children_right")])
-    is_test = children[:, 0] >= 0
-    children = np.where(is_test[:, None], children + first[:, None], LEAF)
-    weight = joined("weighted_n_node_samples")
-    impurity = joined("impurity") * weight
-    value = joined("value")[:, 0, :] if is_classifier(estimator) else joined("value")[:, :, 0]
-    tree = Tree(
-        children=children,
-        column=np.where(is_test, joined("feature"), LEAF),
-        position=np.where(is_test, _float64_positions(joined("threshold")), 0.0),
-        width=np.zeros(len(weight)),
-        missing_share=(is_test & (joined("missing_go_to_left") == 0)).astype(np.float64),
-        level_offsets=np.zeros(len(weight) + 1, dtype=np.intp),
-        level_codes=np.empty(0, dtype=np.intp),
-        level_shares=np.empty(0),
-        value=value / len(parts),
-        weight=weight,
-        gain=np.where(is_test, np.maximum(impurity - impurity[children].sum(axis=1), 0), 0.0),
-    )
+    trees = [_converted(member.tree_, is_classifier(estimator)) for member in members]
+    tree = weighted_sum(trees, np.full(len(trees), 1 / len(trees)))
     _average_children(tree)
     return tree
+
+
+def _converted(source: Any, holds_classes: bool) -> Tree:
+    children = np.column_stack([source.children_left, source.children_right])
+    is_test = children[:, 0] >= 0
+    impurity = source.impurity * source.weighted_n_node_samples
+    gain = np.maximum(impurity - impurity[children].sum(axis=1), 0)
+    return Tree(
+        children=np.where(is_test[:, None], children, LEAF),
+        column=np.where(is_test, source.feature, LEAF),
+        position=np.where(is_test, _float64_positions(source.threshold), 0.0),
+        width=np.zeros(source.node_count),
+        missing_share=np.where(is_test & (source.missing_go_to_left == 0), 1.0, 0.0),
+        level_offsets=np.zeros(source.node_count + 1, dtype=np.intp),
+        level_codes=np.empty(0, dtype=np.intp),
+        level_shares=np.empty(0),
+        value=source.value[:, 0, :] if holds_classes else source.value[:, :, 0],
+        weight=source.weighted_n_node_samples,
+        gain=np.where(is_test, gain, 0.0),
+    )
 
 
 def as_numbers(columns: Columns) -> Columns:
