@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble, linear_model, tree
+from sklearn import dummy, ensemble, linear_model, tree
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -17,6 +17,10 @@ def one_hot(X: pd.DataFrame) -> np.ndarray:
 def brier_score(model, X, y) -> float:
     """Summed over the classes, also when there are two."""
     return np.square(model.predict_proba(X) - (y[:, None] == model.classes_)).sum(axis=1).mean()
+
+
+def constant(task: str):
+    return dummy.DummyRegressor() if task == "regression" else dummy.DummyClassifier()
 
 
 def forest(task: str):
@@ -56,3 +60,18 @@ def catboost(task: str):
 
     kind = catboost.CatBoostRegressor if task == "regression" else catboost.CatBoostClassifier
     return kind(thread_count=1, verbose=0, allow_writing_files=False)
+
+
+def lightgbm(task: str):
+    import lightgbm
+
+    kind = lightgbm.LGBMRegressor if task == "regression" else lightgbm.LGBMClassifier
+    return kind(n_jobs=1, verbose=-1, random_state=0)
+
+
+def ebm(task: str):
+    from interpret import glassbox
+
+    if task == "regression":
+        return glassbox.ExplainableBoostingRegressor(n_jobs=1)
+    return glassbox.ExplainableBoostingClassifier(n_jobs=1)

@@ -1,9 +1,9 @@
-"""Time and memory through every interface, beside default HistGradientBoosting.
+"""Time and memory through every interface, beside default LightGBM.
 
 python benchmarks/speed.py                     # all parts but `ten_million`
 python benchmarks/speed.py rows ten_million    # chosen parts
 
-One thread and processor time, except in the part `cores`. A speed is boosting's time over ours.
+One thread and processor time, except in the part `cores`. A speed is LightGBM's time over ours.
 """
 
 import argparse
@@ -51,29 +51,52 @@ def error(model, X, y) -> float:
     return peers.brier_score(model, X, y)
 
 
-def as_codes(X):
-    """Boosting refuses more than 255 categories, so it gets their numbers."""
-    return X.assign(shop=X["shop"].str[5:].astype(int)) if hasattr(X, "assign") else X
+def as_categories(X):
+    """LightGBM refuses text. Converted before the clock starts, which favours it."""
+    return X.astype({"shop": "category"}) if hasattr(X, "assign") else X
 
 
-def compare_fits(cases: dict[str, dict]) -> None:
-    heading("Data", "Fit (s)", "Boosting (s)", "Speed", "Leaves", "Error", "Boosting's error")
+def compare_fits(cases: dict[str, dict], **parameters) -> None:
+    heading("Data", "Fit (s)", "LightGBM (s)", "Speed", "Leaves", "Error", "LightGBM's error")
     for name, case in cases.items():
         X, y = problem(**case)
         X_test, y_test = problem(**case | {"n_rows": TEST_ROWS, "seed": 1})
         has_classes = "n_classes" in case
-        ours = FuzzyTreeClassifier() if has_classes else FuzzyTreeRegressor()
-        peer = peers.boosting("classification" if has_classes else "regression")
+        ours = (FuzzyTreeClassifier if has_classes else FuzzyTreeRegressor)(**parameters)
+        peer = peers.lightgbm("classification" if has_classes else "regression")
         repeats = 3 if X.size <= 10**6 and not has_classes else 1
         mine = seconds(partial(ours.fit, X, y), repeats)
-        theirs = seconds(partial(peer.fit, as_codes(X), y), repeats)
-        errors = error(ours, X_test, y_test), error(peer, as_codes(X_test), y_test)
+        theirs = seconds(partial(peer.fit, as_categories(X), y), repeats)
+        errors = error(ours, X_test, y_test), error(peer, as_categories(X_test), y_test)
         times = f"{mine:.3f}", f"{theirs:.3f}", f"{theirs / mine:.1f}x"
         row(name, *times, ours.get_n_leaves(), *(f"{value:.3f}" for value in errors))
 
 
 def rows() -> None:
     compare_fits({f"{n:,} x 10": {"n_rows": n} for n in (200, 1000, 10_000, 100_000, 1_000_000)})
+
+
+def sums() -> None:
+    sizes = (1000, 100_000, 1_000_000)
+    compare_fits({f"sum, {n:,} x 10": {"n_rows": n} for n in sizes}, max_trees=None)
+
+
+def predictions() -> None:
+    """Models of 10,000 rows, predicting 100,000."""
+    (X, y), (many, _) = problem(10_000), problem(100_000, seed=1)
+    crisp = softwood.CrispTreeRegressor(max_leaf_nodes=256, pruning=None)
+    models = {
+        "fuzzy tree": FuzzyTreeRegressor(),
+        "sum of trees": FuzzyTreeRegressor(max_trees=None),
+        "fuzzy forest": FuzzyForestRegressor(),
+        "dual-bagged tree": softwood.DualBaggingWrapper(crisp),
+    }
+    rivals = [peer("regression").fit(X, y) for peer in (peers.lightgbm, peers.boosting)]
+    theirs = [seconds(partial(rival.predict, many), 3) for rival in rivals]
+    heading("100,000 rows", "Predict (s)", "Speed", "Speed / HistGradientBoosting's")
+    for name, model in models.items():
+        mine = seconds(partial(model.fit(X, y).predict, many), 3)
+        row(name, f"{mine:.3f}", *(f"{spent / mine:.1f}x" for spent in theirs))
 
 
 def shapes() -> None:
@@ -91,8 +114,9 @@ def interfaces() -> None:
     frame, many_frame = (pd.DataFrame(table).add_prefix("x") for table in (X, many))
     crisp = softwood.CrispTreeRegressor
     models = {
-        "boosting": peers.boosting("regression"),
+        "LightGBM": peers.lightgbm("regression"),
         "fuzzy tree": FuzzyTreeRegressor(),
+        "sum of trees": FuzzyTreeRegressor(max_trees=None),
         "fuzzy forest": FuzzyForestRegressor(),
         "crisp tree": crisp(),
         "dual-bagged tree": softwood.DualBaggingWrapper(crisp(max_leaf_nodes=256, pruning=None)),
@@ -109,7 +133,7 @@ def interfaces() -> None:
             seconds(partial(model.predict, X[:1]), 200),
             seconds(partial(on_frame.predict, frame[:1]), 200),
         ]
-        if name != "boosting":
+        if name != "LightGBM":
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "model.json")
                 times.append(seconds(partial(softwood.explain, model, X[:1000])))
@@ -149,7 +173,7 @@ def cores() -> None:
         for n_rows in (10_000, 100_000, 1_000_000)
         for name, make in [
             ("fuzzy tree", lambda _: FuzzyTreeRegressor()),
-            ("boosting", lambda _: peers.boosting("regression")),
+            ("LightGBM", lambda n_jobs: peers.lightgbm("regression").set_params(n_jobs=n_jobs)),
         ]
     ]
     cases.append(("fuzzy forest", lambda n_jobs: FuzzyForestRegressor(n_jobs=n_jobs), 10_000))
@@ -163,7 +187,8 @@ def cores() -> None:
 
 
 PARTS = {
-    part.__name__: part for part in (rows, shapes, interfaces, imports, memory, cores, ten_million)
+    part.__name__: part
+    for part in (rows, sums, shapes, predictions, interfaces, imports, memory, cores, ten_million)
 }
 
 if __name__ == "__main__":
