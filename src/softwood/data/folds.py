@@ -4,7 +4,7 @@ Reordering the rows, writing copies as whole weights, or changing a unit gives t
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,14 +15,14 @@ from sklearn.model_selection import GroupKFold, check_cv
 from softwood.data.dataset import Dataset, FitData
 from softwood.utils.resampling import seed_of
 
-# Held out whole, a row with more than this part of a fold's weight would decide that fold.
+# A row with more than this share of a fold's weight would decide that fold if held out whole.
 _MOST_SHARE_OF_FOLD = 0.25
-# Copies are natural if a row can expect this many twins by chance.
-_LEAST_NATURAL_TWINS = 0.05
+# Equal rows are separate observations if chance alone gives a row this many expected copies.
+_LEAST_CHANCE_COPIES = 0.05
 
 
 class Part(NamedTuple):
-    """Some rows of a training set, and how much of each."""
+    """Some rows of a training set, and the weight that each has in this part."""
 
     rows: np.ndarray
     weight: np.ndarray
@@ -31,98 +31,130 @@ class Part(NamedTuple):
         return replace(data.take(self.rows), weight=self.weight)
 
 
+@dataclass(frozen=True)
+class FitDataWithTable(FitData):
+    """The arguments of `fit`, and `X` as the user passed it, which a splitter may read."""
+
+    table: Any
+
+
 def weighted_folds(cv: Any, random_state: Any, data: FitData) -> Iterator[tuple[Part, Part]]:
-    """What to fit on and what to hold out, fold by fold; neither is empty."""
+    """The training and the test part of each fold; neither is empty."""
     if isinstance(cv, Integral) and data.groups is None:
-        rows, weight, fold = _deal(data.train, int(cv), random_state)
+        rows, weight, fold = _assign_folds(data.train, int(cv), random_state)
         splits: Any = ((fold != index, fold == index) for index in np.unique(fold) if fold.any())
     else:
         rows, weight = np.arange(len(data.train)), data.train.weight
-        splits = _given_folds(cv, data)
-    for seen, unseen in splits:
-        yield Part(rows[seen], weight[seen]), Part(rows[unseen], weight[unseen])
+        splits = _user_folds(cv, data)
+    for train, test in splits:
+        yield Part(rows[train], weight[train]), Part(rows[test], weight[test])
 
 
-def _given_folds(cv: Any, data: FitData) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _user_folds(cv: Any, data: FitData) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The folds of the user's groups, splitter or list, as rows of `data.train`."""
     if isinstance(cv, Integral) and data.groups is not None:
         cv = GroupKFold(max(2, min(int(cv), len(np.unique(data.groups)))))
-    # A splitter, or a list of indices, speaks of all the rows that the user passed.
-    target = np.zeros((len(data.kept), *data.train.target.shape[1:]), data.train.target.dtype)
-    target[data.kept] = data.train.target
-    place = np.cumsum(data.kept) - 1
-    splits = check_cv(cv).split(np.empty((len(target), 1)), target, data.groups)
-    kept = ([place[rows][data.kept[rows]] for rows in split] for split in splits)
-    return ((fitted, held) for fitted, held in kept if len(fitted) and len(held))
+    # A splitter, or a list of indices, refers to all the user's rows, those of zero weight too.
+    target = _with_dropped_rows(data.train.target, data.kept)
+    if isinstance(data, FitDataWithTable):
+        table = data.table
+    else:
+        table = _with_dropped_rows(data.train.values, data.kept)
+    position = np.cumsum(data.kept) - 1
+    n_splits = 0
+    for split in check_cv(cv).split(table, target, data.groups):
+        n_splits += 1
+        train, test = (position[rows][data.kept[rows]] for rows in split)
+        if len(train) and len(test):
+            yield train, test
+    if not n_splits:
+        raise ValueError(
+            "`cv` gave no folds. A generator is used up by one fit: pass the splitter itself, or "
+            "a list of its folds."
+        )
 
 
-def _deal(data: Dataset, n_folds: int, random_state: Any) -> tuple[np.ndarray, ...]:
-    """Shuffle the distinct rows, then deal each class round the folds.
+def _with_dropped_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    whole = np.zeros((len(kept), *array.shape[1:]), array.dtype)
+    whole[kept] = array
+    return whole
 
-    Returns pieces, each a row or some copies of it, as their row, their weight and their fold.
+
+def _assign_folds(data: Dataset, n_folds: int, random_state: Any) -> tuple[np.ndarray, ...]:
+    """Shuffle the distinct rows, sort them by class, and assign them to the folds round-robin.
+
+    A row whose copies are replicates takes one turn for each copy, and so is divided into up to
+    `n_folds` pieces. Other equal rows share one turn.
+
+    Returns
+    -------
+    rows, weight, fold : (n_pieces,) arrays
     """
-    kinds = _Kinds.of(data)
-    order = np.random.default_rng(seed_of(random_state)).permutation(len(kinds.first))
+    distinct = _DistinctRows.of(data)
+    order = np.random.default_rng(seed_of(random_state)).permutation(len(distinct.first))
     if data.n_classes:
-        # Classes take their turn as they first appear, so that their names do not matter.
-        labels = data.target[kinds.first[order]]
+        # Classes are sorted by first appearance, so that their names do not matter.
+        labels = data.target[distinct.first[order]]
         _, appearance, label = np.unique(labels, return_index=True, return_inverse=True)
         order = order[np.argsort(appearance[label], kind="stable")]
-    rows = np.argsort(np.argsort(order)[kinds.of_row], kind="stable")
-    kind, weight = kinds.of_row[rows], data.weight[rows]
-    singly = _has_natural_copies(data, kinds, n_folds)[kind]
-    # Each row takes `n_turns` consecutive turns of the deal, the last of which is `turn`.
-    n_turns = np.where(singly, weight, np.append(True, kind[1:] != kind[:-1])).astype(np.int64)
-    turn = np.cumsum(n_turns % n_folds) - 1
-    n_pieces = np.where(singly, np.minimum(n_turns, n_folds), 1)
-    at = np.arange(len(rows)).repeat(n_pieces)
-    back = np.arange(len(at)) - (np.cumsum(n_pieces) - n_pieces)[at]
-    copies = (n_turns[at] - back + n_folds - 1) // n_folds
-    return rows[at], np.where(singly[at], copies, weight[at]), (turn[at] - back) % n_folds
+    rows = np.argsort(np.argsort(order)[distinct.inverse], kind="stable")
+    inverse, weight = distinct.inverse[rows], data.weight[rows]
+    is_divided = _has_replicates(data, distinct, n_folds)[inverse]
+    is_first_copy = np.append(True, inverse[1:] != inverse[:-1])
+    n_turns = np.where(is_divided, weight, is_first_copy).astype(np.int64)
+    last_turn = np.cumsum(n_turns % n_folds) - 1
+    n_pieces = np.where(is_divided, np.minimum(n_turns, n_folds), 1)
+    owner = np.arange(len(rows)).repeat(n_pieces)
+    turns_back = np.arange(len(owner)) - (np.cumsum(n_pieces) - n_pieces)[owner]
+    n_copies = (n_turns[owner] - turns_back + n_folds - 1) // n_folds
+    piece_weight = np.where(is_divided[owner], n_copies, weight[owner])
+    return rows[owner], piece_weight, (last_turn[owner] - turns_back) % n_folds
 
 
-def _has_natural_copies(data: Dataset, kinds: "_Kinds", n_folds: int) -> np.ndarray:
-    """For each kind of row, whether its copies are separate observations, to be dealt singly.
+def _has_replicates(data: Dataset, distinct: "_DistinctRows", n_folds: int) -> np.ndarray:
+    """For each distinct row, whether its copies are separate observations.
 
     They are if the columns have so few values that rows must coincide, if the same inputs also
-    occur with another target, or if the row has a large part of all the weight. Other copies, such
-    as a bootstrap's, stay together, or a tree would be tested on rows that it has learnt by heart.
+    occur with another target, or if the row has a large share of all the weight. Other copies, such
+    as a bootstrap's, stay in one fold, or a tree would be tested on its own training rows.
     """
     if (data.weight != np.rint(data.weight)).any():
-        return np.zeros(len(kinds.first), dtype=bool)
-    _, inputs, n_targets = np.unique(kinds.inputs, return_inverse=True, return_counts=True)
-    is_heavy = kinds.weight > _MOST_SHARE_OF_FOLD * kinds.weight.sum() / n_folds
-    must_coincide = kinds.coincidence * len(n_targets) > _LEAST_NATURAL_TWINS
+        return np.zeros(len(distinct.first), dtype=bool)
+    _, inputs, n_targets = np.unique(distinct.input_hash, return_inverse=True, return_counts=True)
+    is_heavy = distinct.weight > _MOST_SHARE_OF_FOLD * distinct.weight.sum() / n_folds
+    must_coincide = distinct.coincidence * len(n_targets) > _LEAST_CHANCE_COPIES
     return must_coincide | (n_targets[inputs] > 1) | is_heavy
 
 
 def merge_copies(data: Dataset) -> Dataset:
     """The distinct rows with their total weights, in an order that their content decides."""
-    kinds = _Kinds.of(data)
-    return replace(data.take(kinds.first), weight=kinds.weight)
+    distinct = _DistinctRows.of(data)
+    return replace(data.take(distinct.first), weight=distinct.weight)
 
 
-class _Kinds(NamedTuple):
+class _DistinctRows(NamedTuple):
     """The distinct rows, in the order of a 64-bit hash of their ranks in the input columns."""
 
-    of_row: np.ndarray
-    first: np.ndarray
-    weight: np.ndarray
-    inputs: np.ndarray  # the hash without the target
+    inverse: np.ndarray  # (n_rows,) the distinct row that each row equals
+    first: np.ndarray  # (n_distinct,) the first row that equals each
+    weight: np.ndarray  # (n_distinct,)
+    input_hash: np.ndarray  # (n_distinct,) the hash without the target
     coincidence: float  # the chance that two rows have the same inputs, were columns independent
 
     @classmethod
-    def of(cls, data: Dataset) -> "_Kinds":
-        inputs, coincidence = np.zeros(len(data), dtype=np.uint64), 1.0
+    def of(cls, data: Dataset) -> "_DistinctRows":
+        input_hash = np.zeros(len(data), dtype=np.uint64)
+        coincidence = 1.0
         share = data.weight / data.weight.sum()
         for ranks in _varying_ranks(data.values):
-            inputs = _mixed(inputs, ranks)
+            input_hash = _mixed(input_hash, ranks)
             coincidence *= float(np.square(np.bincount(ranks, share)).sum())
-        whole = reduce(_mixed, _varying_ranks(data.target.reshape(len(data), -1)), inputs)
-        _, first, of_row = np.unique(whole, return_index=True, return_inverse=True)
-        by_inputs = np.argsort(inputs[first], kind="stable")
-        first, of_row = first[by_inputs], np.argsort(by_inputs)[of_row]
-        return cls(of_row, first, np.bincount(of_row, data.weight), inputs[first], coincidence)
+        row_hash = reduce(_mixed, _varying_ranks(data.target.reshape(len(data), -1)), input_hash)
+        _, first, inverse = np.unique(row_hash, return_index=True, return_inverse=True)
+        by_inputs = np.argsort(input_hash[first], kind="stable")
+        first, inverse = first[by_inputs], np.argsort(by_inputs)[inverse]
+        weight = np.bincount(inverse, data.weight)
+        return cls(inverse, first, weight, input_hash[first], coincidence)
 
 
 def _varying_ranks(table: np.ndarray) -> Iterator[np.ndarray]:

@@ -22,6 +22,7 @@ from softwood.data.dataset import (
     read_numeric_target,
     read_weights,
 )
+from softwood.data.folds import FitDataWithTable
 from softwood.data.tables import as_table, column_keys, column_names, is_frame
 from softwood.plotting.notebook import NotebookMixin
 from softwood.propagation import prediction
@@ -159,7 +160,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         validation = (
             None if X_val is None else self._validation_set(self._encode(X_val), y_val, train)
         )
-        return FitData(train, validation, groups, kept)
+        return FitDataWithTable(train, validation, groups, kept, table)
 
     def _training_set(
         self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice
