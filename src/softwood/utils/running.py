@@ -1,32 +1,49 @@
 """Running independent tasks through joblib, with progress."""
 
+import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 from sklearn.utils.parallel import Parallel, delayed
 
 Result = TypeVar("Result")
 
-_QUIET_SECONDS = 5.0
+# By `verbose`: how long a run lasts before it shows its progress.
+_QUIET_SECONDS = {True: 0.0, None: 5.0, False: math.inf}
 
 
 def run_all(
     task: Callable[[int], Result], n_tasks: int, n_jobs: int | None, verbose: bool | None
 ) -> list[Result]:
-    """The results of ``task(0)``, ``task(1)``, ... in order, from joblib's current backend."""
-    tasks = (delayed(task)(index) for index in range(n_tasks))
-    results = Parallel(n_jobs, return_as="generator")(tasks)
-    if verbose is None or verbose:
-        results = _with_progress(results, n_tasks, 0.0 if verbose else _QUIET_SECONDS)
-    return list(results)
+    """The results of ``task(0)``, ``task(1)``, ... in order, from joblib's current backend.
+
+    `task` must be picklable. With ``verbose=None``, only a long run shows its progress.
+    """
+    parallel = _ParallelWithProgress(n_jobs, n_tasks, verbose if verbose is None else bool(verbose))
+    results = parallel(delayed(task)(index) for index in range(n_tasks))
+    parallel.show(n_tasks, end="\n")
+    return results
 
 
-def _with_progress(results: Iterable[Result], total: int, quiet_seconds: float) -> Iterator[Result]:
-    start = time.monotonic()
-    for done, result in enumerate(results, 1):
-        if (spent := time.monotonic() - start) >= quiet_seconds:
-            line = f"\r{done} of {total} done, {spent * (total / done - 1):4.0f} s to go"
-            print(line, end="\n" * (done == total), file=sys.stderr, flush=True)
-        yield result
+class _ParallelWithProgress(Parallel):
+    """Reports through joblib's own hook, as not every backend can yield results one by one."""
+
+    def __init__(self, n_jobs: int | None, n_tasks: int, verbose: bool | None) -> None:
+        super().__init__(n_jobs)
+        self.total = n_tasks
+        self.quiet_seconds = _QUIET_SECONDS[verbose]
+        self.started = time.monotonic()
+
+    def print_progress(self) -> None:
+        # The last call may come from another thread, after the results were returned.
+        if self.n_completed_tasks < self.total:
+            self.show(self.n_completed_tasks, end="")
+
+    def show(self, done: int, end: str) -> None:
+        spent = time.monotonic() - self.started
+        if done and spent >= self.quiet_seconds:
+            remaining = spent * (self.total / done - 1)
+            line = f"\r{done} of {self.total} done, {remaining:4.0f} s to go"
+            print(line, end=end, file=sys.stderr, flush=True)
