@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 import softwood
 from softwood.export import load, save
-from softwood.export.model_file.document import FORMAT_VERSION
+from softwood.export.model_file.migration import FORMAT_VERSION
 from softwood.export.model_file.values import ESTIMATORS
 from softwood.inspection import explain
 

@@ -126,6 +126,7 @@ def test_fitted_models_keep_every_parameter_and_attribute(path, model):
         np.array([2**64 - 1], dtype=np.uint64),
         np.array(["2024-01-01", "NaT"], dtype="M8[ns]"),
         np.array([*AWKWARD, 1, True], dtype=object),
+        np.array(AWKWARD, dtype=np.dtypes.StringDType()),
         np.empty((0, 3)),
         np.float64("inf"),
         Bunch(sizes=np.arange(3), chosen=np.int64(1), type="array"),
@@ -198,6 +199,30 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         save(model_of(TABLE, 2.0, model=CrispTreeRegressor()), path)
     assert list(tmp_path.iterdir()) == [path]
     assert load(path).predict(ROWS)[0] == 1
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444], ids=oct)
+def test_a_replaced_file_keeps_its_mode(tmp_path, mode):
+    path, plain = tmp_path / "model.json", tmp_path / "plain"
+    plain.touch()
+    save(model_of(TABLE, 1.0, model=CrispTreeRegressor()), path)
+    assert path.stat().st_mode == plain.stat().st_mode
+    plain.chmod(mode)
+    path.chmod(mode)
+    assert reloaded(model_of(TABLE, 2.0, model=CrispTreeRegressor()), path).predict(ROWS)[0] == 2
+    assert path.stat().st_mode == plain.stat().st_mode
+
+
+def test_classes_of_numpys_string_dtype(path):
+    model = CrispTreeClassifier().fit(TABLE, LABELS.astype(np.dtypes.StringDType()))
+    found = reloaded(model, path).predict(ROWS)
+    np.testing.assert_array_equal(found, model.predict(ROWS), strict=True)
+
+
+def test_the_log_link(path):
+    model = model_of(TABLE, Split(5, 0.0, 2.0, 4.5), link="log", model=CrispTreeRegressor())
+    expected = np.where(ROWS["rooms"] > 4.5, np.exp(2), 1)
+    np.testing.assert_allclose(reloaded(model, path).predict(ROWS), expected)
 
 
 def small_document(path):

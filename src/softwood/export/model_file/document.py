@@ -3,25 +3,39 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from softwood.export.model_file.migration import FORMAT_VERSION
 from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
 from softwood.export.model_file.values import from_json, to_json
 from softwood.inspection.fitted import refuse_transformers, unwrap
 
 FORMAT_NAME = "softwood"
-FORMAT_VERSION = 1
+
+# What building and migrating raise on JSON of the wrong form.
+_SIGNS_OF_DAMAGE = (
+    ValueError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    OverflowError,
+    RecursionError,
+)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a JSON file, from which `load` gives identical predictions.
 
-    The file appears whole or not at all. A parameter that is not data, such as a splitter or a
-    RandomState, is left out with a warning: it matters only if the loaded model is fitted again.
+    Later releases read the file, which they do not promise for a pickle. It appears whole or not
+    at all, and keeps the permissions of a file that it replaces. A parameter that is not data, such
+    as a splitter or a RandomState, is left out with a warning: it matters only if the loaded model
+    is fitted again.
 
     Parameters
     ----------
@@ -43,7 +57,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is run or imported.
+    """Read a model that `save` wrote, in this release or an earlier one.
+
+    Nothing in the file is run or imported.
 
     Parameters
     ----------
@@ -60,13 +76,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     document = _read_document(Path(path))
     try:
-        model = from_json(document.get("model"))
+        model = from_json(document["model"], document["version"])
         require(is_fitted_model(model), "it holds no fitted model")
         if "checksum" in document:
             is_intact = document["checksum"] == _checksum(_compact(document["model"]))
             require(is_intact, "its content does not match its checksum")
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise ValueError(f"The model file {os.fspath(path)!r} is damaged: {error}.") from None
+    except _SIGNS_OF_DAMAGE as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"The model file {os.fspath(path)!r} is damaged: {fault}.") from None
     return model
 
 
@@ -101,14 +118,19 @@ def _checksum(text: str) -> str:
 
 def _write_atomically(path: Path, text: str) -> None:
     path = path.resolve()  # write through a link, and not over it
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("xb") as file:
+        replaces = path.exists()
+        # The old file may be private, so the new one is until it takes the old one's mode.
+        opener = partial(os.open, mode=0o600 if replaces else 0o666)
+        with open(temporary, "xb", opener=opener) as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        if replaces:
+            shutil.copymode(path, temporary)
+        temporary.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

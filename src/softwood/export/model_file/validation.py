@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from softwood.core.columns import Column, Columns
-from softwood.core.links import IDENTITY, LOGISTIC, Link
+from softwood.core.links import IDENTITY, LOG, LOGISTIC
 from softwood.core.tree import LEAF, Noise, Tree
 from softwood.data.cells import Kind
 from softwood.estimators.base import TreeModel
@@ -133,7 +133,6 @@ def _check_arrays(tree: Tree) -> None:
         _check_array(name, getattr(tree, name), "i", shapes.get(name, (n_nodes,)))
     for name in ("position", "width", "missing_share", "level_shares", "value", "weight", "gain"):
         _check_array(name, getattr(tree, name), "f", shapes.get(name, (n_nodes,)))
-    require(isinstance(tree.link, Link), f"the tree has the unknown link {tree.link!r:.80}")
     require(tree.noise in (None, *get_args(Noise)), f"unknown noise {tree.noise!r:.80}")
 
 
@@ -174,7 +173,7 @@ def _check_numbers(tree: Tree) -> None:
 
 
 def _check_outputs(state: dict[str, Any], tree: Tree) -> None:
-    require(tree.link == IDENTITY and "classes_" not in state, "a regressor has classes")
+    require(tree.link in (IDENTITY, LOG) and "classes_" not in state, "a regressor has classes")
     n_outputs = tree.value.shape[1]
     require(state.get("n_outputs_", n_outputs) == n_outputs, "`n_outputs_` does not fit the tree")
 
@@ -193,10 +192,11 @@ def _check_uncertainty(state: dict[str, Any], tree: Tree) -> None:
 
 
 def _check_classes(state: dict[str, Any], tree: Tree) -> None:
-    n_classes = tree.value.shape[1] + (tree.link == LOGISTIC)
-    _check_array("classes_", state.get("classes_"), "biufUOMm", (n_classes,))
+    require(tree.link != LOG, "a classifier has the log link")
+    require(tree.link != LOGISTIC or tree.value.shape[1] == 1, "the logistic link needs one output")
+    n_classes = tree.link.probabilities(np.ones_like(tree.value[:1])).shape[1]
+    _check_array("classes_", state.get("classes_"), "biufUTOMm", (n_classes,))
     require(len(set(state["classes_"].tolist())) == n_classes, "`classes_` repeats a class")
-    require(tree.link != LOGISTIC or n_classes == 2, "the logistic link needs two classes")
     if tree.link == IDENTITY:
         least = np.full(tree.n_nodes, np.inf)
         np.minimum.at(least, tree.root_of[tree.leaves], tree.value[tree.leaves].sum(axis=1))

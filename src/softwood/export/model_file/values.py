@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
 from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.export.model_file.arrays import array_from_json, array_to_json, float_from_json
+from softwood.export.model_file.migration import EstimatorRecord, migrate
 from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
-from softwood.uncertainty.migration import upgrade_format_1
 
 ESTIMATORS = {
     estimator.__name__: estimator
@@ -61,10 +62,8 @@ def to_json(value: Any) -> Any:
         case dict():
             return {"type": "dict", "items": [to_json(list(pair)) for pair in value.items()]}
         case Tree():
-            return {
-                "type": "tree",
-                "fields": _each(to_json, _fields(value) | {"link": value.link.name}),
-            }
+            named = _fields(value) | {"link": value.link.name}
+            return {"type": "tree", "fields": _each(to_json, named)}
         case Columns():
             return {"type": "columns", "items": [_fields(column) for column in value]}
         case FrozenEstimator():
@@ -74,38 +73,49 @@ def to_json(value: Any) -> Any:
     raise TypeError(f"a model file cannot hold a {type(value).__name__}")
 
 
-def from_json(data: Any) -> Any:
-    """The value that `to_json` wrote. Estimators are checked before they are returned."""
+def from_json(data: Any, version: int) -> Any:
+    """The value that a file of some version holds. Estimators are migrated, and then checked."""
+    read = partial(from_json, version=version)
     match data:
         case None | int() | float() | str():
             return data
         case list():
-            return [from_json(item) for item in data]
+            return [read(item) for item in data]
         case {"type": "float", "value": text}:
             return float_from_json(text)
         case {"type": "tuple", "items": list(items)}:
-            return tuple(from_json(items))
+            return tuple(read(items))
         case {"type": "array", "dtype": str(dtype), "shape": list(shape), "data": list(items)}:
             return array_from_json(dtype, shape, items)
         case {"type": "bunch", "fields": dict(named)}:
-            return Bunch(**_each(from_json, named))
+            return Bunch(**_each(read, named))
         case {"type": "dict", "items": list(items)}:
-            return dict(from_json(items))
+            return dict(read(items))
         case {"type": "tree", "fields": dict(named)}:
-            link = LINKS.get(str(named.get("link")), named.get("link"))
-            return Tree(**_each(from_json, named) | {"link": link})
+            link = named["link"]
+            require(link in LINKS, f"a tree has the unknown link {link!r:.80}")
+            return Tree(**_each(read, named) | {"link": LINKS[link]})
         case {"type": "columns", "items": list(items)}:
             return Columns(tuple(Column(**_each(_list_as_tuple, dict(item))) for item in items))
         case {"type": "frozen", "estimator": estimator}:
-            require(is_fitted_model(fitted := from_json(estimator)), "a frozen model is not fitted")
+            fitted = read(estimator)
+            require(is_fitted_model(fitted), "a frozen model is not fitted")
             return FrozenEstimator(fitted)
-        case {"type": "estimator", "class": name, "parameters": dict(a), "attributes": dict(b)}:
-            return _estimator_from_json(name, a, b)
+        case {
+            "type": "estimator",
+            "class": str(name),
+            "parameters": dict(parameters),
+            "attributes": dict(attributes),
+        }:
+            record = EstimatorRecord(name, _each(read, parameters), _each(read, attributes))
+            migrate(record, version)
+            return _build_estimator(record)
     raise ValueError(f"it holds a value of no known form: {data!r:.80}")
 
 
 def _estimator_to_json(estimator: BaseEstimator) -> dict[str, Any]:
-    signature, parameters = inspect.signature(type(estimator)).parameters, {}
+    signature = inspect.signature(type(estimator)).parameters
+    parameters = {}
     for name, value in estimator.get_params(deep=False).items():
         try:
             parameters[name] = to_json(value)
@@ -126,18 +136,16 @@ def _estimator_to_json(estimator: BaseEstimator) -> dict[str, Any]:
     }
 
 
-def _estimator_from_json(name: Any, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
+def _build_estimator(record: EstimatorRecord) -> BaseEstimator:
+    name = record.class_name
     require(name in ESTIMATORS, f"it names the unknown estimator {name!r:.80}")
-    estimator = ESTIMATORS[name](**_each(from_json, parameters))
-    for key, data in attributes.items():
+    estimator = ESTIMATORS[name](**record.parameters)
+    for key, value in record.attributes.items():
         is_allowed = _is_fitted_name(key) and not hasattr(type(estimator), key)
         require(is_allowed, f"{key!r:.80} is not a fitted attribute")
-        setattr(estimator, key, from_json(data))
-    if attributes:
+        setattr(estimator, key, value)
+    if record.attributes:
         check_fitted_state(estimator)
-        # Only format 1 holds this array in single precision.
-        if name == "FuzzyTreeRegressor" and estimator.covariance_root_.dtype == np.float32:
-            upgrade_format_1(estimator.__dict__)
     return estimator
 
 

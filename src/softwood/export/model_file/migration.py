@@ -1,0 +1,47 @@
+"""Bringing an estimator from a file of an earlier format up to date.
+
+A step edits the record in place, before the estimator is built. It may meet a damaged file: `load`
+reports what it raises as damage, and validates its result like any other model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from softwood.uncertainty.migration import upgrade_format_1
+
+
+@dataclass(frozen=True)
+class EstimatorRecord:
+    """An estimator as a file describes it. `attributes` is empty if it is not fitted."""
+
+    class_name: str
+    parameters: dict[str, Any]
+    attributes: dict[str, Any]
+
+
+# By class: the parameters that format 1 lacks, at the values that describe a fit without them.
+_PARAMETERS_ADDED_IN_2: dict[str, dict[str, Any]] = {}
+
+
+def _add_parameters(record: EstimatorRecord) -> None:
+    record.parameters.update(_PARAMETERS_ADDED_IN_2.get(record.class_name, {}))
+
+
+def _convert_uncertainty(record: EstimatorRecord) -> None:
+    if record.class_name == "FuzzyTreeRegressor" and record.attributes:
+        upgrade_format_1(record.attributes)
+
+
+# The steps that lead from each version to the next, in order.
+_STEPS: dict[int, list[Callable[[EstimatorRecord], None]]] = {
+    1: [_add_parameters, _convert_uncertainty],
+}
+FORMAT_VERSION = max(_STEPS) + 1
+
+
+def migrate(record: EstimatorRecord, version: int) -> None:
+    """Rewrite a record of the given version in the current format."""
+    for earlier in range(version, FORMAT_VERSION):
+        for step in _STEPS[earlier]:
+            step(record)

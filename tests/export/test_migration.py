@@ -1,0 +1,68 @@
+"""A format 1 file opens whole, as a model of today."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from softwood import load, save
+from tests.export.test_fixtures import ROWS, outputs
+
+FORMAT_1 = Path(__file__).with_name("fixtures") / "v1"
+format_1_files = pytest.mark.parametrize(
+    "path", sorted(FORMAT_1.glob("*.model.json")), ids=lambda path: path.name.split(".")[0]
+)
+# What release 0.1.0 gave for ROWS.
+FORMAT_1_STDS = [
+    *(0.67005489, 0.71728859, 0.67691364, 0.65639409, 0.67205905, 0.66376567),
+    *(0.66412222, 0.71199518, 0.66685138, 0.66032700, 0.67831349, 0.65738490),
+]
+
+
+@format_1_files
+def test_nothing_in_the_file_is_lost(path):
+    written = json.loads(path.read_text())["model"]
+    model = load(path)
+    assert vars(model).keys() >= written["attributes"].keys()
+    plain = {k: v for k, v in written["parameters"].items() if not isinstance(v, dict)}
+    assert model.get_params().items() >= plain.items()
+
+
+@format_1_files
+def test_a_migrated_model_is_saved_in_the_current_format(path, tmp_path):
+    save(load(path), tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text())["version"] == 2
+    np.testing.assert_array_equal(outputs(load(tmp_path / "again.json")), outputs(load(path)))
+
+
+def test_a_regressor_keeps_its_deviations_and_is_converted_only_once(tmp_path):
+    model = load(FORMAT_1 / "FuzzyTreeRegressor.model.json")
+    save(model, tmp_path / "again.json")
+    for found in (model, load(tmp_path / "again.json")):
+        np.testing.assert_allclose(found.predict(ROWS, return_std=True)[1], FORMAT_1_STDS, 1e-7)
+
+
+def test_a_wrapped_regressor_is_converted_too(tmp_path):
+    inner = json.loads((FORMAT_1 / "FuzzyTreeRegressor.model.json").read_text())["model"]
+    document = json.loads((FORMAT_1 / "DualBaggingWrapper.model.json").read_text())
+    del document["checksum"]
+    document["model"]["parameters"]["estimator"] = {"type": "frozen", "estimator": inner}
+    document["model"]["attributes"]["estimator_"] = inner
+    (tmp_path / "wrapper.json").write_text(json.dumps(document))
+    wrapper = load(tmp_path / "wrapper.json")
+    for found in (wrapper.estimator.estimator, wrapper.estimator_):
+        np.testing.assert_allclose(found.predict(ROWS, return_std=True)[1], FORMAT_1_STDS, 1e-7)
+
+
+@pytest.mark.parametrize("name", ["tree_", "noise_std_", "covariance_root_"])
+@pytest.mark.parametrize("value", ["absent", None, 2.0, [1.0]])
+def test_damage_that_a_step_meets_is_reported_as_damage(tmp_path, name, value):
+    document = json.loads((FORMAT_1 / "FuzzyTreeRegressor.model.json").read_text())
+    del document["checksum"]
+    document["model"]["attributes"][name] = value
+    if value == "absent":
+        del document["model"]["attributes"][name]
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="is damaged"):
+        load(tmp_path / "model.json")
