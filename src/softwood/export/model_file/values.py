@@ -8,7 +8,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -94,7 +94,7 @@ def from_json(data: Any, version: int) -> Any:
         case {"type": "tree", "fields": dict(named)}:
             link = named["link"]
             require(link in LINKS, f"a tree has the unknown link {link!r:.80}")
-            return Tree(**_each(read, named) | {"link": LINKS[link]})
+            return replace(Tree(**_each(read, named)), link=LINKS[link])
         case {"type": "columns", "items": list(items)}:
             return Columns(tuple(Column(**_each(_list_as_tuple, dict(item))) for item in items))
         case {"type": "frozen", "estimator": estimator}:
