@@ -25,7 +25,7 @@ from softwood.inspection.bias_variance import (
     variance_sources,
 )
 from softwood.plotting.pruning_curve import PruningCurveDisplay
-from softwood.plotting.tree_plot import plot_tree
+from softwood.plotting.tree.drawing import plot_tree
 
 __version__ = "0.1.0"
 

@@ -113,13 +113,27 @@ def test_exports_refuse_a_pipeline_only_if_it_transforms(tmp_path):
     assert to_sql(scaled[1:], "t") == to_sql(scaled[1], "t")
 
 
+def test_a_transformed_target_is_described_in_the_trees_units_and_not_exported(tmp_path):
+    inner = make_pipeline(StandardScaler(), CrispTreeRegressor(max_depth=2))
+    model = TransformedTargetRegressor(inner, func=np.arcsinh, inverse_func=np.sinh).fit(NUMBERS, y)
+    assert export_text(model).splitlines()[:2] == [
+        "Columns and their units are those after StandardScaler.",
+        "Values are in the units of the target after arcsinh.",
+    ]
+    table = pd.DataFrame(rules_table(model, NUMBERS, y))
+    np.testing.assert_allclose(table["observed"], table["value"])
+    result = explain(model, NUMBERS)
+    assert result.unit == "transformed prediction"
+    np.testing.assert_allclose(np.sinh(result.output), model.predict(NUMBERS))
+    assert any("arcsinh" in text.get_text() for text in plot_tree(model, NUMBERS, y).texts)
+    for export in (to_sql, save):
+        with pytest.raises(ValueError, match="TransformedTargetRegressor"):
+            export(model, str(tmp_path / "model"))
+
+
 @pytest.mark.parametrize(
     "model",
-    [
-        DecisionTreeRegressor(),
-        DualBaggingWrapper(Ridge(), noise=0.1),
-        TransformedTargetRegressor(CrispTreeRegressor(), func=np.arcsinh, inverse_func=np.sinh),
-    ],
+    [DecisionTreeRegressor(), DualBaggingWrapper(Ridge(), noise=0.1)],
     ids=lambda model: type(model).__name__,
 )
 def test_models_that_are_not_our_trees_are_refused(model):

@@ -10,7 +10,7 @@ from softwood.inspection import rules_table, splits_table
 from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
 
 TABLE = mixed_table()[["size", "town", "pool", "rooms"]]
-_SHARE = r"(?: \([<>]?([\d.]+)%\))?"
+_SHARE = r"(?:[<>]?([\d.]+)% of )?"
 
 
 def _share(percent):
@@ -18,11 +18,8 @@ def _share(percent):
 
 
 def _follow_limit(limit, x):
-    if match := re.fullmatch(rf"\w+ (\S) (\S+){_SHARE} fading to (\S+){_SHARE}", limit):
-        sign, near, near_share, far, far_share = match.groups()
-        ends = sorted(
-            [(float(near), _share(near_share)), (float(far), float(far_share or 0) / 100)]
-        )
+    if match := re.fullmatch(r"\w+ \S (\S+) fading to (\S+)", limit):
+        ends = sorted([(float(match[1]), 1), (float(match[2]), 0)])
         return np.interp(x, *zip(*ends, strict=True))
     if match := re.fullmatch(r"(\S+) < \w+ ≤ (\S+)", limit):
         return float(match[1]) < x <= float(match[2])
@@ -33,16 +30,16 @@ def _follow_limit(limit, x):
 def follow(rule, row):
     """A row's membership, as a reader would work it out from the rule's text alone."""
     membership = 1.0
-    for condition in re.findall(r"(?:^| and )(\(.*? or missing.*?\)|.+?)(?= and |$)", rule):
+    for condition in re.findall(r"(?:^| and )(\(.*?missing\)|.+?)(?= and |$)", rule):
         if condition in ("always", "never"):
             return float(condition == "always")
         name = next(word for word in re.findall(r"\w+", condition) if word in row)
         shown = "missing" if pd.isna(row[name]) else str(row[name])
         if shown == "missing" or name in ("town", "pool"):
-            match = re.search(shown + _SHARE, condition)
+            match = re.search(rf"{_SHARE}(?:\w+, )*{shown}", condition)
             membership *= _share(match[1]) if match else 0
         else:
-            limits = re.sub(r"^\(| or missing.*", "", condition).split(" and ")
+            limits = re.sub(r"^\(| or .*", "", condition).split(" and ")
             membership *= np.prod(
                 ["missing" not in c and _follow_limit(c, row[name]) for c in limits]
             )
@@ -97,6 +94,48 @@ def test_the_effects_of_a_sum_add_up_to_its_prediction():
     np.testing.assert_allclose(
         16 + model.memberships(TABLE) @ table["effect"], model.predict(TABLE)
     )
+
+
+def test_the_data_beside_each_leaf_is_that_of_a_group_by():
+    X = mixed_table(300)
+    y, weight = np.random.default_rng(0).exponential(size=(2, 300))
+    model = model_of(X, Split(0, 0.0, Split(5, 1.0, 2.0, 4.2, 4), 50, 30, missing=0.25), link="log")
+    rows = pd.DataFrame({"w": weight, "y": weight * y, "p": weight * model.predict(X), "n": 1})
+    sums = rows.groupby(model.memberships(X).argmax(axis=1)).sum()
+    table = pd.DataFrame(rules_table(model, X, y, sample_weight=weight))
+    np.testing.assert_allclose(table["value"], np.exp([0, 1, 2]))
+    np.testing.assert_array_equal(table["rows"], sums["n"])
+    np.testing.assert_allclose(table["observed"], sums["y"] / sums["w"])
+    np.testing.assert_allclose(table["predicted"], sums["p"] / sums["w"])
+
+
+def test_each_tree_of_a_sum_sorts_all_rows_and_an_empty_leaf_has_no_mean():
+    X, y = np.arange(4.0)[:, None], ["no", "yes", "yes", "yes"]
+    trees = Split(0, 0.0, 1.0, 1.5), Split(0, 0.0, 1.0, 9)
+    model = model_of(X, *trees, classes=["no", "yes"], link="logistic")
+    table = pd.DataFrame(rules_table(model, X, y))
+    assert list(table["rows"]) == [2, 2, 4, 0]
+    np.testing.assert_array_equal(table["observed(yes)"], [0.5, 1, 0.75, np.nan])
+    assert "observed(yes)" not in rules_table(model, X)[0]
+
+
+def test_the_rows_of_a_large_tree_find_their_leaves():
+    X = np.arange(400.0)[:, None]
+    table = pd.DataFrame(rules_table(model_of(X, chain(399)), X, X[:, 0]))
+    np.testing.assert_array_equal(table["observed"], table["value"])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        (None, [1] * 40, "pass `X`"),
+        (TABLE, [1] * 39, "40 and 39 rows"),
+        (TABLE, np.ones((40, 2)), "2 outputs"),
+    ],
+)
+def test_a_target_that_does_not_fit_is_refused(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        rules_table(model_of(TABLE, 1.0), X, y)
 
 
 def test_standard_errors_stand_in_both_tables():

@@ -20,10 +20,10 @@ def test_a_fuzzy_tree_reads_in_the_users_terms():
     model = model_of(PEOPLE, Split(0, 10.0, port, 11.5, 7, missing=0.7, right_weight=0.75))
     assert export_text(model).splitlines() == [
         "age: from 8 to 15",
-        "├─ ≤ 8 → 10  [25% of rows]",
-        "└─ ≥ 15, missing (70%) → port",
-        "   ├─ S, Q (75%) → 20  [60% of rows]",
-        "   └─ C → 30  [15% of rows]",
+        "├─ ≤ 8; 30% of missing → 10  [25% of rows]",
+        "└─ ≥ 15; 70% of missing → port",
+        "   ├─ S; 75% of Q → 20  [60% of rows]",
+        "   └─ C; 25% of Q → 30  [15% of rows]",
     ]
 
 
@@ -54,31 +54,46 @@ def test_a_ramp_is_cut_to_the_reachable_range():
     ramp = Split(0, 1.0, 2.0, position=20, width=20)
     assert lines(PEOPLE.dropna(), Split(0, 0.0, ramp, position=15))[2:] == [
         "└─ > 15 → age: from 15 to 30",
-        "   ├─ at 15 (75%) → 1",
+        "   ├─ 75% at 15 → 1",
         "   └─ ≥ 30 → 2",
     ]
 
 
-def test_a_branch_names_no_value_beyond_the_training_range():
-    assert lines(PEOPLE.dropna(), Split(0, 1.0, 2.0, position=110, width=160)) == [
-        "age: from 30 to 190",
-        "├─ ≤ 30 → 1",
-        "└─ at 70 (25%) → 2",
+def test_labels_come_in_groups_by_share_with_missing_values_among_them():
+    X = pd.DataFrame({"code": [*"abcde", None]})
+    test = Split(0, 1.0, 2.0, levels=dict(enumerate([0.25, 0, 1, 0.25, 0.5])), missing=0.25)
+    assert lines(X, test)[1:] == [
+        "├─ b; 75% of a, d, missing; 50% of e → 1",
+        "└─ c; 50% of e; 25% of a, d, missing → 2",
     ]
 
 
 def test_labels_that_a_test_does_not_list_follow_the_training_shares():
-    X = pd.DataFrame({"code": [f"k{i}" for i in range(9)]})
-    test = Split(0, 1.0, 2.0, levels={0: 0.0, 1: 1.0}, right_weight=0.75)
-    assert lines(X, test)[1:] == ["├─ k0 → 1", "└─ k1, 7 others (75%) → 2"]
+    X = pd.DataFrame({"code": list("abcd")})
+    test = Split(0, 1.0, 2.0, levels={0: 0.0, 1: 1.0}, right_weight=0.6)
+    assert lines(X, test)[1:] == ["├─ a; 40% of c, d → 1", "└─ b; 60% of c, d → 2"]
+
+
+def test_a_long_list_names_its_commonest_labels_and_counts_the_rest():
+    X = pd.DataFrame({"code": [*"abcdefghij", *"hhc"]})
+    model = model_of(X, Split(0, 1.0, 2.0, levels=dict(enumerate([0] * 8 + [0.5, 1]))))
+    assert "├─ h, c and 6 more; 50% of i → " in export_text(model, max_labels=3)
+    assert "├─ a, b, c, d, e, f, g, h; 50% of i → " in export_text(model, max_labels=None)
+
+
+def test_a_long_list_of_unrounded_shares_gives_their_ranges_and_loses_no_label():
+    X = pd.DataFrame({"code": [f"k{i:02}" for i in range(41)]})
+    right = lines(X, Split(0, 1.0, 2.0, levels={i: i / 40 for i in range(41)}))[2]
+    assert right.startswith("└─ k40; 78\N{EN DASH}98% of k31 and 8 more; 52")
+    assert right.count("k") + sum(map(int, re.findall(r"(\d+) more", right))) == 40
 
 
 @pytest.mark.parametrize(
     ("values", "position", "width", "left", "right"),
     [
-        (pd.Categorical(list("SML"), list("SML"), ordered=True), 1.25, 1, "S, M (75%)", "L"),
+        (pd.Categorical([*"SML"], [*"SML"], ordered=True), 1.25, 1, "S; 75% of M", "L; 25% of M"),
         (pd.Categorical(list("abcde"), ordered=True), 3.5, 0, "a … d", "e"),
-        ([True, False], 0.25, 1, "False (75%)", "True"),
+        ([True, False], 0.25, 1, "75% of False", "True; 25% of False"),
         ([2.5, 7.0, 7.0], 4.0, 0, "2.5", "7"),
         (
             pd.date_range("2024-01-01", periods=400),
@@ -116,19 +131,31 @@ def test_leaves_keep_the_digits_in_which_they_differ(leaves, shown):
     assert [line.split("→ ")[1] for line in lines(PEOPLE, Split(0, *leaves, 5))[1:]] == shown
 
 
-def test_leaves_name_the_classes():
-    text = lines(PEOPLE.dropna(), Split(0, -np.log(3), 9.0, 5), classes=[3, 7], link="logistic")
-    assert text[1:] == ["├─ ≤ 5 → 3 75%, 7 25%", "└─ > 5 → 7 >99.9%"]
+@pytest.mark.parametrize(("classes", "name"), [(["no", "yes"], "yes"), ([3, 7], "P(7)")])
+def test_every_leaf_gives_the_second_of_two_classes(classes, name):
+    text = lines(PEOPLE.dropna(), Split(0, -np.log(3), 9.0, 5), classes=classes, link="logistic")
+    assert text[1:] == [f"├─ ≤ 5 → {name} 25%", f"└─ > 5 → {name} >99.9%"]
 
 
-def test_a_sum_shows_a_baseline_and_what_each_tree_adds():
-    assert lines(PEOPLE.dropna(), 100.0, Split(0, 1.0, 5.0, 5), Split(0, 0.0, 2.0, 20)) == [
-        "The prediction is 104 plus what each of 2 trees adds.",
+def test_a_sum_shows_a_baseline_and_what_each_part_adds():
+    port = Split(1, 0.0, 4.0, levels={0: 0.0, 1: 1.0, 2: 1.0})
+    assert lines(PEOPLE.dropna(), 100.0, Split(0, 1.0, 5.0, 5), Split(0, 0.0, port, 20)) == [
+        "The prediction is 104 plus what each part adds.",
         "",
-        *["Tree 1 of 2", "age: at 5", "├─ ≤ 5 → -2", "└─ > 5 → +2"],
+        *["age", "  ≤ 5 → -2", "  > 5 → +2"],
         "",
-        *["Tree 2 of 2", "age: at 20", "├─ ≤ 20 → -1", "└─ > 20 → +1"],
+        *["Tree 2", "age: at 20", "├─ ≤ 20 → -1", "└─ > 20 → port"],
+        *["   ├─ C → -1", "   └─ Q, S → +3"],
     ]
+
+
+def test_the_log_link_gives_leaves_in_the_targets_units_and_effects_as_factors():
+    rates = Split(0, np.log(0.0712), np.log(250), 5)
+    assert lines(PEOPLE.dropna(), rates, link="log")[1:] == ["├─ ≤ 5 → 0.0712", "└─ > 5 → 250"]
+    parts = Split(0, np.log(5), np.log(20), 5), Split(1, -np.log(4), np.log(4), levels={0: 0, 1: 1})
+    text = "\n".join(lines(PEOPLE.dropna(), *parts, link="log"))
+    assert text.startswith("The prediction is 10 times a factor from each part.")
+    assert re.findall("\N{MULTIPLICATION SIGN}(.*)", text) == ["0.5", "2", "4", "1", "0.25"]
 
 
 def test_dual_bagging_shows_its_noise():
@@ -158,7 +185,7 @@ def test_a_very_deep_tree_prints_every_leaf_in_short_lines():
     assert max(map(len, text.splitlines())) < 130
 
 
-@pytest.mark.parametrize("options", [{"max_depth": -1}, {"digits": 0}, {"digits": 2.5}])
+@pytest.mark.parametrize("options", [{"max_depth": -1}, {"max_labels": 0}, {"digits": 2.5}])
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         export_text(model_of(mixed_table(), 1.0), **options)
@@ -167,4 +194,4 @@ def test_bad_options_are_named(options):
 def test_a_sum_names_the_class_that_a_leaf_favours_first():
     trees = [Split(0, [-1.0, 0, 1], [1.0, 0, -1], 5)] * 2
     text = lines(PEOPLE.dropna(), *trees, classes=["a", "b", "c"], link="softmax")
-    assert text[4] == "├─ ≤ 5 → c +1, b +0, a -1"
+    assert text[3] == "  ≤ 5 → c +2, b +0, a -2"

@@ -6,25 +6,29 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from softwood.core.columns import Columns
+from softwood.core.links import LOG, LOGISTIC, SOFTMAX
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tree import Tree
-from softwood.propagation.dense import soft_outputs
+from softwood.core.tree import LEAF, Tree
+from softwood.propagation.dense import branching_of, soft_outputs
+
+_LINK_UNITS = {LOG: "log of prediction", LOGISTIC: "log-odds", SOFTMAX: "logit"}
 
 
 @dataclass(frozen=True, eq=False)
 class FittedTree:
-    """An estimator made of our trees, and the transformers that feed it.
+    """An estimator made of our trees, and the transformers around it.
 
     Attributes
     ----------
     estimator : estimator with `tree_` and `columns_`
     transformers : tuple
-        The earlier steps of the Pipelines around it, in order.
+        The earlier steps of any Pipelines, and any TransformedTargetRegressor, outermost first.
     """
 
     estimator: Any
@@ -34,15 +38,23 @@ class FittedTree:
     def tree(self) -> Tree:
         return self.estimator.tree_
 
+    @property
+    def input_transformers(self) -> list[Any]:
+        return [step for step in self.transformers if not _transforms_target(step)]
+
+    @property
+    def target_transformers(self) -> list[Any]:
+        return [step.transformer_ for step in self.transformers if _transforms_target(step)]
+
     @cached_property
     def columns(self) -> Columns:
         """The tree's columns, under the names that the transformers give them."""
         columns = self.estimator.columns_
-        if hasattr(self.estimator, "feature_names_in_") or not self.transformers:
+        if hasattr(self.estimator, "feature_names_in_") or not self.input_transformers:
             return columns
         names: Any = None
         try:
-            for transformer in self.transformers:
+            for transformer in self.input_transformers:
                 names = transformer.get_feature_names_out(names)
         except AttributeError:  # a step that does not name its columns
             return columns
@@ -62,6 +74,15 @@ class FittedTree:
     @property
     def is_sum(self) -> bool:
         return len(self.grown_roots) > 1
+
+    @property
+    def has_factors(self) -> bool:
+        """Whether what is added to the output multiplies the prediction."""
+        return self.tree.link == LOG
+
+    @cached_property
+    def n_leaves_below(self) -> np.ndarray:
+        return subtree_sums(self.tree, (self.tree.column == LEAF).astype(np.intp))
 
     @cached_property
     def row_share(self) -> np.ndarray:
@@ -83,8 +104,13 @@ class FittedTree:
     def predictions(self) -> np.ndarray:
         """Each node's values or class probabilities, with any other trees at their means."""
         value = self.tree.value
-        outputs = value + (value[self.tree.roots].sum(axis=0) - value[self.tree.root_of])
-        return self.tree.link.probabilities(outputs) if self.classes else outputs
+        other_trees = value[self.tree.roots].sum(axis=0) - value[self.tree.root_of]
+        return self.predict(value + other_trees)
+
+    def predict(self, outputs: np.ndarray) -> np.ndarray:
+        """The values or class probabilities for (n_rows, n_outputs) outputs before the link."""
+        link = self.tree.link
+        return link.probabilities(outputs) if self.classes else link.inverse(outputs)
 
     @property
     def shown_outputs(self) -> slice:
@@ -97,22 +123,32 @@ class FittedTree:
         return (self.classes or list(range(self.tree.value.shape[1])))[self.shown_outputs]
 
     @property
+    def prediction_unit(self) -> str:
+        """What `predict` measures."""
+        if self.classes:
+            return "probability"
+        return "transformed prediction" if self.target_transformers else "prediction"
+
+    @property
     def output_unit(self) -> str:
         """What the output before the link measures."""
-        identity = "probability" if self.classes else "prediction"
-        return {"identity": identity, "logistic": "log-odds", "softmax": "logit"}[
-            self.tree.link.name
-        ]
+        return _LINK_UNITS.get(self.tree.link, self.prediction_unit)
+
+    def output_index(self, output: Any) -> int:
+        """The place among `shown_outputs` of the output that a user names."""
+        if output not in self.output_names:
+            raise ValueError(f"`output` must be one of {self.output_names}; got {output!r}.")
+        return self.output_names.index(output)
 
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""
-        for transformer in self.transformers:
+        for transformer in self.input_transformers:
             X = transformer.transform(X)
         return self.estimator._encode(X)
 
 
 def unwrap(model: Any) -> tuple[Any, tuple[Any, ...]]:
-    """The estimator inside any Pipelines, searches and FrozenEstimators, and its transformers."""
+    """The estimator inside scikit-learn's wrappers, and the steps that change its X or its y."""
     transformers = []
     while True:
         if isinstance(model, FrozenEstimator):
@@ -120,6 +156,9 @@ def unwrap(model: Any) -> tuple[Any, tuple[Any, ...]]:
         elif isinstance(model, Pipeline):
             *earlier, model = (step for _, step in model.steps)
             transformers += [step for step in earlier if step not in (None, "passthrough")]
+        elif _transforms_target(model) and hasattr(model, "regressor_"):
+            transformers.append(model)
+            model = model.regressor_
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
         else:
@@ -135,13 +174,30 @@ def find_tree(model: Any) -> FittedTree:
     raise TypeError(
         f"This {type(estimator).__name__} does not predict from a softwood tree. Pass a fitted "
         "crisp or fuzzy tree, a fuzzy forest, a DualBaggingWrapper around a crisp tree, or a "
-        "Pipeline or refitted search that ends in one."
+        "Pipeline, TransformedTargetRegressor or refitted search that ends in one."
     )
 
 
 def refuse_transformers(transformers: tuple[Any, ...], function: str, advice: str) -> None:
+    if any(map(_transforms_target, transformers)):
+        raise ValueError(
+            f"`{function}` cannot express a TransformedTargetRegressor. Pass its `regressor_`, "
+            "and transform that model's predictions back yourself."
+        )
     if transformers:
         raise ValueError(
             f"`{function}` cannot express the Pipeline's {type(transformers[0]).__name__} step, "
             f"and the last step alone would predict something else. {advice}"
         )
+
+
+def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
+    """The sum of `own`, which has one entry per node, over each node and all below it."""
+    sums = own.copy()
+    for test, left, right in reversed(branching_of(tree)):
+        sums[test] += sums[left] + sums[right]
+    return sums
+
+
+def _transforms_target(step: Any) -> bool:
+    return isinstance(step, TransformedTargetRegressor)

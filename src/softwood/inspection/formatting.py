@@ -2,15 +2,22 @@
 
 import datetime as dt
 import math
+import sys
+from bisect import bisect_left
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from softwood.core.columns import Column
 
-# Less of a label than this rounds to none.
+# A share below this is written as a bound.
 FAINTEST_SHARE = 1e-3
 
+TIMES = "\N{MULTIPLICATION SIGN}"
+EN_DASH = "\N{EN DASH}"
+
+_LARGEST_LOGARITHM = math.log(sys.float_info.max)
 _DAY = 86_400
 _TIME_UNITS = (("d", _DAY), ("h", 3600), ("min", 60), ("s", 1))
 _DATE_UNITS: tuple[tuple[Any, float], ...] = (
@@ -44,6 +51,21 @@ def signed(x: float, scale: float, digits: int = 3) -> str:
     return text if text.startswith("-") else f"+{text}"
 
 
+def factor(log_factor: float, scale: float, digits: int = 3) -> str:
+    """What an addition to a logarithm multiplies by. `scale` is on the logarithm's scale.
+
+    >>> factor(math.log(1.25), scale=1), factor(-7, scale=1)
+    ('\u00d71.25', '\u00d70.000912')
+    """
+    return TIMES + exponential(log_factor, scale, digits)
+
+
+def exponential(log_x: float, scale: float, digits: int = 3) -> str:
+    """A number given by its logarithm. `scale` is on the logarithm's scale."""
+    x = math.exp(min(log_x, _LARGEST_LOGARITHM))
+    return number(x, x * min(scale, 1.0), digits)
+
+
 def percent(share: float) -> str:
     """A share, which reads as none or all only if it is.
 
@@ -56,9 +78,19 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < edge < 0.01 else f"{share:.0%}"
 
 
-def with_share(text: str, share: float) -> str:
-    """`text`, followed by its share unless that is all to within rounding."""
-    return text if share > 1 - FAINTEST_SHARE else f"{text} ({percent(share)})"
+def probability(class_label: Any, share: float) -> str:
+    """A class with its probability. A bare number would run into it.
+
+    >>> probability("yes", 0.25), probability(1, 0.25)
+    ('yes 25%', 'P(1) 25%')
+    """
+    text = label(class_label)
+    return f"P({text}) {percent(share)}" if text[-1].isdigit() else f"{text} {percent(share)}"
+
+
+def share_of(text: str, share: float) -> str:
+    """`text`, after its share unless that is all of it."""
+    return text if share == 1 else f"{percent(share)} of {text}"
 
 
 def name(text: Any) -> str:
@@ -74,8 +106,9 @@ def label(text: Any) -> str:
     Ames 'Ames, Iowa' 'missing'
     """
     text = str(text)
-    ambiguous = "," in text or text in ("missing", "present", "never") or text.endswith("%)")
-    return repr(text) if ambiguous else name(text)
+    is_keyword = text in ("missing", "present", "never")
+    has_separator = any(separator in text for separator in (",", ";", "% of "))
+    return repr(text) if is_keyword or has_separator else name(text)
 
 
 def value(column: Column, x: float, scale: float, digits: int = 3) -> str:
@@ -88,23 +121,36 @@ def value(column: Column, x: float, scale: float, digits: int = 3) -> str:
         return str(bool(x))
     if column.kind == "datetime" and abs(x) < _MOST_DATE_SECONDS:
         return _date(x, 5 * scale * 10.0 ** (1 - digits))
-    return (
-        length(column, x, scale, digits) if column.kind == "duration" else number(x, scale, digits)
-    )
+    if column.kind == "duration":
+        return length(column, x, scale, digits)
+    return number(x, scale, digits)
 
 
 def cell(column: Column, x: float) -> str:
     """One row's value in a column, to within a small part of the bulk of the column."""
     marks = column.quantiles or (0.0,)
     quarter = len(marks) // 4
-    return value(column, x, marks[-1 - quarter] - marks[quarter] or 1e-3 * x)
+    interquartile_range = marks[-1 - quarter] - marks[quarter]
+    return value(column, x, interquartile_range or 1e-3 * x)
+
+
+def value_gap(column: Column, x: float) -> float:
+    """About the distance between neighbouring training values near `x`."""
+    distinct = sorted(set(column.quantiles))
+    if len(distinct) < 2:
+        return 0.0
+    upper = min(max(bisect_left(distinct, x), 1), len(distinct) - 1)
+    # The narrower neighbour counts too, since one wild value can stretch an outer interval.
+    near = distinct[max(upper - 2, 0) : upper + 2]
+    narrowest = min(high - low for low, high in pairwise(near))
+    return narrowest * (len(distinct) - 1) / max(column.n_distinct - 1, len(distinct) - 1)
 
 
 def shortened(text: str, most: int) -> str:
-    """A text without its middle, since the end may hold a value or a share.
+    """A text without its middle, since the end often tells it from others.
 
-    >>> shortened("South and West of Iowa State (80%)", 20)
-    'South and W…te (80%)'
+    >>> shortened("South and West of Iowa State 2", 20)
+    'South and W… State 2'
     """
     tail = 2 * most // 5
     return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"

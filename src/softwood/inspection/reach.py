@@ -70,12 +70,12 @@ class RangeReach:
         else:
             up_to = min(up_to, end)
         return RangeReach(
-            low,
-            high,
-            above if above == low else -np.inf,
-            up_to if up_to == high else np.inf,
-            tuple(ramp for ramp in ramps if min(ramp.share(low), ramp.share(high)) < 1),
-            self.missing * _missing(tree, node, side),
+            low=low,
+            high=high,
+            above=above if above == low else -np.inf,
+            up_to=up_to if up_to == high else np.inf,
+            ramps=tuple(ramp for ramp in ramps if min(ramp.share(low), ramp.share(high)) < 1),
+            missing=self.missing * _missing(tree, node, side),
         )
 
     def restarted(self) -> "RangeReach":
@@ -110,7 +110,8 @@ class Paths:
 
     def to(self, node: int) -> Path:
         steps = []
-        while (parent := int(self.tree.parent[node])) >= 0:
+        while self.tree.parent[node] >= 0:
+            parent = int(self.tree.parent[node])
             steps.append((parent, int(self.tree.children[parent, 1] == node)))
             node = parent
         path: Path = {}
@@ -143,6 +144,19 @@ def fixed_values(column: Column) -> np.ndarray | None:
 def ramp_ends(tree: Tree, node: int) -> tuple[float, float]:
     position, half = float(tree.position[node]), float(tree.width[node]) / 2
     return position - half, position + half
+
+
+def knots(tree: Tree, tests: np.ndarray) -> dict[float, int]:
+    """The places where some tests on numbers bend or step, each with its test.
+
+    A step has two: its threshold, and the next float.
+    """
+    test_at = {}
+    for test in tests[np.isfinite(tree.position[tests])].tolist():
+        start, end = ramp_ends(tree, test)
+        test_at[start] = test
+        test_at[end if end > start else float(np.nextafter(end, np.inf))] = test
+    return test_at
 
 
 def _missing(tree: Tree, node: int, side: int) -> float:

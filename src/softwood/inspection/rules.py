@@ -7,6 +7,7 @@ import numpy as np
 from softwood.core.tree import LEAF
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree, find_tree
+from softwood.inspection.observed import Observed, check_data, observe
 from softwood.inspection.reach import Path, RangeReach, ramp_ends
 from softwood.inspection.wording import Wording
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
@@ -14,12 +15,18 @@ from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
 Record = dict[str, Any]
 
 
-def rules_table(model: Any, *, digits: int = 3) -> list[Record]:
+def rules_table(
+    model: Any, X: Any = None, y: Any = None, *, sample_weight: Any = None, digits: int = 3
+) -> list[Record]:
     """One record per leaf, in the order of ``memberships(X)``, ready for a DataFrame.
 
     Parameters
     ----------
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
+    X, y : optional
+        Rows, and their targets, to set beside the leaves.
+    sample_weight : array of shape (n_rows,), optional
+        Weighs the means of those rows.
     digits : int, default=3
         As in `export_text`.
 
@@ -30,16 +37,26 @@ def rules_table(model: Any, *, digits: int = 3) -> list[Record]:
         each ramp's position in square brackets if the model has `position_std_`. ``share`` is the
         leaf's share of the training rows. A regressor has ``value``; a classifier has ``class``
         and a ``P(label)`` per class. A sum of trees gives those with the other trees at their
-        means, and also has ``tree`` and the ``effect`` that the leaf adds to the output.
+        means, and also has ``tree`` and the ``effect`` that the leaf adds to the output; under
+        the log link, also the ``factor`` by which it multiplies the prediction.
+
+        With `X`, ``rows`` counts the rows that belong more to this leaf than to any other of its
+        tree, and ``predicted`` is the model's mean prediction for them. With `y`, ``observed`` is
+        their mean target. A classifier has ``predicted(label)`` and ``observed(label)``.
     """
-    wording = Wording(find_tree(model), digits)
-    tree = wording.tree
+    check_data(X, y, sample_weight)
+    fitted = find_tree(model)
+    wording, tree = Wording(fitted, digits), fitted.tree
+    data = None if X is None else observe(fitted, fitted.encode(X), y, sample_weight)
     rules = {
         node: wording.rule(path, standard_errors=True)
         for node, path in wording.paths.walk()
         if tree.column[node] == LEAF
     }
-    return [leaf_record(wording.fitted, node, rules[node]) for node in tree.leaves.tolist()]
+    return [
+        leaf_record(fitted, node, rules[node]) | _data_record(fitted, node, data)
+        for node in tree.leaves.tolist()
+    ]
 
 
 def splits_table(model: Any, *, digits: int = 3) -> list[Record]:
@@ -74,14 +91,43 @@ def leaf_record(fitted: FittedTree, node: int, rule: str) -> Record:
     if fitted.is_sum:
         record["tree"] = _tree_number(fitted, node)
     record |= {"rule": rule, "share": float(fitted.row_share[node])}
-    values = fitted.predictions[node].tolist()
     if fitted.classes:
+        values = fitted.predictions[node].tolist()
         record["class"] = fitted.classes[int(np.argmax(values))]
         record |= {f"P({label})": p for label, p in zip(fitted.classes, values, strict=True)}
     else:
-        record |= _per_output(fitted, "value", values)
+        record |= per_output(fitted, "value", fitted.predictions[node])
     if fitted.is_sum:
-        record |= _per_output(fitted, "effect", fitted.effects[node, fitted.shown_outputs].tolist())
+        record |= effect_record(fitted, fitted.effects[node, fitted.shown_outputs])
+    return record
+
+
+def effect_record(fitted: FittedTree, effects: np.ndarray) -> Record:
+    """What is added to each of the shown outputs and, under the log link, that as a factor."""
+    record = per_output(fitted, "effect", effects)
+    if fitted.has_factors:
+        record |= per_output(fitted, "factor", np.exp(effects))
+    return record
+
+
+def per_output(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
+    """One field or, with several shown outputs, ``key(name)`` for each."""
+    return {key: values.item()} if len(values) == 1 else _by_name(fitted, key, values)
+
+
+def _by_name(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
+    pairs = zip(fitted.output_names, values.tolist(), strict=True)
+    return {f"{key}({name})": x for name, x in pairs}
+
+
+def _data_record(fitted: FittedTree, node: int, data: Observed | None) -> Record:
+    if data is None:
+        return {}
+    record: Record = {"rows": int(data.n_rows[node])}
+    fields = _by_name if fitted.classes else per_output
+    for key, means in (("predicted", data.predicted), ("observed", data.observed)):
+        if means is not None:
+            record |= fields(fitted, key, means[node, fitted.shown_outputs])
     return record
 
 
@@ -89,12 +135,6 @@ def _tree_number(fitted: FittedTree, node: int) -> int:
     """As `export_text` counts, from one; zero for a lone leaf, which only holds a constant."""
     root = fitted.tree.root_of[node]
     return fitted.grown_roots.index(root) + 1 if fitted.tree.column[root] != LEAF else 0
-
-
-def _per_output(fitted: FittedTree, key: str, values: list[float]) -> Record:
-    if len(values) == 1:
-        return {key: values[0]}
-    return {f"{key}({name})": x for name, x in zip(fitted.output_names, values, strict=True)}
 
 
 def _split_record(wording: Wording, node: int, path: Path) -> Record:
@@ -115,8 +155,8 @@ def _split_record(wording: Wording, node: int, path: Path) -> Record:
         **({"tree": _tree_number(wording.fitted, node)} if wording.fitted.is_sum else {}),
         "depth": int(tree.depth[node]),
         "column": column.name,
-        "left": ", ".join(left),
-        "right": ", ".join(right),
+        "left": "; ".join(left),
+        "right": "; ".join(right),
         **measures,
         "missing_share": float(tree.missing_share[node]),
         "share": float(wording.fitted.row_share[node]),

@@ -1,23 +1,23 @@
 """The words for a test, a branch, a rule and a leaf, shared by text, tables and plots."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
+from sklearn.preprocessing import FunctionTransformer
 
 from softwood.core.columns import Column
 from softwood.inspection import formatting as fmt
 from softwood.inspection.fitted import FittedTree
+from softwood.inspection.labels import LabelLists
 from softwood.inspection.reach import LabelReach, Path, Paths, Ramp, RangeReach, Reach, ramp_ends
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
 from softwood.utils.parameters import check_count
 
 _MOST_NAMED_CLASSES = 4
-_MOST_NAMED_UNLISTED = 5
-_SHORTEST_RUN = 4
+_LEAST_NAMED_PROBABILITY = 0.005
+_ALL_LABELS = LabelLists()
 
 
 class Wording:
@@ -27,9 +27,12 @@ class Wording:
     between the training values around a crisp threshold, or the spread of the leaves.
     """
 
-    def __init__(self, fitted: FittedTree, digits: int = 3) -> None:
+    def __init__(
+        self, fitted: FittedTree, digits: int = 3, lists: LabelLists = _ALL_LABELS
+    ) -> None:
         check_count("digits", digits, 1)
-        self.fitted, self.tree, self.digits = fitted, fitted.tree, int(digits)
+        self.fitted, self.tree = fitted, fitted.tree
+        self.digits, self.lists = int(digits), lists
         self.paths = Paths(fitted.tree, fitted.columns)
         leaves = self.tree.leaves
         weights = fitted.row_share[leaves] / len(fitted.grown_roots)
@@ -60,27 +63,14 @@ class Wording:
         start, end = max(start, reach.low), min(end, reach.high)
         return f"from {self.point(node, start)} to {self.point(node, end)}"
 
-    def _noise(self, node: int) -> str:
-        """The standard deviation of dual bagging's noise at a test, if there is any."""
-        if not (self.tree.noise and (deviation := self.tree.width[node] / WIDTH_IN_DEVIATIONS)):
-            return ""
-        return f"± {fmt.length(self.column(node), deviation, deviation, 2)}"
-
     def point(self, node: int, x: float) -> str:
         """A place on a test's column."""
         return self._point(int(self.tree.column[node]), x, self.paths.tree.width[node])
 
     def branches(self, node: int, path: Path) -> list[list[str]]:
-        """What the left and the right branch take of the values that reach a test."""
-        column, reach = self.column(node), self.paths.reach(node, path).restarted()
-        sides = []
-        for side in (0, 1):
-            taken = reach.branch(self.paths.tree, node, side)
-            values = self._present(node, reach, taken)
-            if taken.missing >= 0.5 or not values:
-                values += _missing(column, taken)
-            sides.append(values or ["never"])
-        return sides
+        """What the left and the right branch take of what reaches a test, in groups by share."""
+        reach = self.paths.reach(node, path).restarted()
+        return [self._branch(node, reach, side) or ["never"] for side in (0, 1)]
 
     def rule(self, path: Path, standard_errors: bool = False) -> str:
         """The conditions of a path, merged column by column."""
@@ -90,135 +80,122 @@ class Wording:
         return " and ".join(conditions) or "always"
 
     def outcome(self, node: int) -> list[str]:
-        """A node's values or class probabilities; in a sum of trees, what it adds."""
+        """A node's values or class probabilities; in a sum of trees, its effect."""
         if self.fitted.is_sum:
-            return self.outputs(self.fitted.effects[node], fmt.signed)
+            return self.effect(self.fitted.effects[node])
         return self.prediction(self.fitted.predictions[node])
 
     def prediction(self, values: np.ndarray) -> list[str]:
-        """A regressor's outputs, or the likeliest classes with their probabilities."""
-        if not self.fitted.classes:
-            return self.outputs(values, fmt.number)
-        order = np.argsort(-values, kind="stable")[:_MOST_NAMED_CLASSES]
-        return [
-            f"{fmt.label(self.fitted.classes[index])} {fmt.percent(values[index])}"
-            for index in order[values[order] >= min(0.005, values.max())]
-        ]
+        """A regressor's values, the second of two classes, or the likeliest of more."""
+        classes = self.fitted.classes
+        if not classes:
+            scales = np.array(self.leaf_scales)
+            if self.fitted.has_factors:
+                scales = np.minimum(scales, 1) * values
+            pairs = zip(values.tolist(), scales.tolist(), strict=True)
+            return [fmt.number(x, scale, self.digits) for x, scale in pairs]
+        if len(classes) == 2:
+            named = np.array([1])
+        else:
+            named = np.argsort(-values, kind="stable")[:_MOST_NAMED_CLASSES]
+            named = named[values[named] >= min(_LEAST_NAMED_PROBABILITY, values.max())]
+        return [fmt.probability(classes[index], values[index]) for index in named]
 
-    def outputs(self, values: np.ndarray, write: Any) -> list[str]:
-        """Outputs before the link; with more than two classes, by name and the highest first."""
-        texts = list(map(write, values, self.leaf_scales, [self.digits] * len(values)))
-        if len(self.fitted.classes) <= 2:
-            return texts[self.fitted.shown_outputs]
-        order = np.argsort(-values, kind="stable")
-        return [f"{fmt.label(self.fitted.classes[index])} {texts[index]}" for index in order]
+    def effect(self, outputs: np.ndarray) -> list[str]:
+        """An addition to the outputs before the link; under the log link, as a factor."""
+        return self._outputs(outputs, fmt.factor if self.fitted.has_factors else fmt.signed)
 
     def notes(self) -> Iterator[str]:
         """What a reader must know about the model as a whole."""
-        fitted = self.fitted
-        if fitted.transformers:
-            steps = ", ".join(type(step).__name__ for step in fitted.transformers)
-            yield f"Columns and their units are those after {steps}."
+        yield from unit_notes(self.fitted)
         if self.tree.noise and self.tree.width.any():
             yield f"Tests see each row with {self.tree.noise} noise of the ± standard deviation."
-        if fitted.is_sum:
-            of_class = f" of {fmt.label(fitted.classes[1])}" if len(fitted.classes) == 2 else ""
-            yield (
-                f"The {fitted.output_unit}{of_class} is "
-                f"{', '.join(self.outputs(fitted.baseline, fmt.number))} "
-                f"plus what each of {len(fitted.grown_roots)} trees adds."
-            )
+        if self.fitted.is_sum:
+            yield self._sum_note()
+
+    def _sum_note(self) -> str:
+        fitted = self.fitted
+        if fitted.has_factors:
+            baseline = ", ".join(self._outputs(fitted.baseline, fmt.exponential))
+            return f"The {fitted.prediction_unit} is {baseline} times a factor from each part."
+        baseline = ", ".join(self._outputs(fitted.baseline, fmt.number))
+        of_class = f" of {fmt.label(fitted.classes[1])}" if len(fitted.classes) == 2 else ""
+        return f"The {fitted.output_unit}{of_class} is {baseline} plus what each part adds."
+
+    def _outputs(self, outputs: np.ndarray, write: Callable[[float, float, int], str]) -> list[str]:
+        """Outputs before the link; with more than two classes, by name and the highest first."""
+        pairs = zip(outputs.tolist(), self.leaf_scales, strict=True)
+        texts = [write(x, scale, self.digits) for x, scale in pairs]
+        if len(self.fitted.classes) <= 2:
+            return texts[self.fitted.shown_outputs]
+        order = np.argsort(-outputs, kind="stable")
+        return [f"{fmt.label(self.fitted.classes[index])} {texts[index]}" for index in order]
+
+    def _noise(self, node: int) -> str:
+        """The standard deviation of dual bagging's noise at a test, if there is any."""
+        deviation = self.tree.width[node] / WIDTH_IN_DEVIATIONS
+        if not self.tree.noise or deviation == 0:
+            return ""
+        return f"± {fmt.length(self.column(node), deviation, deviation, 2)}"
 
     def _write_point(self, index: int, x: float, width: float = 0.0) -> str:
         column = self.fitted.columns[index]
         if width:
             return fmt.value(column, x, width, self.digits)
         # A crisp threshold midway between two short decimals is itself short: never round it.
-        gap = _value_gap(column, x)
+        gap = fmt.value_gap(column, x)
         rounded, longer, longest = (fmt.value(column, x, gap, self.digits + n) for n in (0, 3, 7))
         return longer if longer == longest else rounded
 
-    def _present(self, node: int, reach: Reach, taken: Reach) -> list[str]:
-        """The present values that one branch takes of those that reach its test."""
+    def _branch(self, node: int, reach: Reach, side: int) -> list[str]:
+        column, taken = self.column(node), reach.branch(self.paths.tree, node, side)
+        missing = _missing_share(column, taken)
         if isinstance(taken, LabelReach):
-            return self._leading_labels(node, taken)
+            return self.lists.groups(column, taken.codes, taken.shares, missing)
         assert isinstance(reach, RangeReach)
-        if taken.is_empty:
-            return []
+        groups = [] if taken.is_empty else [self._numbers(node, reach, taken)]
+        if missing:
+            groups.append(fmt.share_of("missing", missing))
+        return [", ".join(groups)] if missing == 1 else groups
+
+    def _numbers(self, node: int, reach: RangeReach, taken: RangeReach) -> str:
+        """The numbers that a branch takes wholly, of those that reach its test."""
         if taken.ramps:
-            ramp = taken.ramps[0]
-            return [self._ramp_end(ramp, self._seen(ramp, reach)).replace("= ", "at ")]
+            (ramp,) = taken.ramps
+            if reach.low <= ramp.full <= reach.high:
+                return self._full_end(ramp)
+            # In a forest or an old model file, the tests above may cut a ramp short.
+            last = min(max(ramp.full, reach.low), reach.high)
+            return f"{fmt.percent(ramp.share(last))} at {self.point(node, last)}"
         if (taken.low, taken.high) == (reach.low, reach.high):
-            return ["present"]
+            return "present"
         if taken.low > reach.low:
-            return [f"> {self.point(node, taken.low)}"]
-        return [f"≤ {self.point(node, taken.high)}"]
+            return f"> {self.point(node, taken.low)}"
+        return f"≤ {self.point(node, taken.high)}"
 
-    def _seen(self, ramp: Ramp, reach: RangeReach) -> RangeReach:
-        """The reach within the training range, where a ramp that overhangs it is best described."""
-        marks = self.column(ramp.node).quantiles or (reach.low, reach.high)
-        low, high = np.nextafter([marks[0], marks[-1]], [-np.inf, np.inf]).tolist()
-        seen = RangeReach(max(reach.low, low), min(reach.high, high))
-        return reach if seen.is_empty or ramp.share(low) == ramp.share(high) else seen
-
-    def _leading_labels(self, node: int, taken: LabelReach) -> list[str]:
-        """The labels of which a branch takes the most; the other branch names the rest."""
-        column, leading = self.column(node), taken.shares >= 0.5
-        if not leading.any():
-            labels = self._labels(column, taken.codes, taken.shares)
-            if column.kind == "category" and len(labels) > _MOST_NAMED_UNLISTED:
-                labels[3:] = ["less of the rest"]
-            return labels
-        others = []
-        if self.tree.tests_categories[node]:
-            unlisted = leading & ~np.isin(taken.codes, self.tree.levels(node)[0])
-            if unlisted.sum() > _MOST_NAMED_UNLISTED:
-                others = [fmt.with_share(f"{unlisted.sum()} others", taken.shares[unlisted][0])]
-                leading &= ~unlisted
-        return self._labels(column, taken.codes[leading], taken.shares[leading]) + others
-
-    def _labels(self, column: Column, codes: np.ndarray, shares: np.ndarray) -> list[str]:
-        """Categories by falling share; ordered labels in their order, with long runs joined."""
-        if (visible := shares >= fmt.FAINTEST_SHARE).any():
-            codes, shares = codes[visible], shares[visible]
-        if column.kind == "category":
-            order = np.argsort(-shares, kind="stable")
-            codes, shares = codes[order], shares[order]
-        scale = 0.0 if column.labels else _value_gap(column, 0.0)
-        names = [fmt.value(column, code, scale, self.digits + 3) for code in codes.tolist()]
-        texts = []
-        for share, group in groupby(zip(shares.tolist(), names, strict=True), lambda pair: pair[0]):
-            run = [name for _, name in group]
-            if column.kind == "ordered" and len(run) >= _SHORTEST_RUN:
-                run = [f"{run[0]} … {run[-1]}"]
-            texts += [fmt.with_share(name, share) for name in run]
-        return texts
-
-    def _ramp_end(self, ramp: Ramp, reach: RangeReach) -> str:
-        """Where a soft branch takes the most that it can of the reachable values."""
-        if reach.low < ramp.full < reach.high:
-            return f"{'≥' if ramp.full > ramp.empty else '≤'} {self.point(ramp.node, ramp.full)}"
-        return f"= {self._ramp_point(ramp, ramp.full, reach)}"
-
-    def _ramp_point(self, ramp: Ramp, x: float, reach: RangeReach) -> str:
-        x = min(max(x, reach.low), reach.high)
-        return fmt.with_share(self.point(ramp.node, x), ramp.share(x) or 1.0)
+    def _full_end(self, ramp: Ramp) -> str:
+        sign = "≥" if ramp.full > ramp.empty else "≤"
+        return f"{sign} {self.point(ramp.node, ramp.full)}"
 
     def _condition(self, index: int, reach: Reach, standard_errors: bool) -> str:
         column = self.fitted.columns[index]
-        name, missing = fmt.name(column.name), _missing(column, reach)
+        name, missing = fmt.name(column.name), _missing_share(column, reach)
         if isinstance(reach, LabelReach):
-            labels = self._labels(column, reach.codes, reach.shares) + missing
-            if len(labels) > 1:
-                return f"{name} in {{{', '.join(labels)}}}"
-            return f"{name} is {labels[0]}" if labels else "never"
+            groups = self.lists.groups(column, reach.codes, reach.shares, missing)
+            if not groups:
+                return "never"
+            if [*reach.shares, missing] in ([1, 0], [1]):
+                return f"{name} is {groups[0]}"
+            return f"{name} in {{{'; '.join(groups)}}}"
+        gaps = fmt.share_of("missing", missing)
         if reach.is_empty:
-            return f"{name} is {fmt.with_share('missing', reach.missing)}" if missing else "never"
-        limits = self._crisp_limits(name, index, reach) + [
-            f"{name} {self._fading(ramp, reach, standard_errors)}" for ramp in reach.ramps
-        ]
+            if not missing:
+                return "never"
+            return f"{name} is missing" if missing == 1 else f"{name} in {{{gaps}}}"
+        limits = self._crisp_limits(name, index, reach)
+        limits += [f"{name} {self._fading(ramp, standard_errors)}" for ramp in reach.ramps]
         present = " and ".join(limits) or f"{name} is present"
-        return f"({present} or {missing[0]})" if missing else present
+        return f"({present} or {gaps})" if missing else present
 
     def _crisp_limits(self, name: str, index: int, reach: RangeReach) -> list[str]:
         above, up_to = (self._point(index, x) for x in (reach.above, reach.up_to))
@@ -226,30 +203,30 @@ class Wording:
             return [] if reach.above == -np.inf else [f"{name} > {above}"]
         return [f"{name} ≤ {up_to}" if reach.above == -np.inf else f"{above} < {name} ≤ {up_to}"]
 
-    def _fading(self, ramp: Ramp, reach: RangeReach, standard_errors: bool) -> str:
-        text = (
-            f"{self._ramp_end(ramp, reach)} fading to {self._ramp_point(ramp, ramp.empty, reach)}"
-        )
+    def _fading(self, ramp: Ramp, standard_errors: bool) -> str:
+        text = f"{self._full_end(ramp)} fading to {self.point(ramp.node, ramp.empty)}"
         error = self.position_std[ramp.node]
         if standard_errors and np.isfinite(error):
             text += f" [± {fmt.length(self.column(ramp.node), error, error, 2)}]"
         return text
 
 
-def _missing(column: Column, reach: Reach) -> list[str]:
+def unit_notes(fitted: FittedTree) -> Iterator[str]:
+    """Which transformers stand between the user's units and the tree's."""
+    if fitted.input_transformers:
+        steps = ", ".join(map(_step_name, fitted.input_transformers))
+        yield f"Columns and their units are those after {steps}."
+    if fitted.target_transformers:
+        steps = ", ".join(map(_step_name, fitted.target_transformers))
+        yield f"Values are in the units of the target after {steps}."
+
+
+def _step_name(step: Any) -> str:
+    function = step.func if isinstance(step, FunctionTransformer) else None
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else type(step).__name__
+
+
+def _missing_share(column: Column, reach: Reach) -> float:
     """Missing values are mentioned only for a column that had some in training."""
-    return (
-        [fmt.with_share("missing", reach.missing)] if column.has_missing and reach.missing else []
-    )
-
-
-def _value_gap(column: Column, x: float) -> float:
-    """About the distance between neighbouring training values near `x`."""
-    distinct = sorted(set(column.quantiles))
-    if len(distinct) < 2:
-        return 0.0
-    upper = min(max(bisect_left(distinct, x), 1), len(distinct) - 1)
-    # The narrower neighbour counts too, since one wild value can stretch an outer interval.
-    near = distinct[max(upper - 2, 0) : upper + 2]
-    narrowest = min(high - low for low, high in pairwise(near))
-    return narrowest * (len(distinct) - 1) / max(column.n_distinct - 1, len(distinct) - 1)
+    return reach.missing if column.has_missing else 0.0

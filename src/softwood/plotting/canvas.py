@@ -1,4 +1,4 @@
-"""The one door to matplotlib, which is optional and slow to import."""
+"""The colours of all plots, and the import of matplotlib, which is optional and slow."""
 
 from types import MappingProxyType, ModuleType
 
@@ -8,6 +8,11 @@ PLAIN_TEXT = MappingProxyType({"parse_math": False, "usetex": False})
 INK, GREY, FAINT, ACCENT = "#22282f", "#69727d", "#c5cad1", "#b0246b"
 # Blue and orange stay apart for colour-blind readers.
 LOW, HIGH = "#3f7fbf", "#e2803a"
+_CLASS_COLOURS = (LOW, HIGH, "#3fa374", "#9a72c4", "#d4b32e", "#d9666f", "#43b3c2", "#9c7b62")
+
+
+def class_colour(index: int) -> str:
+    return _CLASS_COLOURS[index % len(_CLASS_COLOURS)]
 
 
 def require_pyplot() -> ModuleType:

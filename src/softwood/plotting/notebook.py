@@ -9,9 +9,8 @@ from typing import Any
 from softwood.core.tree import Tree
 from softwood.inspection.fitted import FittedTree
 from softwood.inspection.text import export_text
-from softwood.inspection.wording import Wording
-from softwood.plotting.scene import Scene
-from softwood.plotting.tree_plot import DRAWN_DIGITS, DRAWN_LEAVES, draw_scene
+from softwood.plotting.tree.drawing import DRAWN_DIGITS, DRAWN_LEAVES, draw_scene
+from softwood.plotting.tree.scene import Scene
 
 _DOTS_PER_INCH = 144
 _CSS_PIXELS_PER_INCH = 96
@@ -34,7 +33,7 @@ def _picture(model: Any) -> str:
     from matplotlib.figure import Figure
 
     fitted = FittedTree(model)
-    scene = Scene(Wording(fitted, DRAWN_DIGITS), fitted.grown_roots, DRAWN_LEAVES)
+    scene = Scene(fitted, fitted.grown_roots, DRAWN_LEAVES, DRAWN_DIGITS)
     figure, image = draw_scene(scene, Figure).figure, io.BytesIO()
     figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, facecolor="white")
     return (
@@ -47,6 +46,8 @@ def _picture(model: Any) -> str:
 def _listing(model: Any) -> str:
     depth = _FOLDED_DEPTH if model.tree_.n_nodes > _MOST_LINES else None
     lines = export_text(model, max_depth=depth).splitlines()
-    text = "\n".join(lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES))
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = ["…"]
+    text = "\n".join(lines)
     # A notebook's mathematics renderer leaves the content of <pre> alone.
     return f"<pre>{html.escape(text)}</pre>"

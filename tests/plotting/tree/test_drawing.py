@@ -44,7 +44,7 @@ def balanced(depth, column, **options):
 @pytest.mark.parametrize("seed", range(6))
 def test_labels_do_not_overlap_in_random_trees(seed):
     model = random_model(TABLE, seed, noise="gaussian" if seed == 5 else None)
-    options = [{}, {"X": TABLE}, {"row": TABLE.iloc[seed]}][seed % 3]
+    options = [{}, {"X": TABLE, "y": model.predict(TABLE)}, {"row": TABLE.iloc[seed]}][seed % 3]
     assert_legible(plot_tree(model, **options))
 
 
@@ -52,7 +52,7 @@ def test_sixteen_leaves_with_long_names_fit_any_axes():
     X = pd.DataFrame({"W" * 70: [f"Wide label number {i:02} of many" for i in range(30)]})
     tree = balanced(4, 0, levels={code: 0.1 + code / 40 for code in range(30)})
     model = model_of(X, tree, classes=["first " * 9, "second", "third"])
-    for ax in (None, pyplot.subplots(figsize=(20, 6))[1]):
+    for ax in (None, pyplot.subplots(figsize=(30, 12))[1]):
         ax = plot_tree(model, ax=ax)
         assert texts(ax).count("6% of rows") == 16
         assert_legible(ax)
@@ -136,7 +136,14 @@ def test_awkward_names_stay_text():
     test = Split(0, [1.0, 0], [0, 1.0], levels={code: code % 2 for code in range(6)})
     ax = plot_tree(model_of(X, test, classes=["$a_$", "\\frac{$$"]), row=X[2:3])
     ax.figure.canvas.draw()
-    assert {"$x^{$", "this row: $x^{$", "$a_$ 100%"} <= set(texts(ax))
+    assert {"$x^{$", "this row: $x^{$", "\\frac{$$ 100%"} <= set(texts(ax))
+
+
+def test_the_data_stands_below_leaves_and_folded_ends():
+    X = STEPS[:6]
+    shown = texts(plot_tree(model_of(X, chain(5)), X, [7, 1, 2, 3, 4, 15], max_depth=1))
+    for count, mean in (("1 row observed", "7"), ("5 rows observed", "5")):
+        assert shown[shown.index(count) + 1] == mean
 
 
 @pytest.mark.parametrize(

@@ -7,21 +7,25 @@ import numpy as np
 
 from softwood.core.tree import LEAF, Tree
 from softwood.inspection import formatting as fmt
+from softwood.inspection.fitted import FittedTree, subtree_sums
+from softwood.inspection.labels import LabelLists
+from softwood.inspection.observed import Observed
 from softwood.inspection.reach import Path
 from softwood.inspection.wording import Wording
 from softwood.plotting.canvas import ACCENT, GREY
-from softwood.plotting.cards import Card, branch_lines, wrapped
-from softwood.plotting.charts import Sample, chart_of
-from softwood.plotting.folding import continued_tests, leaves_below, open_tests, subtree_sums
-from softwood.plotting.painter import Line
-from softwood.plotting.palette import node_colours
+from softwood.plotting.tree.cards import LINE_CHARACTERS, Card, branch_lines, wrapped
+from softwood.plotting.tree.charts import Sample, chart_of
+from softwood.plotting.tree.folding import continued_tests, open_tests
+from softwood.plotting.tree.painter import Line
+from softwood.plotting.tree.palette import node_colours
 from softwood.propagation import prediction
 from softwood.propagation.frontier import descend
 
 _SMALL = 7.0
 _MOST_SAMPLE_ROWS = 50_000
 _MOST_OUTCOME_LINES = 4
-FAINTEST_FLOW = fmt.FAINTEST_SHARE
+_MOST_BRANCH_LABELS = 5
+FAINTEST_MEMBERSHIP = fmt.FAINTEST_SHARE
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,39 +34,47 @@ class Scene:
 
     Attributes
     ----------
-    wording : Wording
+    fitted : FittedTree
     candidates : list of int
         The nodes from which to draw, if there is room.
-    max_leaves, max_depth : as in `plot_tree`
+    max_leaves, digits, max_depth : as in `plot_tree`
     rows : encoded rows for the histograms, or None
-    row : (1, n_columns) encoded row whose flow is shown, or None
+    data : what the rows and their targets say of each node, or None
+    row : (1, n_columns) encoded row to trace, or None
     """
 
-    wording: Wording
+    fitted: FittedTree
     candidates: list[int]
     max_leaves: int
+    digits: int
     max_depth: int | None = None
     rows: np.ndarray | None = None
+    data: Observed | None = None
     row: np.ndarray | None = None
 
     @property
     def tree(self) -> Tree:
-        return self.wording.tree
+        return self.fitted.tree
 
     @cached_property
-    def flow(self) -> np.ndarray:
+    def wording(self) -> Wording:
+        return Wording(self.fitted, self.digits, LabelLists(_MOST_BRANCH_LABELS, LINE_CHARACTERS))
+
+    @cached_property
+    def membership(self) -> np.ndarray:
         """The membership of `row` in each node; zero without one."""
-        flow = np.zeros(self.tree.n_nodes)
-        for step in descend(self.tree, self.row) if self.row is not None else ():
-            for entries in (step.stopped, step.tested):
-                flow[entries.nodes] = entries.mass
-        return flow
+        membership = np.zeros(self.tree.n_nodes)
+        if self.row is not None:
+            for step in descend(self.tree, self.row):
+                for entries in (step.stopped, step.tested):
+                    membership[entries.nodes] = entries.mass
+        return membership
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
         """The children of each test that is not folded; ``~node`` if a child continues beside."""
         gains = subtree_sums(self.tree, self.tree.gain)
-        interest = self.flow + FAINTEST_FLOW * gains / (gains.max() or 1.0)
+        interest = self.membership + FAINTEST_MEMBERSHIP * gains / (gains.max() or 1.0)
         opened = open_tests(self.tree, self.candidates, interest, self.max_leaves, self.max_depth)
         continued = continued_tests(self.tree, opened)
         return {
@@ -86,7 +98,7 @@ class Scene:
 
     @cached_property
     def colours(self) -> dict[int, np.ndarray]:
-        return node_colours(self.wording.fitted, [max(node, ~node) for node in self.nodes])
+        return node_colours(self.fitted, [max(node, ~node) for node in self.nodes])
 
     @cached_property
     def cards(self) -> dict[int, Card]:
@@ -108,20 +120,24 @@ class Scene:
     @cached_property
     def caption(self) -> list[Line]:
         notes = list(self.wording.notes())
-        if (n_shown := len({*self.tops} & {*self.candidates})) < len(self.candidates):
+        n_shown = len({*self.tops} & {*self.candidates})
+        if n_shown < len(self.candidates):
             notes.append(f"{n_shown} of the {len(self.candidates)} trees are shown.")
         lines = [Line(fmt.shortened(note, 140), colour=GREY) for note in notes]
         if self.row is not None:
-            outputs = prediction.outputs(self.tree, self.row)
-            if self.wording.fitted.classes:
-                outputs = self.tree.link.probabilities(outputs)
-            result = fmt.shortened(", ".join(self.wording.prediction(outputs[0])), 100)
+            predicted = self.fitted.predict(prediction.outputs(self.tree, self.row))[0]
+            result = fmt.shortened(", ".join(self.wording.prediction(predicted)), 100)
             lines.insert(0, Line(f"This row: {result}", 10, bold=True, colour=ACCENT))
         return lines
 
     @cached_property
-    def _sizes(self) -> np.ndarray:
-        return leaves_below(self.tree)
+    def key(self) -> list[Line]:
+        notes = []
+        if self.children:
+            notes.append("Bars: a column's distribution. Line: the share that goes right.")
+        if self.data is not None:
+            notes.append("Observed: the mean of the rows that belong most to a leaf.")
+        return [Line(note, _SMALL, colour=GREY) for note in notes]
 
     @cached_property
     def _samples(self) -> dict[int, Sample]:
@@ -132,7 +148,8 @@ class Scene:
         for node in self.children:
             stops[node] = 0
         for node in self.tops:
-            while (node := self.tree.parent[node]) >= 0:
+            while self.tree.parent[node] >= 0:
+                node = self.tree.parent[node]
                 stops[node] = 0
         sample = self.rows[:: 1 + len(self.rows) // _MOST_SAMPLE_ROWS]
         tested = (step.tested for step in descend(self.tree, sample, least_mass=stops))
@@ -141,7 +158,7 @@ class Scene:
         return {node: (x[nodes == node], mass[nodes == node]) for node in self.children}
 
     def _top_lines(self, top: int) -> list[Line]:
-        fitted = self.wording.fitted
+        fitted = self.fitted
         if self.tree.parent[top] >= 0:
             return [Line(f"node {top}", bold=True)]
         if fitted.is_sum and top in fitted.grown_roots:
@@ -151,7 +168,8 @@ class Scene:
     def _test_card(self, node: int, path: Path, branch: list[Line]) -> Card:
         wording, column = self.wording, self.wording.column(node)
         lines = [Line(text, bold=True) for text in wrapped(fmt.name(column.name))]
-        if place := wording.place(node, path):
+        place = wording.place(node, path)
+        if place:
             parts = place.replace(" to ", "\nto ") if len(place) > 28 else place
             lines += [Line(text, 7.5) for text in parts.split("\n")]
         x = np.nan
@@ -164,23 +182,42 @@ class Scene:
         return Card(branch, lines, chart, is_dimmed=self._is_dimmed(node))
 
     def _end_card(self, node: int, branch: list[Line]) -> Card:
-        fitted = self.wording.fitted
-        outcome = self.wording.outcome(node)[: 1 if len(fitted.classes) == 2 else None]
-        if len(outcome) > _MOST_OUTCOME_LINES:
-            outcome[_MOST_OUTCOME_LINES - 1 :] = ["…"]
-        lines = [
-            Line(
-                fmt.shortened(text, 26),
-                *((9, True) if not (rank and fitted.classes) else (7.5, False)),
-            )
-            for rank, text in enumerate(outcome)
+        first, *others = self._outcome_texts(self.wording.outcome(node))
+        lines = [Line(first, 9, bold=True)]
+        lines += [
+            Line(text, 7.5) if self.fitted.classes else Line(text, 9, True) for text in others
         ]
-        lines.append(Line(f"{fmt.percent(fitted.row_share[node])} of rows", _SMALL))
-        if is_folded := self.tree.column[node] != LEAF:
-            lines.append(Line(f"{self._sizes[node]} leaves, node {node}", _SMALL))
-        if self.flow[node] >= FAINTEST_FLOW:
-            lines.append(Line(f"{fmt.percent(self.flow[node])} of this row", _SMALL, bold=True))
-        return Card(branch, lines, None, self.colours[node], is_folded, self._is_dimmed(node))
+        notes = [f"{fmt.percent(self.fitted.row_share[node])} of rows"]
+        is_folded = self.tree.column[node] != LEAF
+        if is_folded:
+            notes.append(f"{self.fitted.n_leaves_below[node]} leaves, node {node}")
+        lines += [Line(note, _SMALL) for note in notes]
+        if self.membership[node] >= FAINTEST_MEMBERSHIP:
+            share = fmt.percent(self.membership[node])
+            lines.append(Line(f"{share} of this row", _SMALL, bold=True))
+        return Card(
+            branch,
+            lines,
+            footer=[Line(text, _SMALL) for text in self._observed_texts(node)],
+            fill=self.colours[node],
+            is_folded=is_folded,
+            is_dimmed=self._is_dimmed(node),
+        )
+
+    def _observed_texts(self, node: int) -> list[str]:
+        if self.data is None or self.data.observed is None:
+            return []
+        n_rows, means = self.data.n_rows[node], self.data.observed[node]
+        if n_rows == 0:
+            return ["no rows observed"]
+        count = "1 row" if n_rows == 1 else f"{n_rows:,} rows"
+        return [f"{count} observed", *self._outcome_texts(self.wording.prediction(means))]
+
+    @staticmethod
+    def _outcome_texts(outcome: list[str]) -> list[str]:
+        if len(outcome) > _MOST_OUTCOME_LINES:
+            outcome = [*outcome[: _MOST_OUTCOME_LINES - 1], "…"]
+        return [fmt.shortened(text, LINE_CHARACTERS + 2) for text in outcome]
 
     def _is_dimmed(self, node: int) -> bool:
-        return self.row is not None and self.flow[node] < FAINTEST_FLOW
+        return self.row is not None and self.membership[node] < FAINTEST_MEMBERSHIP

@@ -36,7 +36,7 @@ class Chart:
     ticks : list of str
         One per bar, or else the two ends.
     marker : float or None
-        The place of the row whose flow is shown.
+        The place of the row that is traced.
     """
 
     heights: np.ndarray
@@ -92,10 +92,12 @@ def _range_chart(
     edges = _between(low, high, np.linspace(0, 1, _BINS + 1))
     middles = edges[:-1] / 2 + edges[1:] / 2
     if sample is None:
-        levels = np.linspace(0, 1, len(column.quantiles))
-        below = np.interp(_place(low, high, edges), _place(low, high, column.quantiles), levels)
-        below[0] *= low > column.quantiles[0]  # ties at the least value belong to the first bar
-        heights = np.diff(below) * ((edges[1:] > reach.low) & (edges[:-1] < reach.high))
+        ranks = np.linspace(0, 1, len(column.quantiles))
+        below = np.interp(_place(low, high, edges), _place(low, high, column.quantiles), ranks)
+        if low <= column.quantiles[0]:
+            below[0] = 0  # ties at the least value belong to the first bar
+        is_reachable = (edges[1:] > reach.low) & (edges[:-1] < reach.high)
+        heights = np.where(is_reachable, np.diff(below), 0)
     else:
         inside = (sample[0] >= low) & (sample[0] <= high)
         places = _place(low, high, sample[0][inside])

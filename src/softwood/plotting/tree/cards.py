@@ -1,7 +1,8 @@
 """The card that stands for a node in a drawn tree, with the words of its branch above it."""
 
+import re
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,41 +10,52 @@ import numpy as np
 
 from softwood.inspection import formatting as fmt
 from softwood.plotting.canvas import ACCENT, FAINT, GREY, INK
-from softwood.plotting.charts import Chart
-from softwood.plotting.painter import Line, Painter, height_of, mixed, width_of
+from softwood.plotting.tree.charts import Chart
+from softwood.plotting.tree.painter import Line, Painter, height_of, mixed, width_of
 
 _PADDING = 5.0
 _CHART_WIDTH, _CHART_HEIGHT = 84.0, 24.0
 _TICK_SIZE = 6.5
 _LEFT_BARS, _RIGHT_BARS = "#d9dde3", "#8d9aab"
-_LINE_CHARACTERS = 24
-_MOST_BRANCH_LINES = 4
+LINE_CHARACTERS = 24
+_DIMMING = 0.55
+_MOST_DOTS = 12
 
 
 @dataclass(frozen=True)
 class Card:
-    """A box of text lines, over a chart if it is a test."""
+    """A box of text lines, over a chart if it is a test. A `footer` hangs below the box."""
 
     branch: list[Line]
     lines: list[Line]
     chart: Chart | None = None
+    footer: list[Line] = field(default_factory=list)
     fill: Any = "white"
     is_folded: bool = False
     is_dimmed: bool = False
 
     @cached_property
     def ticks(self) -> list[Line]:
-        texts = self.chart.ticks if self.chart else []
-        most = 9 if len(texts) > 2 else 14 if self.chart and self.chart.is_discrete else 30
+        if self.chart is None:
+            return []
+        texts = self.chart.ticks
+        most = LINE_CHARACTERS + 6
+        if self.chart.is_discrete:
+            most = 9 if len(texts) > 2 else 14
         return [Line(fmt.shortened(text, most), _TICK_SIZE, colour=GREY) for text in texts]
 
     @cached_property
     def width(self) -> float:
         chart = max(_CHART_WIDTH, (width_of(self.ticks) + 4) * len(self.ticks)) if self.chart else 0
-        return max(width_of(self.lines), chart) + 2 * _PADDING
+        return max(width_of(self.lines + self.footer), chart) + 2 * _PADDING
 
     @property
     def height(self) -> float:
+        footer = height_of(self.footer) + _PADDING if self.footer else 0
+        return self._box_height + footer
+
+    @property
+    def _box_height(self) -> float:
         chart = _CHART_HEIGHT + _PADDING + self.ticks[0].height if self.chart else 0
         return height_of(self.lines) + chart + 1.4 * _PADDING
 
@@ -52,7 +64,8 @@ class Card:
         style = {"facecolor": self._shade(self.fill), "edgecolor": self._shade(GREY)}
         for shift in (4, 2, 0) if self.is_folded else (0,):
             corner = left + shift, top + shift
-            painter.box(*corner, self.width, self.height, zorder=2 - shift / 10, **style)
+            painter.box(*corner, self.width, self._box_height, zorder=2 - shift / 10, **style)
+        painter.text(self._shaded(self.footer), x, top + self._box_height + 0.8 * _PADDING)
         painter.text(self._shaded(self.branch), x, top - height_of(self.branch) - 1.5)
         painter.text(self._shaded(self.lines), x, top + 0.6 * _PADDING)
         if self.chart:
@@ -67,7 +80,7 @@ class Card:
         painter.bars(lefts, step * (1 - gap), base, chart.heights * _CHART_HEIGHT, colours)
         painter.stroke([left, left + width], [base, base], 0.5, FAINT)
         x, y = left + chart.curve[0] * width, base - chart.curve[1] * _CHART_HEIGHT
-        dots = "o" if chart.is_discrete and len(x) <= 12 else ""
+        dots = "o" if chart.is_discrete and len(x) <= _MOST_DOTS else ""
         painter.stroke(x, y, 1.2, self._shade(INK), marker=dots)
         if chart.marker is not None:
             at = left + chart.marker * width
@@ -81,7 +94,7 @@ class Card:
             painter.text([tick], place, base + 1.5, align)
 
     def _shade(self, colour: Any) -> Any:
-        return tuple(mixed(colour, "white", 0.55 * self.is_dimmed))
+        return tuple(mixed(colour, "white", _DIMMING if self.is_dimmed else 0.0))
 
     def _shaded(self, lines: list[Line]) -> list[Line]:
         return [replace(line, colour=self._shade(line.colour)) for line in lines]
@@ -89,21 +102,17 @@ class Card:
 
 def wrapped(text: str, most_lines: int = 2) -> list[str]:
     """A name on a few short lines."""
-    lines = textwrap.wrap(text, _LINE_CHARACTERS)
+    lines = textwrap.wrap(text, LINE_CHARACTERS)
     if len(lines) > most_lines:
-        lines[most_lines - 1 :] = [lines[most_lines - 1][: _LINE_CHARACTERS - 1] + "…"]
+        lines[most_lines - 1 :] = [lines[most_lines - 1][: LINE_CHARACTERS - 1] + "…"]
     return lines
 
 
-def branch_lines(values: list[str]) -> list[Line]:
-    """What a branch takes, on a few short lines; the values that do not fit are counted."""
-    rows: list[list[str]] = []
-    for value in (fmt.shortened(value, _LINE_CHARACTERS + 8) for value in values):
-        if rows and len(", ".join([*rows[-1], value])) <= _LINE_CHARACTERS:
-            rows[-1].append(value)
-        else:
-            rows.append([value])
-    if len(rows) > _MOST_BRANCH_LINES:
-        rows[_MOST_BRANCH_LINES - 1 :] = [[f"{sum(map(len, rows[_MOST_BRANCH_LINES - 1 :]))} more"]]
-    texts = ",\n".join(map(", ".join, rows)).split("\n")
-    return [Line(text, 7.5) for text in texts]
+def branch_lines(groups: list[str]) -> list[Line]:
+    """What a branch takes. Each group starts a line, and those taken in part are grey."""
+    lines = []
+    for group in groups:
+        colour = GREY if re.match(r"\S+% of ", group) else INK
+        texts = textwrap.wrap(group, LINE_CHARACTERS + 4, break_on_hyphens=False)
+        lines += [Line(text, 7.5, colour=colour) for text in texts]
+    return lines

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from softwood.inspection.fitted import FittedTree, find_tree
-from softwood.inspection.wording import Wording
+from softwood.inspection.observed import check_data, observe
 from softwood.plotting.canvas import ACCENT, FAINT, GREY, require_pyplot
-from softwood.plotting.painter import Line, Painter, height_of, mixed, width_of
-from softwood.plotting.scene import FAINTEST_FLOW, Scene
-from softwood.plotting.tree_layout import centres
+from softwood.plotting.tree.layout import centres
+from softwood.plotting.tree.painter import Painter, height_of, mixed, width_of
+from softwood.plotting.tree.scene import FAINTEST_MEMBERSHIP, Scene
 from softwood.utils.parameters import check_count
 
 DRAWN_LEAVES = 16
@@ -22,14 +22,15 @@ _MARGIN, _GAP, _BRANCH_HEIGHT = 10.0, 12.0, 28.0
 _STRAIGHT_END = 3.0
 _THICKEST_BRANCH, _THINNEST_BRANCH = 13.0, 0.7
 
-_KEY = [Line("Bars: a column's distribution. Line: the share that goes right.", 7, colour=GREY)]
 _ALONG = np.linspace(0, 1, 33)
 
 
 def plot_tree(
     model: Any,
     X: Any = None,
+    y: Any = None,
     *,
+    sample_weight: Any = None,
     row: Any = None,
     max_leaves: int = DRAWN_LEAVES,
     max_depth: int | None = None,
@@ -48,6 +49,11 @@ def plot_tree(
     X : table, optional
         With it, each test shows the distribution of the rows that reach it. Without, it shows
         that of the whole training column.
+    y : array, optional
+        The targets of `X`. Below each leaf then stand the number of rows that belong more to it
+        than to any other, and their mean target or class shares.
+    sample_weight : array of shape (n_rows,), optional
+        Weighs those means.
     row : table of one row, Series or one-dimensional array, optional
         Show this row's flow through the tree, and its prediction.
     max_leaves : int, default=16
@@ -69,16 +75,18 @@ def plot_tree(
     pyplot = require_pyplot()
     fitted = find_tree(model)
     check_count("max_leaves", max_leaves, 2, MOST_DRAWN_LEAVES)
-    if max_depth is not None:
-        check_count("max_depth", max_depth, 0)
-    if node is not None:
-        check_count("node", node, 0, fitted.tree.n_nodes - 1)
+    check_count("max_depth", max_depth, 0, optional=True)
+    check_count("node", node, 0, fitted.tree.n_nodes - 1, optional=True)
+    check_data(X, y, sample_weight)
+    rows = None if X is None else fitted.encode(X)
     scene = Scene(
-        Wording(fitted, digits),
+        fitted,
         candidates=fitted.grown_roots if node is None else [int(node)],
         max_leaves=max_leaves,
+        digits=digits,
         max_depth=max_depth,
-        rows=None if X is None else fitted.encode(X),
+        rows=rows,
+        data=None if rows is None or y is None else observe(fitted, rows, y, sample_weight),
         row=None if row is None else _encoded_row(fitted, row),
     )
     return draw_scene(scene, pyplot.figure, ax)
@@ -89,9 +97,9 @@ def draw_scene(scene: Scene, new_figure: Callable[..., Any], ax: Any = None) -> 
     cards = scene.cards
     widths = {node: max(card.width, width_of(card.branch)) for node, card in cards.items()}
     x = centres(scene.tops, scene.children, widths, _GAP)
-    tops, turns = _levels(scene)
+    tops, turns = _heights(scene)
     tree_width = max(x[node] + widths[node] / 2 for node in cards)
-    key = _KEY if scene.children else []
+    key = scene.key
     bottom = max(tops[node] + card.height for node, card in cards.items()) + _GAP
     width = max(tree_width, width_of(scene.caption + key)) + 2 * _MARGIN
     height = bottom + height_of(key) + _MARGIN / 2
@@ -115,24 +123,25 @@ def _encoded_row(fitted: FittedTree, row: Any) -> np.ndarray:
         raise ValueError(f"`row` must hold one row's values, such as X[:1]; got {row!r:.80}.")
     if np.ndim(row) == 1:
         row = row.to_frame().T if hasattr(row, "iloc") else [list(row)]
-    if len(values := fitted.encode(row)) != 1:
+    values = fitted.encode(row)
+    if len(values) != 1:
         raise ValueError(f"`row` must hold one row; it has {len(values)}.")
     return values
 
 
-def _levels(scene: Scene) -> tuple[dict[int, float], dict[int, float]]:
-    """The top of each card, and the height below all cards of its level, where branches turn."""
+def _heights(scene: Scene) -> tuple[dict[int, float], dict[int, float]]:
+    """The top of each card, and the height below all cards of its depth, where branches turn."""
     tops: dict[int, float] = {}
     turns: dict[int, float] = {}
-    level = scene.tops
-    y = _MARGIN + height_of(scene.caption) + _GAP * bool(scene.caption)
-    while level:
-        y += max(height_of(scene.cards[node].branch) for node in level)
-        tops |= dict.fromkeys(level, y)
-        y += max(scene.cards[node].height for node in level)
-        turns |= dict.fromkeys(level, y)
+    nodes = scene.tops
+    y = _MARGIN + (height_of(scene.caption) + _GAP if scene.caption else 0)
+    while nodes:
+        y += max(height_of(scene.cards[node].branch) for node in nodes)
+        tops |= dict.fromkeys(nodes, y)
+        y += max(scene.cards[node].height for node in nodes)
+        turns |= dict.fromkeys(nodes, y)
         y += _BRANCH_HEIGHT + _STRAIGHT_END + 3
-        level = [child for node in level for child in scene.children.get(node, ())]
+        nodes = [child for node in nodes for child in scene.children.get(node, ())]
     return tops, turns
 
 
@@ -146,7 +155,7 @@ def _draw_branches(
 ) -> None:
     """Two branches that leave a test side by side; over them, the marked row's flow."""
     pair = [max(child, ~child) for child in pair]
-    shares = scene.wording.fitted.row_share
+    shares = scene.fitted.row_share
     shares = shares[pair] / shares[scene.tops[0]]
     plain = [mixed(scene.colours[child], GREY, 0.12) for child in pair]
     layers: list[tuple[np.ndarray, list[Any], float]] = [(shares, plain, 0.0)]
@@ -154,10 +163,11 @@ def _draw_branches(
         faint = mixed(FAINT, "white", 0.45)
         layers = [
             (shares, [faint] * 2, 0.0),
-            (0.6 * scene.flow[pair], [ACCENT] * 2, 0.6 * FAINTEST_FLOW),
+            (0.6 * scene.membership[pair], [ACCENT] * 2, 0.6 * FAINTEST_MEMBERSHIP),
         ]
     for amounts, colours, least in layers:
-        thicknesses = np.maximum(_THICKEST_BRANCH * amounts, _THINNEST_BRANCH) * (amounts > least)
+        thicknesses = np.maximum(_THICKEST_BRANCH * amounts, _THINNEST_BRANCH)
+        thicknesses[amounts <= least] = 0
         lefts = start[0] + np.array([-thicknesses[1], thicknesses[0]]) / 2
         for left, (x, y), thickness, colour in zip(lefts, ends, thicknesses, colours, strict=True):
             # A cubic Bézier curve that leaves and arrives vertically.

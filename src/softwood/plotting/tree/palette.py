@@ -3,10 +3,9 @@
 import numpy as np
 
 from softwood.inspection.fitted import FittedTree
-from softwood.plotting.canvas import HIGH, LOW
-from softwood.plotting.painter import mixed
+from softwood.plotting.canvas import class_colour
+from softwood.plotting.tree.painter import mixed
 
-_CLASS_COLOURS = (LOW, HIGH, "#3fa374", "#9a72c4", "#d4b32e", "#d9666f", "#43b3c2", "#9c7b62")
 _NEUTRAL = "#efece6"
 # Dark text stays readable on the strongest colour.
 _MOST_STRENGTH = 0.78
@@ -25,6 +24,6 @@ def node_colours(fitted: FittedTree, nodes: list[int]) -> dict[int, np.ndarray]:
         hues = effects.argmax(axis=1) if n_classes > 2 else (signed > 0).astype(np.intp)
         strengths = np.abs(signed) / (np.abs(signed).max() or 1.0)
     return {
-        node: mixed(_NEUTRAL, _CLASS_COLOURS[hue % len(_CLASS_COLOURS)], _MOST_STRENGTH * strength)
+        node: mixed(_NEUTRAL, class_colour(hue), _MOST_STRENGTH * strength)
         for node, hue, strength in zip(nodes, hues, strengths, strict=True)
     }

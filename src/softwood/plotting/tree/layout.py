@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# The left and the right edge of a subtree at each level, relative to its top node.
+# The left and the right edge of a subtree at each depth, relative to its top node.
 Outline = tuple[np.ndarray, np.ndarray]
 
 

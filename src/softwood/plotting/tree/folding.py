@@ -1,4 +1,4 @@
-"""The subtrees of a large tree, and which of them to show."""
+"""Which parts of a large tree to show."""
 
 import heapq
 import math
@@ -6,21 +6,8 @@ import math
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree
-from softwood.propagation.dense import branching_of
 
-_MOST_LEVELS = 8
-
-
-def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
-    """The sum of `own` over each node and all below it."""
-    sums = own.tolist()
-    for test, left, right in reversed(branching_of(tree)):
-        sums[test] += sums[left] + sums[right]
-    return np.array(sums)
-
-
-def leaves_below(tree: Tree) -> np.ndarray:
-    return subtree_sums(tree, (tree.column == LEAF).astype(np.intp))
+_MOST_TESTS_DOWN = 8
 
 
 def open_tests(
@@ -51,9 +38,10 @@ def continued_tests(tree: Tree, opened: set[int]) -> set[int]:
     for test in sorted(opened, reverse=True):
         heights[test] = 1 + max(heights.get(child, 0) for child in tree.children[test].tolist())
     tallest = max(heights.values(), default=1)
-    levels = math.ceil(tallest / math.ceil(tallest / _MOST_LEVELS))
+    n_columns = math.ceil(tallest / _MOST_TESTS_DOWN)
+    column_height = math.ceil(tallest / n_columns)
     depths: dict[int, int] = {}
     for test in sorted(opened):
         depths[test] = depths.get(int(tree.parent[test]), -1) + 1
-    cut = (test for test, depth in depths.items() if depth and not depth % levels)
+    cut = (test for test, depth in depths.items() if depth > 0 and depth % column_height == 0)
     return {test for test in cut if heights[test] > 1}

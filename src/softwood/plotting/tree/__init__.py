@@ -1,0 +1,1 @@
+"""The picture of a tree: what it shows, where its cards go, and how they are painted."""
