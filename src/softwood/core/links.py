@@ -21,6 +21,10 @@ class Link(ABC):
     def inverse(self, output: np.ndarray) -> np.ndarray:
         """The predicted target or, for classes, a number in proportion to each one's chance."""
 
+    def slope(self, output: np.ndarray) -> np.ndarray | float:
+        """The derivative of a regressor's `inverse`."""
+        return 1.0
+
     def probabilities(self, output: np.ndarray) -> np.ndarray:
         """Each class's probability, as (n_rows, n_classes)."""
         # A sum of trees that hold probabilities can leave the simplex.
@@ -57,6 +61,9 @@ class Log(Link):
     name = "log"
 
     def inverse(self, output: np.ndarray) -> np.ndarray:
+        return np.exp(output)
+
+    def slope(self, output: np.ndarray) -> np.ndarray:
         return np.exp(output)
 
 

@@ -40,6 +40,18 @@ def standard_errors(tree: Tree, covariance_root: np.ndarray, values: np.ndarray)
     return errors
 
 
+def prediction_errors(
+    tree: Tree, covariance_root: np.ndarray, values: np.ndarray, output: np.ndarray
+) -> np.ndarray:
+    """The standard errors after the link, given the rows' (n_rows, n_outputs) `output` before."""
+    return standard_errors(tree, covariance_root, values) * tree.link.slope(output)
+
+
+def root_mean_square(deviations: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weighted root mean square of each column of (n_rows, n_columns) `deviations`."""
+    return column_norms((deviations.T * np.sqrt(weight / weight.sum()))[:, :, None])[:, 0]
+
+
 def column_norms(matrices: np.ndarray) -> np.ndarray:
     """Lengths along the middle axis of (n_outputs, n_terms, n_rows). No square overflows."""
     unit = np.abs(matrices).max(axis=(1, 2), keepdims=True)

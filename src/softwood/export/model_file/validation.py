@@ -14,6 +14,7 @@ from softwood.data.cells import Kind
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.fuzzy import FuzzyTreeRegressor
+from softwood.uncertainty.validation import check_noise_model
 
 
 def require(condition: Any, fault: str) -> None:
@@ -48,6 +49,8 @@ def check_fitted_state(estimator: Any) -> None:
         _check_array("position_std_", state["position_std_"], "f", (len(tree.tests),))
     if isinstance(estimator, FuzzyTreeRegressor):
         _check_uncertainty(state, tree)
+    if "noise_model_" in state:
+        check_noise_model(state["noise_model_"], tree.value.shape[1], len(columns))
 
 
 def _check_wrapper(wrapper: DualBaggingWrapper) -> None:

@@ -1,0 +1,98 @@
+"""The methods through which a regressor gives standard deviations and quantiles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from softwood.data.dataset import Dataset
+from softwood.estimators.base import TreeRegressor
+from softwood.propagation.prediction import outputs
+from softwood.uncertainty.fitting import fit_noise_model
+from softwood.uncertainty.noise import Forecast
+from softwood.uncertainty.standard_errors import prediction_errors
+from softwood.uncertainty.unknowns import spread_of_unknowns
+from softwood.utils.blocks import row_blocks
+
+# About the number of terms in the scale of the noise.
+_CELLS_PER_ROW = 32
+
+
+class IntervalRegressor(TreeRegressor):
+    """A regressor that models its noise. Its `fit` ends with `_fit_intervals`."""
+
+    noise_model_: Bunch
+    noise_std_: np.ndarray
+    covariance_root_: np.ndarray
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the target, as (n_rows,) or, for several outputs, (n_rows, n_outputs).
+
+        With `return_std`, also return the root mean square distance of a new target from each
+        prediction: the row's own noise and the uncertainty of the fit together.
+        """
+        if not return_std:
+            return super().predict(X)
+        blocks = [[(one.prediction, one.std) for one in block] for block in self._forecasts(X)]
+        predictions, stds = np.concatenate(blocks, axis=2).transpose(1, 2, 0)
+        return self._shaped(predictions), self._shaped(stds)
+
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
+        """Predict quantiles of a new target. They never cross, nor leave the target's support.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_rows, n_columns)
+        quantiles : float or list of float, default=(0.05, 0.5, 0.95)
+            Levels strictly between 0 and 1. ``[0.05, 0.95]`` gives a 90 % interval.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles) or (n_rows, n_outputs, n_quantiles)
+            Without the last axis if `quantiles` is one number.
+        """
+        levels = _read_levels(quantiles)
+        blocks = [
+            np.stack([one.quantiles(levels.ravel()) for one in block], axis=1)
+            for block in self._forecasts(X, levels.size)
+        ]
+        found = self._shaped(np.concatenate(blocks))
+        return found if levels.ndim else found[..., 0]
+
+    def _fit_intervals(self, train: Dataset, out_of_bag: np.ndarray | None = None) -> None:
+        """Model the noise around `tree_`, through `covariance_root_` or out-of-bag outputs."""
+        root = vars(self).get("covariance_root_")
+        self.noise_model_, self.noise_std_ = fit_noise_model(self.tree_, train, root, out_of_bag)
+
+    def _forecasts(self, X: Any, n_levels: int = 1) -> Iterator[list[Forecast]]:
+        """For each block of rows, one forecast per output."""
+        tree = self._fitted_tree()
+        if "noise_model_" not in vars(self):
+            raise ValueError(
+                f"This {type(self).__name__} comes from a model file that holds no intervals. "
+                "Fit it again to get them."
+            )
+        model, columns = self.noise_model_, self.columns_
+        for encoded in columns.encode_blocks(self._checked_table(X)):
+            for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_levels):
+                values = encoded[rows]
+                output = outputs(tree, values)
+                prediction = tree.link.inverse(output)
+                errors = spread_of_unknowns(tree, columns, model.tested, values, prediction)
+                if "covariance_root_" in vars(self):
+                    of_fit = prediction_errors(tree, self.covariance_root_, values, output)
+                    errors = np.hypot(errors, of_fit)
+                by_output = zip(model.outputs, prediction.T, errors.T, strict=True)
+                yield [Forecast(noise, columns, values, *arrays) for noise, *arrays in by_output]
+
+
+def _read_levels(quantiles: Any) -> np.ndarray:
+    levels = np.asarray(quantiles)
+    is_numeric = levels.dtype.kind in "fiu" and levels.ndim <= 1 and levels.size > 0
+    if not is_numeric or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(
+            "`quantiles` must be a number or a list of numbers strictly between 0 and 1, such as "
+            f"[0.05, 0.95]; got {quantiles!r}."
+        )
+    return levels.astype(np.float64)

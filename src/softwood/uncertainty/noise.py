@@ -1,0 +1,136 @@
+"""The distribution of one output's target around its prediction.
+
+A residual is a scale times a standardised residual z. `softwood.uncertainty.scale` gives the scale
+on each side of the prediction. The quantiles of z are tabulated at a few predictions, from the rows
+near each, and read off linearly in the prediction and in the normal score of the level.
+
+The prediction is itself uncertain, by a standard error e. With s the root mean square of the
+residual, t = hypot(s, e) and g the level's normal score, a quantile lies at::
+
+    prediction + (s / t) scale z + (e / t) e g
+
+This rises with the level, and is exact if the noise is Gaussian.
+"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from sklearn.utils import Bunch
+
+from softwood.core.columns import Columns
+from softwood.data.dataset import Dataset
+from softwood.uncertainty.scale import N_KNOTS, fit_scale, side_scales
+
+# The normal scores of the levels at which z is tabulated. No float has a score beyond 40.
+SCORES = np.concatenate([[-40, -5, -4, -3.5], np.linspace(-3, 3, 25), [3.5, 4, 5, 40]])
+_TABLE_LEVELS = ndtr(SCORES)
+# Each knot's table is filled up with this many rows' worth of all residuals.
+_POOLED_ROWS = 150
+
+
+def fit_noise(
+    sample: Dataset,
+    target: np.ndarray,
+    prediction: np.ndarray,
+    residual: np.ndarray,
+    support: np.ndarray,
+) -> Bunch:
+    """One output's noise, from (n_rows,) residuals that the fit has not shrunk.
+
+    Returns
+    -------
+    Bunch
+        What `fit_scale` returns; the ``support``; and for each knot of the prediction, the
+        ``quantiles`` of z as (N_KNOTS, len(SCORES)) and the root mean squares of its negative and
+        its positive part, ``side_stds``, as (2, N_KNOTS).
+    """
+    if not residual.any():
+        return gaussian_noise(0.0, support)
+    model = fit_scale(sample, prediction, residual)
+    low, high = side_scales(model, sample.columns, sample.values, prediction)
+    z = residual / np.where(residual > 0, high, low)
+    order = np.argsort(z)
+    z, target, weight = z[order], target[order], sample.weight[order]
+    weights = _knot_weights(model.knots[0], prediction[order]) + _POOLED_ROWS / weight.sum()
+    weights *= weight
+    weights /= weights.sum(axis=1, keepdims=True)
+    n_effective = 1 / np.square(weights).sum(axis=1)
+    model.side_stds = np.sqrt(np.square([np.minimum(z, 0), np.maximum(z, 0)]) @ weights.T)
+    weights = _uncensored(weights, target == support[0])
+    weights = _uncensored(weights[:, ::-1], target[::-1] == support[1])[:, ::-1]
+    model.quantiles = _quantile_table(z, weights, n_effective, np.hypot(*model.side_stds))
+    model.support = support
+    return model
+
+
+def gaussian_noise(std: float, support: np.ndarray) -> Bunch:
+    """What `fit_noise` would return for Gaussian noise of one size in all rows."""
+    return Bunch(
+        columns=np.empty(0, dtype=np.intp),
+        knots=np.zeros((1, N_KNOTS)),
+        coefficients=np.zeros((2, 1 + N_KNOTS)),
+        side_stds=np.full((2, N_KNOTS), std / np.sqrt(2)),
+        quantiles=np.tile(std * SCORES, (N_KNOTS, 1)),
+        support=support,
+    )
+
+
+class Forecast:
+    """One output's distribution at some encoded rows, given (n_rows,) predictions and errors."""
+
+    def __init__(
+        self,
+        model: Bunch,
+        columns: Columns,
+        values: np.ndarray,
+        prediction: np.ndarray,
+        error: np.ndarray,
+    ) -> None:
+        self.model, self.prediction, self.error = model, prediction, error
+        self.scales = side_scales(model, columns, values, prediction)
+        self.knot_weights = _knot_weights(model.knots[0], prediction)
+        self.noise_std = np.hypot(*(self.scales * (model.side_stds @ self.knot_weights)))
+        self.std = np.hypot(self.noise_std, error)
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """The quantiles at (n_levels,) levels, as (n_rows, n_levels)."""
+        scores = ndtri(levels)
+        at_knots = np.array([np.interp(scores, SCORES, row) for row in self.model.quantiles])
+        # One order of addition for all levels, so that rounding cannot make two of them cross.
+        z = (at_knots[:, :, None] * self.knot_weights[:, None, :]).sum(axis=0)
+        std = np.where(self.std > 0, self.std, 1)
+        offsets = z * np.where(z > 0, self.scales[1], self.scales[0]) * (self.noise_std / std)
+        offsets += scores[:, None] * (self.error * (self.error / std))
+        return (self.prediction + offsets).T.clip(*self.model.support)
+
+
+def _knot_weights(knots: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+    """The weights of linear interpolation between the knots, as (N_KNOTS, n_rows)."""
+    place = np.interp(prediction, knots, np.arange(N_KNOTS))
+    return np.maximum(1 - np.abs(place - np.arange(N_KNOTS)[:, None]), 0)
+
+
+def _uncensored(weights: np.ndarray, is_censored: np.ndarray) -> np.ndarray:
+    """Share out each censored row's weight among the rows before it, as Kaplan and Meier do.
+
+    A target at an end of its support, such as a count of zero, only shows that z went at least
+    that far. Each row of the (N_KNOTS, n_rows) `weights` sums to one.
+    """
+    if not is_censored[1:].any():
+        return weights
+    hazard = np.where(is_censored, 0, weights / weights.cumsum(axis=1))
+    hazard[:, 0] = 1
+    share_before = np.cumprod(1 - hazard[:, ::-1], axis=1)[:, ::-1]
+    return np.diff(share_before, append=1, axis=1)
+
+
+def _quantile_table(
+    z: np.ndarray, weights: np.ndarray, n_effective: np.ndarray, stds: np.ndarray
+) -> np.ndarray:
+    """The quantiles of ascending `z` at `SCORES` under each row of `weights`."""
+    # Of n rows, the i-th exceeds a new one with probability i / (n + 1).
+    n_rows = n_effective[:, None]
+    levels = ((weights.cumsum(axis=1) - weights / 2) * n_rows + 0.5) / (n_rows + 1)
+    table = np.array([np.interp(_TABLE_LEVELS, known, z) for known in levels])
+    # Past the last residual on either side, the tail is Gaussian.
+    beyond = SCORES - SCORES.clip(ndtri(levels[:, :1]), ndtri(levels[:, -1:]))
+    return np.maximum.accumulate(table + beyond * stds[:, None], axis=1)

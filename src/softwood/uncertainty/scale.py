@@ -1,0 +1,165 @@
+"""The size of the residuals above and below the prediction, as a function of the row.
+
+This is a gamma regression of the absolute residual, with a log link. The logarithm of each side's
+scale is a sum of terms: one in the prediction, and one in each of a few columns that a chi-square
+test picks. A term is linear between knots, or has an effect per label. A ridge penalty shrinks
+every step, and the difference between the sides more so.
+"""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import chdtri
+from sklearn.utils import Bunch
+
+from softwood.core.columns import Columns
+from softwood.core.splits import ramp
+from softwood.data.dataset import Dataset
+from softwood.data.scales import quantile_indices
+
+_KNOT_SHARES = np.array([0.01, 0.1, 0.35, 0.65, 0.9, 0.99])
+N_KNOTS = len(_KNOT_SHARES)
+_MOST_COLUMNS = 5
+# The chance that any column is picked if none matters.
+_FALSE_ALARM = 0.2
+# Prior standard deviations of one step in the logarithm: shared by both sides, and between them.
+_SHARED_STD, _SIDE_STD = 0.3, 0.1
+# A residual counts as at most this many times its scale, which bounds the say of an outlier.
+_MOST_RATIO = 6.0
+_N_ITERATIONS = 6
+_QUARTILE_ROWS = 256
+
+
+def fit_scale(sample: Dataset, prediction: np.ndarray, residual: np.ndarray) -> Bunch:
+    """The arrays that `side_scales` reads. `residual` is (n_rows,), and not all zero.
+
+    Returns
+    -------
+    Bunch
+        ``columns`` (n_columns,), ``knots`` (1 + n_columns, N_KNOTS) with the prediction's first,
+        and ``coefficients`` (2, 1 + knots.size) for the low and the high side.
+    """
+    weight = sample.weight
+    knots = _quantiles(prediction, weight, _KNOT_SHARES)[None]
+    design = np.vstack([np.ones(len(weight)), _basis(prediction, knots[0], False)])
+    size = np.abs(residual)
+    start = np.zeros((2, 1))
+    start[0] = np.log(_quantiles(size[size > 0], weight[size > 0], np.array([0.6])))
+    coefficients, ratio = _gamma_regression(design, residual, weight, start)
+    columns = _screen_columns(sample, ratio)
+    for column in columns:
+        x, is_category = sample.values[:, column], sample.columns.n_categories[column] > 0
+        if is_category:
+            found = _outstanding_labels(x, ratio, weight)
+        else:
+            present = np.isfinite(x)
+            found = _quantiles(x[present], weight[present], _KNOT_SHARES)
+        knots = np.vstack([knots, found])
+        design = np.vstack([design, _basis(x, found, is_category)])
+    if len(columns):
+        coefficients, _ = _gamma_regression(design, residual, weight, coefficients)
+    shared, between = coefficients
+    return Bunch(
+        columns=columns, knots=knots, coefficients=np.array([shared - between, shared + between])
+    )
+
+
+def side_scales(
+    model: Bunch, columns: Columns, values: np.ndarray, prediction: np.ndarray
+) -> np.ndarray:
+    """The scale of the residuals below and above each encoded row's prediction, as (2, n_rows)."""
+    design = [np.ones((1, len(values))), _basis(prediction, model.knots[0], False)]
+    for column, knots in zip(model.columns, model.knots[1:], strict=True):
+        design.append(_basis(values[:, column], knots, columns.n_categories[column] > 0))
+    return np.exp(model.coefficients @ np.concatenate(design))
+
+
+def _quantiles(x: np.ndarray, weight: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    order = np.argsort(x)
+    return x[order[quantile_indices(weight[order].cumsum(), shares)]]
+
+
+def _basis(x: np.ndarray, knots: np.ndarray, is_category: bool) -> np.ndarray:
+    """(N_KNOTS, n_rows): a flag per label, or the ramps between the knots and a flag for a gap."""
+    if is_category:
+        return np.where(np.isnan(x), -1, x) == knots[:, None]
+    basis = np.empty((N_KNOTS, len(x)))
+    width = np.diff(knots)[:, None]
+    basis[:-1] = ramp(np.broadcast_to(x, basis[:-1].shape), knots[:-1, None] + width / 2, width)
+    basis[:-1] -= 0.5
+    basis[-1] = np.isnan(x)
+    basis[:-1, ~np.isfinite(x)] = 0
+    return basis
+
+
+def _gamma_regression(
+    design: np.ndarray, residual: np.ndarray, weight: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fisher scoring from the leading coefficients `start`, with one Hessian for all steps.
+
+    Returns the shared and the between-sides coefficients as (2, n_terms), and each residual's size
+    over its scale.
+    """
+    n_terms = len(design)
+    design = np.concatenate([design, design * np.sign(residual)])
+    weighted = design * weight
+    penalty = np.repeat([_SHARED_STD**-2, _SIDE_STD**-2], n_terms)
+    penalty[0], penalty[n_terms] = 0, 1
+    hessian = cho_factor(weighted @ design.T + np.diag(penalty), check_finite=False)
+    coefficients = np.zeros((2, n_terms))
+    coefficients[:, : start.shape[1]] = start
+    flat = coefficients.reshape(-1)
+    with np.errstate(divide="ignore"):
+        log_ratio = np.log(np.abs(residual)) - flat @ design
+    for _ in range(_N_ITERATIONS):
+        ratio = np.exp(np.minimum(log_ratio, np.log(_MOST_RATIO)))
+        gradient = weighted @ (ratio - 1) - penalty * flat
+        step = cho_solve(hessian, gradient, check_finite=False)
+        change = step @ design
+        # The Hessian is too small where the scale is, so long steps are cut short.
+        length = 1 / max(change.max(), 1)
+        flat += length * step
+        log_ratio -= length * change
+    return coefficients, ratio
+
+
+def _screen_columns(sample: Dataset, ratio: np.ndarray) -> np.ndarray:
+    """The columns between whose quarters or labels the mean of `ratio` differs most surely."""
+    weight, values = sample.weight, sample.values
+    deviation = weight * (ratio - weight @ ratio / weight.sum())
+    variance = deviation @ deviation / (weight @ weight)
+    if variance < 1e-12:
+        return np.empty(0, dtype=np.intp)
+    n_labels = sample.columns.n_categories
+    n_bins = np.where(n_labels > 0, n_labels, 4) + 1
+    first_bin = n_bins.cumsum() - n_bins
+    bins = _bins(values, n_labels > 0) + first_bin[:, None]
+    sums, squares = (
+        np.bincount(bins.ravel(), np.tile(part, len(bins)), n_bins.sum())
+        for part in (deviation, weight * weight * variance)
+    )
+    chi_square = np.add.reduceat(sums * sums / np.where(squares > 0, squares, 1), first_bin)
+    freedom = np.add.reduceat(squares > 0, first_bin) - 1
+    excess = chi_square - chdtri(np.maximum(freedom, 1), _FALSE_ALARM / len(bins))
+    best = np.argsort(-excess, kind="stable")[:_MOST_COLUMNS]
+    return best[excess[best] > 0]
+
+
+def _bins(values: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    """(n_columns, n_rows): zero for a gap, else one plus the value's quarter or label."""
+    by_column = np.ascontiguousarray(values.T)
+    ordered = np.sort(by_column[:, :_QUARTILE_ROWS], axis=1)
+    n_present = np.count_nonzero(~np.isnan(ordered), axis=1)
+    quartiles = np.take_along_axis(ordered, n_present[:, None] * [1, 2, 3] // 4, axis=1)
+    bins = np.isfinite(by_column).astype(np.intp)
+    bins += (by_column > quartiles.T[:, :, None]).sum(axis=0, dtype=np.int8)
+    bins[is_category] = np.fmax(by_column[is_category] + 1, 0)
+    return bins
+
+
+def _outstanding_labels(codes: np.ndarray, ratio: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The N_KNOTS codes whose mean of `ratio` stands out most; -1 is a gap, and -2 no label."""
+    bins = np.fmax(codes + 2, 1).astype(np.intp)
+    deviation = weight * (ratio - weight @ ratio / weight.sum())
+    sums, counts = np.bincount(bins, deviation, N_KNOTS), np.bincount(bins, weight, N_KNOTS)
+    best = np.argsort(-sums * sums / (counts + _SHARED_STD**-2), kind="stable")[:N_KNOTS]
+    return np.where(counts[best] > 0, best - 2.0, -2.0)
