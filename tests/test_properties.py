@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from softwood import FuzzyTreeRegressor
 from softwood.propagation import prediction
-from tests.sample_drafts import for_seeds
+from tests.sample_fits import for_seeds
 from tests.sample_models import REGRESSORS, SINGLE_TREES, fitted, for_models, outputs
 
 SINGLE_REGRESSORS = [name for name in SINGLE_TREES if name in REGRESSORS]

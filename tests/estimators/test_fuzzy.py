@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import log_loss, mean_squared_error
 
 from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
-from softwood.fuzzy import fitting
+from softwood.estimators import fuzzy
 
 X, Y = make_friedman1(400, noise=1, random_state=0)
 NEW, NEW_Y = make_friedman1(2000, noise=1, random_state=1)
@@ -165,7 +165,7 @@ def test_an_interrupt_leaves_the_earlier_model(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(fitting, "narrowed", interrupt)
+    monkeypatch.setattr(fuzzy, "covariances", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :3], -Y)
     assert_array_equal(model.predict(NEW), before)

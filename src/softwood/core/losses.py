@@ -1,46 +1,55 @@
-"""The losses of a fuzzy tree: all that differs between regression and classification.
+"""The losses of a fuzzy tree: all that differs between kinds of target.
 
-Outputs and targets are (n_outputs, n_rows) arrays. A deviance is twice a negative log-likelihood
-at unit dispersion; the residual and the curvature are minus the first derivative and the diagonal
-of the second derivative of half of it. Weights are positive.
+Outputs and targets are (n_outputs, n_rows) arrays in a loss's own units, of order one. A deviance
+is twice a negative log-likelihood at unit dispersion, less its least value. Gradients and hessians
+are the first and the expected diagonal second derivative of half of it. Weights are positive.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import entr, expit, xlogy
 
-from softwood.core.links import IDENTITY, LOGISTIC, SOFTMAX, Link
-from softwood.data.dataset import Dataset
-from softwood.data.scales import standardise
+from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX, Link
+from softwood.data.scales import distribution, quantile_indices, robust_scale, standardise
 
-_LEAST_CURVATURE = 1e-6
-# Noise below this share of the target's variance is taken for rounding.
-_LEAST_DISPERSION = 1e-7
-# Raising one logit lowers the others' probabilities. The diagonal curvature leaves that out, and
-# is too small by a factor between 1 (many likely classes) and 2 (two).
-_SOFTMAX_COUPLING = 1.6
-_LOGIT_PER_LOG_ROWS = 1.5
+# Keeps Newton steps finite where a prediction is certain.
+_LEAST_HESSIAN = 1e-6
+# Keeps exponentials within float32's normal numbers.
+_MOST_EXPONENT = 30.0
+# No leaf is surer of a class, or of a zero count, than one in this power of the observations.
+_MOST_CERTAINTY = 1.5
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """A loss, with the bounds that it sets on each output of a leaf."""
+    """A loss, fitted to a target.
+
+    Attributes
+    ----------
+    lower, upper : (n_outputs,) float
+        The bounds on a leaf.
+    baseline, scale : (n_outputs,) float
+        An output stands for ``baseline + scale * output`` in a `Tree`.
+    """
 
     lower: np.ndarray
     upper: np.ndarray
+    baseline: np.ndarray
+    scale: np.ndarray
 
-    link: ClassVar[Link]
+    link: ClassVar[Link] = IDENTITY
     is_quadratic: ClassVar[bool] = False
+    # Whether the mean sets the variance, so that a close fit does not mean little noise.
+    has_fixed_dispersion: ClassVar[bool] = False
+    # By how much the hessians exceed the variance of the gradients, at unit dispersion.
+    coupling: ClassVar[float] = 1.0
 
     @abstractmethod
     def encode(self, target: np.ndarray) -> np.ndarray:
         """A `Dataset` target as the loss reads it."""
-
-    @abstractmethod
-    def output_for(self, mean: np.ndarray) -> np.ndarray:
-        """The output that predicts a mean of encoded targets."""
 
     @abstractmethod
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float: ...
@@ -49,101 +58,83 @@ class Loss(ABC):
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted residual and curvature."""
+        """The weighted gradients and hessians."""
 
-    def dispersion(self, deviance: float, n_rows: float, n_parameters: float) -> float:
-        """The variance of the noise, which divides the deviance."""
+    def output_for(self, mean: np.ndarray) -> np.ndarray:
+        """The output that predicts a (..., n_outputs) mean of encoded targets."""
+        return mean
+
+    def mean_for(self, output: np.ndarray) -> np.ndarray:
+        """The inverse of `output_for`, on (n, n_outputs) outputs."""
+        return self.link.inverse(output)
+
+    def best_constant(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        mean = target @ weight / weight.sum(dtype=np.float64)
+        return self.output_for(mean.astype(np.float64)).clip(self.lower, self.upper)
+
+    def adapted(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Self:
+        """The loss to go on with, once a fit has come to `output`."""
+        return self
+
+    def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+        """The summed loss as users know it, in multiples of `error_unit`."""
+        return self.deviance(output, target, weight) / 2
+
+    @property
+    def error_unit(self) -> float:
         return 1.0
 
-    def criterion(self, deviance: float, n_rows: float) -> float:
-        """Twice the negative log-likelihood at the best dispersion, up to a constant."""
-        return deviance
-
-    def in_error_units(self, mean_deviance: np.ndarray) -> np.ndarray:
-        """The mean loss as users know it."""
-        return mean_deviance / 2
-
-    def deviance_at(self, criterion: np.ndarray, n_rows: float) -> np.ndarray:
-        """The inverse of `criterion`."""
-        return criterion
-
-    def without_slack(self, change: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    def without_slack(self, change: np.ndarray, hessians: np.ndarray) -> np.ndarray:
         """An (n_outputs, ..., n_rows) change of outputs, less any part that predicts the same."""
         return change
 
-    @property
-    def baseline(self) -> np.ndarray | float:
-        """An output of zero, in the user's units."""
-        return 0.0
-
-    def in_units(self, change: np.ndarray) -> np.ndarray:
-        """A change of (..., n_outputs) outputs, in the user's units."""
-        return change
-
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-        """(n_nodes, n_outputs) values for users. Only the first tree carries the baseline."""
-        return values
+        """(n_nodes, n_outputs) values for a `Tree`. Only the first tree carries the baseline."""
+        return values * self.scale + np.outer(is_first, self.baseline)
 
 
 @dataclass(frozen=True)
-class SquaredError(Loss):
-    """Squared error on standardised outputs, with leaves inside the target's range."""
+class _LocationLoss(Loss):
+    """A loss of the residuals, with leaves between the `least` and the `greatest` target."""
 
-    mean: np.ndarray
-    deviation: np.ndarray
     least: np.ndarray
     greatest: np.ndarray
 
-    link = IDENTITY
+    def encode(self, target: np.ndarray) -> np.ndarray:
+        return ((target - self.baseline) / np.where(self.scale > 0, self.scale, 1)).T
+
+    def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+        values = super().decode(values, is_first)
+        return np.where(is_first[:, None], values.clip(self.least, self.greatest), values)
+
+
+@dataclass(frozen=True)
+class SquaredError(_LocationLoss):
+    """Squared error on standardised outputs."""
+
     is_quadratic = True
 
     @classmethod
-    def of(cls, data: Dataset) -> "SquaredError":
-        least, greatest = data.target.min(axis=0), data.target.max(axis=0)
-        unit, mean, deviation = standardise(data.target, data.weight)
-        return cls(unit.min(axis=0), unit.max(axis=0), mean, deviation, least, greatest)
-
-    def encode(self, target: np.ndarray) -> np.ndarray:
-        return ((target - self.mean) / np.where(self.deviation > 0, self.deviation, 1)).T
-
-    def output_for(self, mean: np.ndarray) -> np.ndarray:
-        return mean
+    def of(cls, target: np.ndarray, weight: np.ndarray) -> "SquaredError":
+        unit, mean, deviation = standardise(target, weight)
+        bounds = unit.min(axis=0), unit.max(axis=0)
+        return cls(*bounds, mean, deviation, target.min(axis=0), target.max(axis=0))
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-        return float((np.square(target - output) * weight).sum(dtype=np.float64))
+        return _total(np.square(target - output), weight)
 
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return (target - output) * weight, weight[None].repeat(len(output), axis=0)
+        return (output - target) * weight, weight[None].repeat(len(output), axis=0)
 
-    def dispersion(self, deviance: float, n_rows: float, n_parameters: float) -> float:
-        freedom = max(n_rows - n_parameters, n_rows / 4) * len(self.lower)
-        return max(deviance / freedom, _LEAST_DISPERSION)
-
-    def criterion(self, deviance: float, n_rows: float) -> float:
-        n_values = n_rows * len(self.lower)
-        return n_values * np.log(deviance / n_values + _LEAST_DISPERSION)
-
-    def deviance_at(self, criterion: np.ndarray, n_rows: float) -> np.ndarray:
-        n_values = n_rows * len(self.lower)
-        return n_values * np.exp(np.minimum(criterion / n_values, 100))
-
-    def in_error_units(self, mean_deviance: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return mean_deviance / len(self.lower) * np.square(self.deviation).mean()
+    def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+        relative = self.scale / (self.scale.max() or 1)
+        return _total(np.square((target - output) * relative[:, None]), weight) / len(relative)
 
     @property
-    def baseline(self) -> np.ndarray:
-        return self.mean
-
-    def in_units(self, change: np.ndarray) -> np.ndarray:
-        return change * self.deviation
-
-    def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-        offsets = self.in_units(values)
-        whole = (offsets + self.mean).clip(self.least, self.greatest)
-        return np.where(is_first[:, None], whole, offsets)
+    def error_unit(self) -> float:
+        return float(self.scale.max()) * float(self.scale.max())
 
 
 @dataclass(frozen=True)
@@ -154,20 +145,15 @@ class ClassSquaredError(SquaredError):
     n_implied: int
 
     @classmethod
-    def of(cls, data: Dataset) -> "ClassSquaredError":
-        counts, n_implied = (
-            np.bincount(data.target, data.loss_weight(), data.n_classes),
-            int(data.n_classes == 2),
-        )
-        mean = counts[n_implied:] / counts.sum()
-        deviation = np.full_like(mean, np.sqrt((mean * (1 - mean)).mean()) or 1)
+    def of_classes(cls, shares: np.ndarray) -> "ClassSquaredError":
+        n_implied = int(len(shares) == 2)
+        mean = shares[n_implied:]
+        scale = np.full_like(mean, np.sqrt(np.abs(mean * (1 - mean)).mean()) or 1)
         zero = np.zeros_like(mean)
-        return cls(
-            -mean / deviation, (1 - mean) / deviation, mean, deviation, zero, zero + 1, n_implied
-        )
+        return cls(-mean / scale, (1 - mean) / scale, mean, scale, zero, zero + 1, n_implied)
 
     def encode(self, target: np.ndarray) -> np.ndarray:
-        return super().encode(target[:, None] == np.arange(len(self.mean)) + self.n_implied)
+        return super().encode(target[:, None] == np.arange(len(self.scale)) + self.n_implied)
 
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         values = super().decode(values, is_first)
@@ -180,10 +166,122 @@ class ClassSquaredError(SquaredError):
 
 
 @dataclass(frozen=True)
-class Logistic(Loss):
+class Pinball(_LocationLoss):
+    """The loss whose minimum is the quantile at `level`, with its kink smoothed.
+
+    It is convolved with a logistic kernel of (n_outputs, 1) `bandwidth`, which follows the
+    residuals as they shrink (Fernandes, Guerre and Horta, 2021, "Smoothing quantile regressions").
+    """
+
+    level: float
+    bandwidth: np.ndarray
+
+    @classmethod
+    def of(cls, target: np.ndarray, weight: np.ndarray, level: float) -> "Pinball":
+        centre, scale = np.empty((2, target.shape[1]))
+        for output, column in enumerate(target.T):
+            distinct, cumulative = distribution(column, weight)
+            centre[output] = distinct[quantile_indices(cumulative, np.array(level))]
+            scale[output] = robust_scale(distinct, cumulative)
+        extremes = np.array([target.min(axis=0), target.max(axis=0)])
+        lower, upper = (extremes - centre) / np.where(scale > 0, scale, 1)
+        loss = cls(lower, upper, centre, scale, extremes[0], extremes[1], level, np.ones((1, 1)))
+        return loss.adapted(np.zeros((len(scale), 1)), loss.encode(target), weight)
+
+    def best_constant(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return np.zeros(len(target))
+
+    def adapted(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Self:
+        spreads = [robust_scale(*distribution(errors, weight)) for errors in target - output]
+        # The kernel narrows with the rows at the rate of a density estimate.
+        bandwidth = 0.5 * np.maximum(spreads, 1e-3) * weight.sum(dtype=np.float64) ** -0.2
+        return replace(self, bandwidth=bandwidth[:, None])
+
+    def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+        bandwidth = self.bandwidth.astype(output.dtype)
+        excess = (output - target) / bandwidth
+        least = float(entr(self.level) + entr(1 - self.level))
+        return 2 * _total(bandwidth * (_softplus(excess) - self.level * excess - least), weight)
+
+    def derivatives(
+        self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        bandwidth = self.bandwidth.astype(output.dtype)
+        below = expit((output - target) / bandwidth)
+        density = np.maximum(below * (1 - below), _LEAST_HESSIAN) / bandwidth
+        # Few rows lie near a quantile, so each one's density is pooled with the mean of all.
+        pooled = (density + (density @ weight / weight.sum())[:, None]) / 2
+        return (below - self.level) * weight, pooled * weight
+
+    def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+        excess = (output - target) * (self.scale / (self.scale.max() or 1))[:, None]
+        return _total(np.maximum(excess, 0) - self.level * excess, weight) / len(excess)
+
+    @property
+    def error_unit(self) -> float:
+        return float(self.scale.max())
+
+
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """A target whose variance is a `power` of its mean: 1 for Poisson and 2 for gamma."""
+
+    power: float
+
+    link = LOG
+
+    @classmethod
+    def of(cls, target: np.ndarray, weight: np.ndarray, power: float) -> "Tweedie":
+        mean = weight / weight.sum() @ target
+        # A fold may hold only zeros.
+        mean = np.where(mean > 0, mean, 1e-12)
+        relative = target / mean
+        least = relative.min(axis=0)
+        floor = (weight.sum() + 1) ** -_MOST_CERTAINTY
+        lower = np.log(np.where(least > 0, least, floor))
+        upper = np.log(np.maximum(relative.max(axis=0), 1))
+        return cls(np.minimum(lower, 0), upper, np.log(mean), np.ones(len(mean)), power)
+
+    def encode(self, target: np.ndarray) -> np.ndarray:
+        return (target / np.exp(self.baseline)).T
+
+    def output_for(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(mean, 1e-300)).clip(self.lower, self.upper)
+
+    def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+        output = output.clip(-_MOST_EXPONENT, _MOST_EXPONENT)
+        mean, power = np.exp(output), self.power
+        if power == 1:
+            halves = xlogy(target, target) - target * output + mean - target
+        elif power == 2:
+            halves = target / mean - np.log(target) + output - 1
+        else:
+            halves = target ** (2 - power) / ((1 - power) * (2 - power))
+            halves = halves + mean ** (1 - power) * (mean / (2 - power) - target / (1 - power))
+        return 2 * _total(halves, weight)
+
+    def derivatives(
+        self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        mean = np.exp(output.clip(-_MOST_EXPONENT, _MOST_EXPONENT))
+        factor = mean ** (1 - self.power) * weight
+        return (mean - target) * factor, np.maximum(mean, _LEAST_HESSIAN) * factor
+
+    def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+        units = np.exp((self.baseline - self.baseline.max()) * (2 - self.power))
+        return self.deviance(output, target, units[:, None] * weight) / len(units)
+
+    @property
+    def error_unit(self) -> float:
+        return float(np.exp(self.baseline.max() * (2 - self.power)))
+
+
+@dataclass(frozen=True)
+class BinomialLoss(Loss):
     """Log loss for two classes, on the logit of the second."""
 
     link = LOGISTIC
+    has_fixed_dispersion = True
 
     def encode(self, target: np.ndarray) -> np.ndarray:
         return target[None].astype(np.float64)
@@ -192,21 +290,28 @@ class Logistic(Loss):
         mean = mean.clip(1e-12, 1 - 1e-12)
         return np.log(mean / (1 - mean)).clip(self.lower, self.upper)
 
+    def mean_for(self, output: np.ndarray) -> np.ndarray:
+        return expit(output)
+
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-        losses = np.log1p(np.exp(-np.abs(output))) + np.maximum(output, 0) - target * output
-        return 2 * float((losses * weight).sum(dtype=np.float64))
+        return 2 * _total(_softplus(output) - target * output, weight)
 
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return _class_derivatives(1 / (1 + np.exp(np.minimum(-output, 60))), target, weight)
+        probability = 1 / (1 + np.exp(np.minimum(-output, _MOST_EXPONENT)))
+        return _class_derivatives(probability, target, weight)
 
 
 @dataclass(frozen=True)
-class Softmax(Loss):
+class MultinomialLoss(Loss):
     """Log loss for any number of classes, on one logit each."""
 
     link = SOFTMAX
+    has_fixed_dispersion = True
+    # Raising one logit lowers the other classes' probabilities. The diagonal leaves that out, and
+    # is too small by a factor between 1 (many likely classes) and 2 (two).
+    coupling = 1.6
 
     def encode(self, target: np.ndarray) -> np.ndarray:
         return target == np.arange(len(self.lower))[:, None]
@@ -215,38 +320,47 @@ class Softmax(Loss):
         logits = np.log(np.maximum(mean, 1e-12))
         return (logits - logits.mean(axis=-1, keepdims=True)).clip(self.lower, self.upper)
 
+    def mean_for(self, output: np.ndarray) -> np.ndarray:
+        return self.link.probabilities(output)
+
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         shifted = _below_greatest(output)
         losses = np.log(np.exp(shifted).sum(axis=0)) - (shifted * target).sum(axis=0)
-        return 2 * float((losses * weight).sum(dtype=np.float64))
+        return 2 * _total(losses, weight)
 
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         odds = np.exp(_below_greatest(output))
-        residual, curvature = _class_derivatives(odds / odds.sum(axis=0), target, weight)
-        return residual, curvature * _SOFTMAX_COUPLING
+        gradients, hessians = _class_derivatives(odds / odds.sum(axis=0), target, weight)
+        return gradients, hessians * self.coupling
 
-    def without_slack(self, change: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        change -= np.einsum("c...n,cn->...n", change, curvature / curvature.sum(axis=0))
+    def without_slack(self, change: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        change -= np.einsum("c...n,cn->...n", change, hessians / hessians.sum(axis=0))
         return change
 
 
-def log_loss_of(data: Dataset) -> Loss:
-    """Log loss, with logits bounded by a multiple of the log of the number of rows."""
-    bound = _LOGIT_PER_LOG_ROWS * np.log(data.weight.sum() + 1)
-    if data.n_classes == 2:
-        return Logistic(np.array([-bound]), np.array([bound]))
-    return Softmax(np.full(data.n_classes, -bound), np.full(data.n_classes, bound))
+def log_loss_of(n_classes: int, n_observations: float) -> Loss:
+    n_outputs = 1 if n_classes == 2 else n_classes
+    bound = np.full(n_outputs, _MOST_CERTAINTY * np.log(n_observations + 1))
+    kind = BinomialLoss if n_classes == 2 else MultinomialLoss
+    return kind(-bound, bound, np.zeros(n_outputs), np.ones(n_outputs))
+
+
+def _total(losses: np.ndarray, weight: np.ndarray) -> float:
+    return float((losses * weight).sum(dtype=np.float64))
+
+
+def _softplus(x: np.ndarray) -> np.ndarray:
+    return np.log1p(np.exp(-np.minimum(np.abs(x), _MOST_EXPONENT))) + np.maximum(x, 0)
 
 
 def _below_greatest(logits: np.ndarray) -> np.ndarray:
-    # The floor keeps float32 clear of denormal numbers, which are slow.
-    return np.maximum(logits - logits.max(axis=0), -60)
+    return np.maximum(logits - logits.max(axis=0), -2 * _MOST_EXPONENT)
 
 
 def _class_derivatives(
     probability: np.ndarray, target: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    curvature = np.maximum(probability * (1 - probability), _LEAST_CURVATURE)
-    return (target - probability) * weight, curvature * weight
+    hessians = np.maximum(probability * (1 - probability), _LEAST_HESSIAN)
+    return (probability - target) * weight, hessians * weight

@@ -1,6 +1,6 @@
 """Pruning: the choice of a size from a sequence of nested trees, crisp or fuzzy."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,29 +29,39 @@ class PruningMixin:
     def _folds(self, data: FitData) -> Iterator[tuple[Part, Part]]:
         return weighted_folds(self.cv, self.random_state, data)
 
-    def _held_out_errors(
-        self, sequence: PruningSequence, data: FitData, grow: Callable[[Dataset], PruningSequence]
-    ) -> np.ndarray | None:
-        """The error at each size on the pruning set, or else on folds; None if there are none."""
-        if data.validation is not None:
-            return sequence.errors(data.validation)
-        total, weight = np.zeros(len(sequence.n_leaves)), 0.0
-        for seen, unseen in self._folds(data):
-            fold, held_out = grow(seen.of(data.train)), unseen.of(data.train)
-            nearest = np.maximum(fold.n_leaves.searchsorted(sequence.n_leaves, "right") - 1, 0)
-            total += fold.errors(held_out)[nearest] * held_out.weight.sum()
-            weight += held_out.weight.sum()
-        return total / weight if weight else None
+
+def held_out_errors(
+    sequence: PruningSequence,
+    data: FitData,
+    folds: Iterable[tuple[Part, Part]],
+    grow: Callable[[Dataset], PruningSequence],
+) -> np.ndarray | None:
+    """The error at each size on the pruning set, or else on the folds; None if there are none."""
+    if data.validation is not None:
+        return sequence.errors(data.validation)
+    total, weight = np.zeros(len(sequence.n_leaves)), 0.0
+    for seen, unseen in folds:
+        fold, held_out = grow(seen.of(data.train)), unseen.of(data.train)
+        nearest = np.maximum(fold.n_leaves.searchsorted(sequence.n_leaves, "right") - 1, 0)
+        total += fold.errors(held_out)[nearest] * held_out.weight.sum()
+        weight += held_out.weight.sum()
+    return total / weight if weight else None
 
 
-def pruning_path(n_leaves: np.ndarray, train_error: np.ndarray, scores: np.ndarray | None) -> Bunch:
-    """The path, with the size that the scores choose; without scores, the largest."""
-    return Bunch(
-        n_leaves=n_leaves,
-        train_error=train_error,
-        pruning_error=np.full(len(n_leaves), np.nan) if scores is None else scores,
-        chosen=len(n_leaves) - 1 if scores is None else first_minimum(scores),
-    )
+def pruning_path(
+    n_leaves: np.ndarray, train_error: np.ndarray, scores: np.ndarray | None, unit: float = 1.0
+) -> Bunch:
+    """The path, with the size that the scores choose; without scores, the largest.
+
+    The errors and the scores are multiples of `unit`, which may have overflowed.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        return Bunch(
+            n_leaves=n_leaves,
+            train_error=train_error * unit,
+            pruning_error=np.full(len(n_leaves), np.nan) if scores is None else scores * unit,
+            chosen=len(n_leaves) - 1 if scores is None else first_minimum(scores),
+        )
 
 
 def first_minimum(scores: np.ndarray) -> int:

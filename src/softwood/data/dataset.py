@@ -75,6 +75,13 @@ class FitData:
     groups: np.ndarray | None
     kept: np.ndarray
 
+    @property
+    def group_codes(self) -> np.ndarray | None:
+        """The group of each row of `train`, numbered from zero."""
+        if self.groups is None:
+            return None
+        return np.unique(self.groups[self.kept].astype(str), return_inverse=True)[1]
+
 
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     """Whole weights are counts; others are rescaled to sum to their effective sample size.

@@ -5,12 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from softwood.core.losses import Loss, SquaredError, log_loss_of
+from softwood.core.losses import SquaredError
 from softwood.data.dataset import Dataset
 from softwood.estimators.base import LogitClassifier, TreeModel, TreeRegressor, all_or_nothing
+from softwood.estimators.criteria import classification_loss
+from softwood.forest import members
 from softwood.forest.bagging import BaggingMixin
-from softwood.fuzzy import settings
-from softwood.fuzzy.growing import MOST_LEAVES
+from softwood.fuzzy.working.constraints import MOST_LEAVES
+from softwood.fuzzy.working.sample import LossFactory
 from softwood.utils.parameters import check_count, check_flag, check_fraction
 from softwood.utils.resampling import seed_of
 
@@ -85,10 +87,10 @@ class _FuzzyForest(BaggingMixin, TreeModel):
                 f"{1 - 1 / fewest:.3g} or less, or raise `n_estimators`."
             )
 
-    def _layers(self) -> tuple[settings.Settings, ...]:
+    def _layers(self) -> tuple[members.MemberSettings, ...]:
         raise NotImplementedError
 
-    def _loss(self, train: Dataset) -> Loss:
+    def _loss(self, train: Dataset) -> LossFactory:
         raise NotImplementedError
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
@@ -142,11 +144,11 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _layers(self) -> tuple[settings.Settings, ...]:
-        return settings.FOREST_REGRESSION
+    def _layers(self) -> tuple[members.MemberSettings, ...]:
+        return members.REGRESSION
 
-    def _loss(self, train: Dataset) -> Loss:
-        return SquaredError.of(train)
+    def _loss(self, train: Dataset) -> LossFactory:
+        return SquaredError.of
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         self.oob_prediction_ = self._shaped(outputs)
@@ -203,11 +205,11 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
         self.verbose = verbose
         self.class_weight = class_weight
 
-    def _layers(self) -> tuple[settings.Settings, ...]:
-        return settings.FOREST_CLASSIFICATION
+    def _layers(self) -> tuple[members.MemberSettings, ...]:
+        return members.CLASSIFICATION
 
-    def _loss(self, train: Dataset) -> Loss:
-        return log_loss_of(train)
+    def _loss(self, train: Dataset) -> LossFactory:
+        return classification_loss("log_loss", train.n_classes)
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         self.oob_decision_function_ = self.tree_.link.probabilities(outputs)

@@ -2,32 +2,39 @@
 
 from typing import Any, Self
 
-import numpy as np
-
-from softwood.core.losses import ClassSquaredError, Loss, SquaredError, log_loss_of
-from softwood.data.dataset import Dataset
-from softwood.estimators.base import (
-    LogitClassifier,
-    TreeModel,
-    TreeRegressor,
-    all_or_nothing,
-)
-from softwood.fuzzy import settings, uncertainty
-from softwood.fuzzy.fitting import Fit, FuzzyFittingMixin
-from softwood.fuzzy.freezing import freeze
-from softwood.fuzzy.growing import MOST_LEAVES
-from softwood.fuzzy.solver import Factors
-from softwood.uncertainty.standard_errors import standard_errors
+from softwood.data.constraints import read_interactions, read_monotonic
+from softwood.data.dataset import FitData
+from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
+from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
+from softwood.estimators.intervals import IntervalRegressor
+from softwood.fuzzy import settings
+from softwood.fuzzy.covariance import covariances
+from softwood.fuzzy.fitting import Fitter
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.sizing import fit_tree
+from softwood.fuzzy.working.constraints import MOST_LEAVES, Constraints
+from softwood.fuzzy.working.sample import LossFactory
 from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
 from softwood.utils.threads import one_blas_thread
 
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
         The most leaves, over all trees of a sum. The limit, which None stands for, is 1,024.
     max_trees : int or None, default=1
-        Above one, the model is a jointly fitted sum of small trees, which suits additive data.
+        Above one, the model is a jointly fitted sum of small trees, in order of importance.
+    max_depth : int or None, default=None
+        The most tests on a path. A sum of depth 1 is an additive model.
+    min_samples_leaf : int or None, default=None
+        The least summed membership of a leaf's rows, and the fewest rows beyond each end of a
+        ramp. None is 4, or a tenth of a table of under 40 rows. Copies of a row count once, except
+        in a frequency table.
+    monotonic_cst : dict, array of shape (n_columns,) or None, default=None
+        1 or -1 for each column in which the prediction may only rise or only fall, for any input.
+        With two classes, that is the second class's probability.
+    interaction_cst : {"pairwise", "no_interactions"}, list of sets or None, default=None
+        Which columns, by name or index, may be tested on one path. Those not listed form one set.
     pruning : {"criterion", "cv", None}, default="criterion"
         What chooses the size: the training deviance plus a cost per test, or cross-validation.
-        `X_val` and `y_val`, if passed to `fit`, replace either. None grows to `max_leaf_nodes`.
+        `X_val` and `y_val`, if passed to `fit`, replace either. None grows as far as it can.
     cv : int, splitter or iterable of (train, test) indices, default=5
         The folds of ``pruning="cv"``. A number shuffles reproducibly, stratifies classes and
         respects `groups`.
@@ -55,13 +62,30 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         the criterion puts it), and the index of the size that was `chosen`.
     position_std_ : ndarray
         The standard error of each test's position, given the tree's shape; NaN where it has none.
+    covariance_root_ : ndarray
+        A square root of the parameters' covariance for each output, for standard errors.
     leaf_values_, feature_importances_ : ndarray
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
 
 
-class _FuzzyTree(FuzzyFittingMixin, TreeModel):
+class _FuzzyTree(TreeModel):
+    criterion: str
+    max_leaf_nodes: int | None
+    max_trees: int | None
+    max_depth: int | None
+    min_samples_leaf: int | None
+    monotonic_cst: Any
+    interaction_cst: Any
+    pruning: str | None
+    cv: Any
+    refit: bool
+    backfit: bool
+    split_score: str
+    random_state: Any
+    verbose: int
+
     def fit(
         self,
         X: Any,
@@ -80,44 +104,86 @@ class _FuzzyTree(FuzzyFittingMixin, TreeModel):
             Numbers, categories, text, dates and missing values.
         y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
-            Whole weights are counts; others are relative.
+            Their scale does not matter, and a whole weight equals as many copies of the row.
         X_val, y_val : optional
             A pruning set, which chooses the size and stops the last backfitting early.
         groups : array of shape (n_rows,), optional
-            With ``pruning="cv"``, rows of one group stay in one fold.
+            Rows of one group are not independent evidence, and stay in one fold.
         """
         self._check_parameters()
         with all_or_nothing(self), one_blas_thread():
             data = self._read_fit_data(X, y, sample_weight, X_val, y_val, groups)
-            fit, self.pruning_path_ = self._fit_tree(data, self._loss, self._settings())
-            self.tree_ = freeze(fit.flow, fit.prior, self.columns_)
-            self._measure_uncertainty(fit, uncertainty.curvature_factors(fit.flow, fit.prior))
+            cv = self.cv if self.pruning == "cv" else None
+            fit, self.pruning_path_ = fit_tree(
+                self._fitter(data), data, self._loss(data), cv, self.random_state
+            )
+            self.tree_ = fit.frozen()
+            # With many classes, a covariance with the ramps would outweigh the tree many times.
+            with_ramps = data.train.n_classes <= 2
+            self.position_std_, self.covariance_root_ = covariances(fit, self.tree_, with_ramps)
+            self._describe_noise(data)
         return self
 
     def _check_parameters(self) -> None:
         check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MOST_LEAVES, optional=True)
         check_count("max_trees", self.max_trees, 1, optional=True)
+        check_count("max_depth", self.max_depth, 1, optional=True)
+        check_count("min_samples_leaf", self.min_samples_leaf, 1, optional=True)
         check_choice("pruning", self.pruning, ("criterion", "cv", None))
         check_choice("split_score", self.split_score, ("global", "local"))
         check_splitter(self.cv)
         check_flag("refit", self.refit)
         check_flag("backfit", self.backfit)
+        if not self.refit and self.criterion in ("absolute_error", "quantile"):
+            raise ValueError(
+                f"`refit=False` sets each leaf to a mean, which criterion={self.criterion!r} does "
+                "not predict."
+            )
 
-    def _loss(self, train: Dataset) -> Loss:
+    def _fitter(self, data: FitData) -> Fitter:
+        train = data.train
+        n_outputs = max(train.n_classes - 1, 1) if train.n_classes else train.target.shape[1]
+        # A global residual is of no use to leaves that are not fitted together.
+        scores_locally = self.split_score == "local" or not self.refit
+        constraints = Constraints(
+            max_leaves=self.max_leaf_nodes or MOST_LEAVES,
+            max_trees=1 if scores_locally else self.max_trees or MOST_LEAVES,
+            max_depth=self.max_depth,
+            min_rows=self.min_samples_leaf,
+            monotonic=read_monotonic(self.monotonic_cst, train.columns, n_outputs),
+            interactions=read_interactions(self.interaction_cst, train.columns),
+        )
+        has_logits, is_sum = self.criterion == "log_loss", constraints.max_trees > 1
+        return Fitter(
+            settings.defaults(has_logits, is_sum),
+            constraints,
+            refits=self.refit,
+            backfits=self.backfit,
+            prunes=self.pruning is not None,
+            scores_locally=scores_locally,
+            report=_report if self.verbose else None,
+        )
+
+    def _loss(self, data: FitData) -> LossFactory:
         raise NotImplementedError
 
-    def _settings(self) -> settings.Settings:
-        return settings.REGRESSION
-
-    def _measure_uncertainty(self, fit: Fit, factors: Factors) -> None:
-        self.position_std_ = uncertainty.position_stds(self.tree_, factors)
+    def _describe_noise(self, data: FitData) -> None:
+        """A classifier's probabilities already do."""
 
 
-class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
+def _report(state: State) -> None:
+    sample, n_leaves = state.sample, state.tree.topology.n_leaves
+    error = sample.loss.error(state.rows.output, sample.target, sample.weight) / sample.total_weight
+    error *= sample.loss.error_unit
+    print(f"{n_leaves:4} leaves on {len(sample):,} rows: training error {error:.5g}")
+
+
+class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
     __doc__ = f"""A small regression tree whose tests are ramps, with leaves in the target's range.
 
     Parameters
     ----------
+    {REGRESSION_PARAMETERS}
     {_SHARED_PARAMETERS}
 
     Attributes
@@ -126,11 +192,12 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
     n_outputs_ : int
     noise_std_ : ndarray of shape (n_outputs,)
         The estimated standard deviation of what the tree cannot explain.
-    covariance_root_ : ndarray
-        A square root of the parameters' covariance for each output, which `predict` reads.
+    noise_model_ : Bunch
+        How that noise varies from row to row, which `predict_quantiles` reads.
 
     Examples
     --------
+    >>> import numpy as np
     >>> hours = np.arange(0, 24, 0.5)[:, None]
     >>> tree = FuzzyTreeRegressor().fit(hours, np.interp(hours[:, 0], [6, 12], [10, 25]))
     >>> tree.get_n_leaves(), tree.predict([[3], [10], [20]]).round(1)
@@ -140,8 +207,15 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
     def __init__(
         self,
         *,
+        criterion: str = "squared_error",
+        power: float = 1.5,
+        quantile: float = 0.5,
         max_leaf_nodes: int | None = 64,
         max_trees: int | None = 1,
+        max_depth: int | None = None,
+        min_samples_leaf: int | None = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         pruning: str | None = "criterion",
         cv: Any = 5,
         refit: bool = True,
@@ -151,8 +225,15 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
+        self.criterion = criterion
+        self.power = power
+        self.quantile = quantile
         self.max_leaf_nodes = max_leaf_nodes
         self.max_trees = max_trees
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
         self.pruning = pruning
         self.cv = cv
         self.refit = refit
@@ -162,31 +243,11 @@ class FuzzyTreeRegressor(_FuzzyTree, TreeRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict the target, as (n_rows,) or, for several outputs, (n_rows, n_outputs).
+    def _loss(self, data: FitData) -> LossFactory:
+        return regression_loss(self.criterion, self.power, self.quantile, data)
 
-        With `return_std`, also return the standard deviation of a new target around each
-        prediction: the noise and the parameters' uncertainty together.
-        """
-        mean = super().predict(X)
-        if not return_std:
-            return mean
-        errors = [
-            standard_errors(self.tree_, self.covariance_root_, values)
-            for values in self.columns_.encode_blocks(self._checked_table(X))
-        ]
-        return mean, self._shaped(np.hypot(np.concatenate(errors), self.noise_std_))
-
-    def _loss(self, train: Dataset) -> Loss:
-        return SquaredError.of(train)
-
-    def _measure_uncertainty(self, fit: Fit, factors: Factors) -> None:
-        super()._measure_uncertainty(fit, factors)
-        noise = uncertainty.relative_noise(fit.flow, fit.prior)
-        self.noise_std_ = fit.flow.sample.loss.in_units(noise)
-        self.covariance_root_ = uncertainty.covariance_roots(
-            factors, fit.prior.dispersion, self.noise_std_
-        )
+    def _describe_noise(self, data: FitData) -> None:
+        self._fit_intervals(data.train)
 
 
 class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
@@ -219,6 +280,10 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
         criterion: str = "log_loss",
         max_leaf_nodes: int | None = 64,
         max_trees: int | None = 1,
+        max_depth: int | None = None,
+        min_samples_leaf: int | None = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         pruning: str | None = "criterion",
         cv: Any = 5,
         refit: bool = True,
@@ -232,6 +297,10 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
         self.criterion = criterion
         self.max_leaf_nodes = max_leaf_nodes
         self.max_trees = max_trees
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
         self.pruning = pruning
         self.cv = cv
         self.refit = refit
@@ -242,12 +311,5 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
         self.verbose = verbose
         self.class_weight = class_weight
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_choice("criterion", self.criterion, ("log_loss", "squared_error"))
-
-    def _loss(self, train: Dataset) -> Loss:
-        return log_loss_of(train) if self.criterion == "log_loss" else ClassSquaredError.of(train)
-
-    def _settings(self) -> settings.Settings:
-        return settings.CLASSIFICATION if self.criterion == "log_loss" else settings.REGRESSION
+    def _loss(self, data: FitData) -> LossFactory:
+        return classification_loss(self.criterion, data.train.n_classes)

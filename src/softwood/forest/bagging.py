@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.core.columns import Columns
-from softwood.core.losses import Loss
-from softwood.core.tree import LEAF, Tree
+from softwood.core.sums import weighted_sum
+from softwood.core.tree import Tree
 from softwood.data.dataset import Dataset
-from softwood.fuzzy.features import N_KNOTS, Feature, knots_at
-from softwood.fuzzy.fitting import Fit, FuzzyFittingMixin
-from softwood.fuzzy.flow import Stream
-from softwood.fuzzy.freezing import freeze
-from softwood.fuzzy.sample import Sample, prepare
-from softwood.fuzzy.settings import Settings
+from softwood.forest.members import MemberSettings
+from softwood.fuzzy.fitting import Fitter
+from softwood.fuzzy.working.constraints import Constraints
+from softwood.fuzzy.working.features import N_KNOTS, Feature
+from softwood.fuzzy.working.passes import BlockedPass
+from softwood.fuzzy.working.sample import LossFactory, Sample, prepare
 from softwood.utils.running import run_all
 from softwood.utils.threads import one_blas_thread
 
@@ -31,22 +30,6 @@ _STRENGTHS = np.linspace(0, 1, 21)
 
 
 @dataclass(frozen=True)
-class Member(FuzzyFittingMixin):
-    """The stages as a forest uses them. Shrinking and averaging do the work of pruning."""
-
-    max_leaf_nodes: int
-    max_trees: int | None
-    split_score = "global"
-    pruning = "criterion"
-    refit = backfit = True
-    verbose = 0
-
-    def fit(self, sample: Sample, settings: Settings, generator: np.random.Generator) -> Fit:
-        _, last = self._grown(sample, settings, generator)
-        return self._finished(last, sample)
-
-
-@dataclass(frozen=True)
 class Layer:
     """All that a worker needs to fit any member of one layer.
 
@@ -55,8 +38,7 @@ class Layer:
     """
 
     sample: Sample
-    columns: Columns
-    settings: Settings
+    settings: MemberSettings
     most_leaves: int
     n_members: int
     row_share: float
@@ -66,16 +48,20 @@ class Layer:
         """A member's tree, and what it adds to the output of every row of the sample."""
         generator = np.random.default_rng([*self.seed, index + 1])
         rows = self.sample.take(np.flatnonzero(self.is_in_bag(index)))
-        pairs = zip(rows.features, rows.numbers, strict=True)
-        rows = replace(rows, features=[_with_random_knots(*pair, generator) for pair in pairs])
-        affordable = _FIRST_LEAVES + int(rows.total_weight / self.settings.member_rows_per_leaf)
+        features = list(rows.inputs.features)
+        for place, numbers in enumerate(rows.inputs.numbers):
+            features[place] = _with_random_knots(features[place], numbers, generator)
+        rows = replace(rows, inputs=replace(rows.inputs, features=features))
+        affordable = _FIRST_LEAVES + int(rows.total_weight / self.settings.rows_per_leaf)
         affordable = min(affordable, max(int(rows.total_weight / 3), 2))
-        member = Member(min(self.most_leaves, affordable), self.settings.member_trees)
+        constraints = Constraints(
+            min(self.most_leaves, affordable), self.settings.max_trees, min_rows=1
+        )
+        fitter = Fitter(self.settings.fit, constraints)
         with one_blas_thread():
-            fit = member.fit(rows, self.settings, generator)
-            blocks = Stream(fit.flow.draft, replace(self.sample, offset=None)).blocks()
-            added = np.concatenate([flow.output for flow in blocks], axis=1)
-            return freeze(fit.flow, fit.prior, self.columns), added
+            fit = fitter.finished(fitter.grown(rows, generator), rows)
+            added = BlockedPass(fit.state.tree, replace(self.sample, offset=None)).output
+            return fit.frozen(with_baseline=rows.offset is None), added
 
     def is_in_bag(self, index: int) -> np.ndarray:
         n_rows = len(self.sample)
@@ -107,16 +93,17 @@ class BaggingMixin:
         return [len(members) for members in np.array_split(range(self.n_estimators), n_layers)]
 
     def _fit_forest(
-        self, train: Dataset, loss: Loss, layers: tuple[Settings, ...], seed: int
+        self, train: Dataset, make_loss: LossFactory, layers: tuple[MemberSettings, ...], seed: int
     ) -> tuple[Tree, np.ndarray]:
         """The forest as one sum, and each training row's out-of-bag output."""
-        sample, places = prepare(train, loss)
+        sample, places = prepare(train, make_loss)
         trees, factors, unseen = [], [], np.zeros(sample.target.shape)
         offset = np.zeros_like(sample.target)
         for depth, size in enumerate(self._layer_sizes(len(layers))):
-            settings = replace(layers[depth], feature_share=self.max_features)
+            settings = layers[depth]
+            settings = replace(settings, fit=replace(settings.fit, feature_share=self.max_features))
             limits = self.max_leaf_nodes, size, self.max_samples
-            layer = Layer(sample, train.columns, settings, *limits, (seed, depth))
+            layer = Layer(sample, settings, *limits, (seed, depth))
             members = run_all(layer.member, size, self.n_jobs, bool(self.verbose))
             outputs = [added for _, added in members]
             trees += [tree for tree, _ in members]
@@ -126,7 +113,7 @@ class BaggingMixin:
             unseen += strength * added
             offset = offset + strength * np.mean(outputs, axis=0)
             sample = replace(sample, offset=offset)
-        decoded = loss.baseline + loss.in_units(unseen.T)
+        decoded = sample.loss.baseline + sample.loss.scale * unseen.T
         return _weighted_sum(trees, factors), np.where(places[:, None] < 0, np.nan, decoded[places])
 
 
@@ -155,33 +142,12 @@ def _with_random_knots(
         return feature
     inner = (np.arange(N_KNOTS - 2) + generator.random(N_KNOTS - 2)) / (N_KNOTS - 2)
     levels = 0.005 + 0.99 * np.concatenate([[0], inner, [1]])
-    return replace(feature, knots=knots_at(distinct, (levels * len(distinct)).astype(int)))
+    return replace(feature, knots=distinct[(levels * len(distinct)).astype(int)])
 
 
 def _weighted_sum(trees: list[Tree], factors: list[float]) -> Tree:
     """One sum of trees, with the baseline in its first."""
-
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(tree, name) for tree in trees])
-
-    sizes = [tree.n_nodes for tree in trees]
-    children, factor = joined("children"), np.repeat(factors, sizes)
-    children += (np.cumsum(sizes) - sizes).repeat(sizes)[:, None] * (children != LEAF)
-    n_listed = np.concatenate([[0], *(np.diff(tree.level_offsets) for tree in trees)])
-    forest = Tree(
-        children=children,
-        column=joined("column"),
-        position=joined("position"),
-        width=joined("width"),
-        missing_share=joined("missing_share"),
-        level_offsets=n_listed.cumsum(),
-        level_codes=joined("level_codes"),
-        level_shares=joined("level_shares"),
-        value=joined("value") * factor[:, None],
-        weight=joined("weight"),
-        gain=joined("gain") * factor,
-        link=trees[0].link,
-    )
+    forest = weighted_sum(trees, factors)
     value = forest.value - forest.value[forest.root_of]
     value[forest.root_of == 0] += forest.value[forest.roots].sum(axis=0)
     return replace(forest, value=value)

@@ -1,36 +1,35 @@
-"""Backfitting: the positions, widths, category shares and leaves together."""
+"""Backfitting: the ramps, the shares and the leaves together."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import chain, islice
 
-from softwood.fuzzy.descent import Moves, Rows, descend
-from softwood.fuzzy.flow import Passage
-from softwood.fuzzy.levels import refit_levels
-from softwood.fuzzy.prior import Prior
+from softwood.fuzzy.optimiser.descent import descend
+from softwood.fuzzy.optimiser.shares import refit_shares
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.working.passes import ForwardPass
+
+HeldOutError = Callable[[ForwardPass], float]
 
 
 class BackfittingMixin:
-    """Tunes the tests. The host has `backfit`, and `refit`, without which the leaves stay."""
+    """Tunes the tests. The host has `backfits`, and `refits`, without which the leaves stay."""
 
-    backfit: bool
-    refit: bool
+    backfits: bool
+    refits: bool
 
-    def _backfit(
-        self,
-        flow: Rows,
-        prior: Prior,
-        n_steps: int,
-        held_out_error: Callable[[Passage], float] | None = None,
-    ) -> Rows:
-        """Take up to `n_steps`; with `held_out_error`, stop before the first that raises it."""
-        if not self.backfit:
-            return flow
-        levelled = refit_levels(flow, prior)
-        steps = descend(levelled, prior, Moves(ramps=True, leaves=self.refit))
-        error_of = held_out_error or (lambda _: 0.0)
-        least = error_of(flow)
-        for step in chain([levelled], islice(steps, n_steps)):
-            if (error := error_of(step)) > least:
+    def backfit(self, state: State, n_steps: int, error_of: HeldOutError | None = None) -> State:
+        """Take up to `n_steps`; with `error_of`, stop before the first that raises that error."""
+        rows = state.rows
+        if not self.backfits:
+            return state
+        shared = refit_shares(rows, state.objective, state.least_rows)
+        objective = replace(state.objective, test_ridges=shared.tree.tests.level_ridge)
+        steps = descend(shared, objective, moves_ramps=True, moves_leaves=self.refits)
+        least = error_of(rows) if error_of else 0.0
+        for step in chain([shared], islice(steps, n_steps)):
+            error = error_of(step) if error_of else 0.0
+            if error > least:
                 break
-            flow, least = step, error
-        return flow
+            rows, least = step, error
+        return state.moved_to(rows)

@@ -1,65 +1,146 @@
-"""The criterion that sizes a fuzzy tree: its deviance plus what its tests cost.
+"""The one criterion by which tests are grown, pruned and shrunk.
 
-A test costs more than its three parameters, as it was the best of many. The k-th of p features
-to be used costs a further multiple of log(p / k): with few useful columns among many that keeps
-chance out, and with many useful ones it fades.
+It is the deviance over the dispersion, plus a cost for each test times the noise around that test.
+A test adds a basis function b to the output. With g and h the rows' gradients and hessians, noise
+alone lets it gain the sandwich ``sum(b**2 var(g)) / sum(b**2 h)`` on average, as in Takeuchi's
+information criterion. The variance is the observed one, summed over independent units (White, 1980,
+"A heteroskedasticity-consistent covariance matrix estimator"). So the scale of the weights cancels,
+copies of a row are worth one row, and a wild row raises a test's cost as fast as its gain.
+
+With the user's groups, the noise is further multiplied by each feature's design effect (Moulton,
+1986, "Random group effects and the precision of regression estimates").
 """
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from softwood.fuzzy.flow import Passage
-from softwood.fuzzy.prior import Prior
-from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.working.constraints import columns_above
+from softwood.fuzzy.working.passes import ForwardPass
+from softwood.fuzzy.working.sample import Sample
+from softwood.fuzzy.working.tree import Tests
 
-_THRESHOLD_COST = 1.0
-_LEVEL_COST = 2.0
-_COIN_DEVIANCE = 2 * np.log(2)
-_CLEAR_SHARE, _MOST_LENIENT = 0.36, 0.2
+# Two sides that differ by less than this many standard deviations of the target read the same.
+LEAST_DIFFERENCE = 0.02
+# Noise below this share of the target's variance is taken for rounding.
+_LEAST_DISPERSION = 1e-7
+# A test has an increment and two ends, and was the best of many.
+_TEST_DF = 3.0
 _WIDE_TABLE_COST = 5.0
 
 
+def degrees_of_freedom(tests: Tests) -> np.ndarray:
+    return _TEST_DF + tests.level_df
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The noise that a tree leaves in its rows.
+
+    Attributes
+    ----------
+    variances, hessians : (n_outputs, n_rows) float
+        The variance of each gradient, and each hessian; their ratio is the row's dispersion.
+    dispersion : float
+        The mean dispersion, which divides the deviance.
+    design_effects : (n_features,) float
+    """
+
+    variances: np.ndarray
+    hessians: np.ndarray
+    dispersion: float
+    design_effects: np.ndarray
+
+    @classmethod
+    def of(cls, rows: ForwardPass, null_dispersion: float) -> Self:
+        sample, (gradients, hessians) = rows.sample, rows.derivatives
+        df = degrees_of_freedom(rows.tree.tests)
+        variances = gradient_variances(sample, gradients)
+        design_effects = np.ones(len(sample.inputs.features))
+        if sample.groups is not None:
+            design_effects = _design_effects(rows, variances, df)
+        variances *= _unbiasing(sample.n_observations, df.sum())
+        dispersion = null_dispersion
+        if not sample.loss.has_fixed_dispersion:
+            dispersion = max(
+                float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * dispersion
+            )
+        return cls(variances, hessians, dispersion, design_effects)
+
+    def around(self, squared_basis: np.ndarray, settings: Settings) -> np.ndarray:
+        """The dispersion where each of (n, n_rows) basis functions acts, over the mean."""
+        observed = squared_basis @ self.variances.sum(axis=0)
+        expected = squared_basis @ self.hessians.sum(axis=0) * self.dispersion
+        return np.maximum(observed / (expected + 1e-30), settings.least_noise)
+
+
+def gradient_variances(sample: Sample, gradients: np.ndarray) -> np.ndarray:
+    """Each row's part in the variance of a sum of (n_outputs, n_rows) gradients."""
+    if sample.units is None:
+        return np.square(gradients) * (sample.loss.coupling / sample.counts)
+    units = sample.units
+    part = sample.weight / np.bincount(units, sample.weight)[units] / sample.counts
+    sums = np.array([np.bincount(units, output)[units] for output in gradients])
+    return (np.square(sums) * part * sample.loss.coupling).astype(gradients.dtype)
+
+
+def null_dispersion(sample: Sample) -> float:
+    """The dispersion around the best constant."""
+    gradients, hessians = sample.loss.derivatives(sample.null_output, sample.target, sample.weight)
+    dispersion = float(gradient_variances(sample, gradients).sum() / hessians.sum())
+    # A constant target has none, and then any will do.
+    return dispersion if dispersion > 1e-12 else 1.0
+
+
 def costs_of_tests(
-    settings: Settings, sample: Sample, features: np.ndarray, freedom: np.ndarray
+    rows: ForwardPass, tests: Tests, nodes: np.ndarray, settings: Settings
 ) -> np.ndarray:
-    """What each test must gain, apart from the first use of its feature."""
-    cost = settings.test_cost - _THRESHOLD_COST * sample.is_two_valued[features]
+    """What each test must gain at its node, apart from its width and its feature's first use."""
+    sample = rows.sample
+    # A test without a ramp has no threshold to search for.
+    costs = settings.test_cost * np.where(sample.inputs.has_ramp[tests.feature], 1, 0.75)
+    if settings.interaction_cost:
+        above = columns_above(rows.tree, sample, nodes)
+        is_known = above[np.arange(len(nodes)), sample.inputs.columns[tests.feature]]
+        costs += settings.interaction_cost * np.where(is_known, 0, above.sum(axis=1))
     # A handful of rows could never pay the full cost.
-    cost = np.minimum(cost, np.log(sample.total_weight))
-    return cost + settings.output_cost * (len(sample.target) - 1) + _LEVEL_COST * freedom
+    costs = np.minimum(costs, np.log(sample.n_observations))
+    return costs + settings.output_cost * (len(sample.target) - 1) + 2 * tests.level_df
 
 
-def novelty_costs(settings: Settings, sample: Sample) -> np.ndarray:
-    """The cost of the first feature to be used, of the second, and so on; then zero."""
-    n_features = len(sample.features)
+def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:
+    """The cost of the first feature to be used, of the second, and so on; then zero.
+
+    The k-th of p features pays in proportion to log(p / k). With few useful features among many
+    that keeps chance out, and with many useful ones it fades.
+    """
+    n_features = len(sample.inputs.features)
     rivals = np.maximum(n_features / np.arange(1, n_features + 2), 1)
-    # A column that is chosen by chance does the more harm, the fewer the rows.
-    wideness = n_features / (n_features + sample.total_weight / 2)
+    # A feature that is chosen by chance does the more harm, the fewer the rows.
+    wideness = n_features / (n_features + sample.n_observations / 2)
     return (settings.search_cost + _WIDE_TABLE_COST * wideness) * np.log(rivals)
 
 
-def crowding(sample: Sample, n_tests: int) -> float:
-    """A factor on all costs, as the noise seems ever smaller when parameters near the rows."""
-    n_rows = sample.total_weight
-    return n_rows / max(n_rows - n_tests, n_rows / 4)
+def least_gains(sample: Sample, squared_basis: np.ndarray, dispersion: float) -> np.ndarray:
+    """What each basis function would gain by an increment of `LEAST_DIFFERENCE`."""
+    unit = sample.null_deviance / sample.total_weight / len(sample.target) / dispersion
+    return LEAST_DIFFERENCE**2 * unit * (squared_basis @ sample.weight)
 
 
-def leniency(flow: Passage, settings: Settings) -> float:
-    """A factor on all costs. Where classes barely overlap, a test has little noise to fit."""
-    if not settings.leniency:
-        return 1.0
-    # A rare class has a small deviance without being any easier to tell.
-    baseline = min(flow.sample.null_deviance, _COIN_DEVIANCE * flow.sample.total_weight) + 1e-9
-    overlap = min(flow.deviance / (_CLEAR_SHARE * baseline), 1)
-    return max(overlap**settings.leniency, _MOST_LENIENT)
+def _unbiasing(n_observations: float, df: float) -> float:
+    """Residuals understate the noise, by the share of the observations that the fit has used."""
+    return n_observations / max(n_observations - df, n_observations / 4)
 
 
-def criterion(flow: Passage, prior: Prior) -> float:
-    draft, sample, settings = flow.draft, flow.sample, prior.settings
-    cost = costs_of_tests(settings, sample, draft.feature, draft.freedom).sum()
-    cost += novelty_costs(settings, sample)[: len(set(draft.feature.tolist()))].sum()
-    return (
-        sample.loss.criterion(flow.deviance, sample.total_weight)
-        + settings.prior_weight * prior.penalty(draft)
-        + cost * leniency(flow, settings) * crowding(sample, draft.shape.n_tests)
-    )
+def _design_effects(rows: ForwardPass, variances: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """By how much groups raise the variance of a gradient along each feature."""
+    sample = rows.sample
+    assert sample.groups is not None
+    correlations = sample.group_correlations
+    between = sum(np.square(np.bincount(sample.groups, g)).sum() for g in rows.derivatives[0])
+    n_groups = len(np.unique(sample.groups))
+    between *= _unbiasing(n_groups, df @ correlations[rows.tree.tests.feature])
+    of_mean = between * sample.loss.coupling / (variances.sum() + 1e-30)
+    return 1 + max(of_mean - 1, 0) * correlations

@@ -1,210 +1,206 @@
-"""The driver that interleaves the four stages, for a plain fit, a fold or a forest's member.
+"""The driver that interleaves the four stages, for a tree, a fold of it, or a forest's member.
 
-Rounds of growing, each followed by a few steps of backfitting, go on until the criterion stops
-falling. Many rows are met gradually: a small tree is grown on a few thousand, the sample widens
-with the tree or when growth stalls, and the pruned tree is polished on all of them.
+Rounds of growing, each followed by a few steps of backfitting, go on until no test pays. A large
+table is met gradually: the subsample widens with the tree, and whenever growth stalls, so that only
+all rows can stop it. The pruned tree is backfitted again, and its leaves are refitted on all rows.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from itertools import islice
+from enum import Enum, auto
 
 import numpy as np
-from sklearn.utils import Bunch
 
-from softwood.core.columns import Columns
-from softwood.core.losses import Loss
-from softwood.core.pruning import PruningMixin, pruning_path
-from softwood.data.dataset import Dataset, FitData
-from softwood.fuzzy.backfitting import BackfittingMixin
-from softwood.fuzzy.criterion import criterion
-from softwood.fuzzy.draft import Draft
-from softwood.fuzzy.flow import Flow, Passage, Stream
-from softwood.fuzzy.freezing import freeze
-from softwood.fuzzy.growing import MOST_LEAVES, GrowingMixin, Search
-from softwood.fuzzy.lookahead import with_best_pair
-from softwood.fuzzy.prior import Prior
+from softwood.core.tree import Tree
+from softwood.fuzzy.backfitting import BackfittingMixin, HeldOutError
+from softwood.fuzzy.growing.mixin import GrowingMixin
+from softwood.fuzzy.growing.rounds import Search
+from softwood.fuzzy.growing.screening import Ramps
+from softwood.fuzzy.optimiser.objective import Objective
+from softwood.fuzzy.optimiser.shares import refit_shares
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.pruning.mixin import PruningMixin
 from softwood.fuzzy.refitting import RefittingMixin
-from softwood.fuzzy.sample import Sample, prepare
-from softwood.fuzzy.schedule import first_rows, polishing_plan, wider_rows
-from softwood.fuzzy.screening import Ramps
-from softwood.fuzzy.sequence import FuzzySequence, Pruner
 from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.tidying import narrowed, without_idle_tests
-from softwood.propagation import prediction
+from softwood.fuzzy.working.constraints import Constraints
+from softwood.fuzzy.working.freezing import freeze, gains
+from softwood.fuzzy.working.passes import BlockedPass, ForwardPass, Pass
+from softwood.fuzzy.working.sample import Sample
+from softwood.fuzzy.working.subsampling import Subsampler, is_worth_subsampling, share_of_noise
+from softwood.fuzzy.working.tree import WorkingTree
 
-# A full tree is worth regrowing while a round still removes this share of the deviance.
-_HUNGER = 0.01
+_FIRST_ROWS = 2000
+# A stalled tree goes on with this many times the rows.
+_WIDENING = 4
+# The most rows x leaves x outputs that are held at once, and those that the last backfitting reads.
+_HELD_CELLS, _POLISHING_CELLS = 1 << 23, 1 << 21
+# A full tree grows again while that removes this share of the deviance.
+_REGROWTH_GAIN = 0.01
 
 
-@dataclass(frozen=True, eq=False)
+class Stop(Enum):
+    """Why growth on one set of rows ended."""
+
+    STALLED = auto()
+    FULL = auto()
+    OUTGROWN = auto()
+
+
+@dataclass(frozen=True)
 class Fit:
-    """A draft on some rows, with the prior that goes with it."""
+    """A finished tree on some rows, with the objective and leaf weights of all rows."""
 
-    flow: Flow
-    prior: Prior
+    state: State
+    objective: Objective
+    leaf_weights: np.ndarray
 
-    @classmethod
-    def of(cls, draft: Draft, sample: Sample, settings: Settings, ridge: float) -> "Fit":
-        flow = Flow(draft, sample)
-        return cls(flow, Prior.at(flow, settings, ridge))
-
-    def on(self, draft: Draft, sample: Sample | None = None) -> "Fit":
-        return Fit.of(draft, sample or self.flow.sample, self.prior.settings, self.prior.ridge)
-
-    @cached_property
-    def score(self) -> float:
-        return criterion(self.flow, self.prior)
+    def frozen(self, *, with_baseline: bool = True) -> Tree:
+        return freeze(self.state.rows, self.leaf_weights, with_baseline=with_baseline)
 
 
-class FuzzyFittingMixin(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
-    """Fits a fuzzy tree. The host has what the four stages need, and `verbose`."""
+@dataclass(frozen=True)
+class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
+    """Fits fuzzy trees to samples. `report` is told of the state after each round."""
 
-    verbose: int
+    settings: Settings
+    constraints: Constraints
+    refits: bool = True
+    backfits: bool = True
+    prunes: bool = True
+    scores_locally: bool = False
+    report: Callable[[State], None] | None = None
 
-    def _fit_tree(
-        self, data: FitData, make_loss: Callable[[Dataset], Loss], settings: Settings
-    ) -> tuple[Fit, Bunch]:
-        """The finished tree, with a prior at the weights of all rows, and its pruning path."""
-        columns = data.train.columns
-        by_criterion = self.pruning == "criterion" and data.validation is None
-        if self._scores_locally:
-            # Local scores do not see what the rest of the tree explains. They need a full tree to
-            # prune from, and that is backfitted only at the end.
-            settings = replace(
-                settings, patience=MOST_LEAVES, round_steps=0, final_steps=30, regrowths=0
-            )
-        if not by_criterion:
-            # Held-out rows choose the size, so growth must go well past it.
-            settings = replace(settings, test_cost=settings.test_cost / 3)
-
-        def grown_sequence(train: Dataset) -> tuple[Sample, Fit, FuzzySequence]:
-            sample, _ = prepare(train, make_loss(train))
-            best, last = self._grown(sample, settings)
-            fit = best if by_criterion and not settings.prunes_last_round else last
-            if not self._scores_locally:
-                # Tests that only made up for unfinished ramps now show as useless.
-                fit = self._settled(fit, settings.final_steps)
-            if (draft := without_idle_tests(fit.flow)) is not fit.flow.draft:
-                fit = fit.on(draft)
-            return sample, fit, self._sequence(fit, columns)
-
-        sample, fit, sequence = grown_sequence(data.train)
-        scores = None
-        if by_criterion:
-            scores = sequence.criteria()
-        elif self.pruning:
-            scores = self._held_out_errors(sequence, data, lambda fold: grown_sequence(fold)[2])
-        path = pruning_path(sequence.n_leaves, sequence.training_errors(), scores)
-        path.train_error, path.pruning_error = map(
-            sample.loss.in_error_units, (path.train_error, path.pruning_error)
-        )
-        if path.chosen < len(sequence.stages) - 1:
-            fit = fit.on(sequence.pruner.draft(sequence.stages[path.chosen]))
-        error = None
-        if data.validation is not None:
-            error = partial(_held_out_error, data.validation, fit)
-        return self._finished(fit, sample, error), path
-
-    def _grown(
-        self, sample: Sample, settings: Settings, seed: int | np.random.Generator = 0
-    ) -> tuple[Fit, Fit]:
-        """The round with the best criterion, and the last round."""
-        search = self._search(Ramps.of(sample, settings), np.random.default_rng(seed))
-        leaf = Draft.single_leaf(sample.best_constant * (sample.offset is None))
-        best = fit = Fit.of(leaf, first_rows(sample), settings, settings.ridge)
-        idle_rounds, regrowths = 0, settings.regrowths if self.pruning and self.refit else 0
-        is_hungry = False
+    def grown(self, whole: Sample, seed: int | np.random.Generator = 0) -> State:
+        """A tree that is somewhat too large, on as many rows as its growth needed."""
+        search = Search(Ramps.of(whole.inputs, self.settings), np.random.default_rng(seed))
+        constant = whole.best_constant if whole.offset is None else 0 * whole.best_constant
+        leaf, sample, subsampler = WorkingTree.single_leaf(constant), whole, None
+        if is_worth_subsampling(whole, _FIRST_ROWS):
+            subsampler = Subsampler.at(leaf, whole)
+            sample = subsampler.draw(_FIRST_ROWS)
+        state = State.of(leaf, sample, self.settings, self.constraints, self.settings.ridge)
         while True:
-            n_rows, n_leaves = len(fit.flow.sample), fit.flow.draft.shape.n_leaves
-            is_full = n_leaves >= search.most_leaves
-            is_stalled = idle_rounds >= settings.patience and self.pruning is not None
-            if rows := wider_rows(
-                sample, n_rows, n_leaves, search.most_leaves, is_stalled, settings
-            ):
-                best = fit = self._settled(fit.on(best.flow.draft, rows), 1)
-                idle_rounds = 0
-            elif is_stalled or (is_full and not (regrowths and is_hungry)):
-                return best, fit
-            elif is_full:
-                fit, regrowths = self._thinned(fit), regrowths - 1
-            elif grown := self._next_round(fit, search):
-                fit, idle_rounds = grown, idle_rounds + 1
-                is_hungry = best.flow.deviance > (1 + _HUNGER) * fit.flow.deviance
-                if fit.score < best.score or self.pruning is None:
-                    best, idle_rounds = fit, 0
-                self._report(fit.flow)
-            elif self.pruning is None:
-                return best, fit
-            else:
-                idle_rounds = settings.patience
+            state, stop = self._grow_on_sample(state, whole, search)
+            if stop is Stop.FULL:
+                return self._regrown(state, whole, search)
+            if stop is Stop.STALLED:
+                if not self._can_widen(state, whole):
+                    return state
+                state = self.pruned(state)
+                subsampler = Subsampler.at(state.tree, whole)
+            assert subsampler is not None
+            n_rows = self._rows_wanted(state, whole, stop is Stop.STALLED)
+            state = self.settled(self._on_rows(state, subsampler.draw(n_rows)), 1)
 
-    def _next_round(self, fit: Fit, search: Search) -> Fit | None:
-        flow, is_global = fit.flow, not self._scores_locally
-        equations = flow.equations if self.backfit and is_global else flow.leaf_equations
-        prior = fit.prior.with_evidence(flow.draft, equations)
-        fit, n_steps = Fit(flow, prior), prior.settings.round_steps
-        grown = self._grow(flow, prior, equations, search)
-        paired = None if grown and grown.pays else with_best_pair(flow, prior, search.most_leaves)
-        if paired:
-            return self._settled(fit.on(paired), n_steps, has_values=False)
-        return self._settled(fit.on(grown.draft), n_steps, is_global) if grown else None
+    def settled(self, state: State, n_steps: int, error_of: HeldOutError | None = None) -> State:
+        """Backfit; first refit, unless backfitting can start from the leaves as they are."""
+        if self.scores_locally or not (self.backfits and self.refits and n_steps):
+            state = state.moved_to(self.refit(state.rows, state.objective))
+        return self.backfit(state, n_steps, error_of)
 
-    def _settled(self, fit: Fit, n_steps: int, has_values: bool = True) -> Fit:
-        """Backfit; first refit, unless growth has left values that backfitting can start from."""
-        flow, prior = fit.flow, fit.prior
-        if not (has_values and self.backfit and self.refit):
-            flow = self._refit(flow, prior)
-        flow = self._backfit(flow, prior, n_steps)
-        return Fit(flow, Prior.at(flow, prior.settings, prior.ridge))
+    def pruned(self, state: State) -> State:
+        """The subtree with the least criterion."""
+        pruner = self.pruner(state)
+        return state.on(pruner.tree(min(pruner.subtrees(), key=pruner.criterion)))
 
-    def _thinned(self, fit: Fit) -> Fit:
-        """Make room in a full tree, for better tests than its weakest."""
-        pruner = Pruner(fit.flow, fit.prior, self.refit)
-        *_, stage = islice(pruner.stages(), 2 + fit.flow.draft.shape.n_tests // 6)
-        return self._settled(fit.on(pruner.draft(stage)), 0, has_values=False)
+    def finished(self, state: State, whole: Sample, error_of: HeldOutError | None = None) -> Fit:
+        """Backfit once more, remove what a reader could not use, and refit on all rows."""
+        if state.sample.inclusion is not None:
+            n_rows = _POLISHING_CELLS // state.tree.values.size
+            if n_rows > 1.5 * len(state.sample):
+                state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
+        if self.settings.final_steps:
+            state = self.settled(state, self.settings.final_steps, error_of)
+        while True:
+            state = self.remove_void_tests(_by_importance(state))
+            fit = self._refitted(state, whole)
+            if len(self.remove_void_tests(fit.state).tree.tests) == len(state.tree.tests):
+                return fit
+            state = fit.state
 
-    def _sequence(self, fit: Fit, columns: Columns) -> FuzzySequence:
-        # Only held-out rows need the frozen tree, and they come in many blocks.
-        frozen = cache(partial(freeze, fit.flow, fit.prior, columns))
+    def _grow_on_sample(self, state: State, whole: Sample, search: Search) -> tuple[State, Stop]:
+        n_idle_rounds = 0
+        while state.tree.topology.n_leaves < self.constraints.max_leaves:
+            if self._is_outgrown(state, whole):
+                return state, Stop.OUTGROWN
+            grown = self.grow(state, search)
+            if grown is None:
+                return state, Stop.STALLED
+            larger, pays = grown
+            n_idle_rounds = 0 if pays else n_idle_rounds + 1
+            patience = 0 if self._can_widen(state, whole) else self.settings.patience
+            if n_idle_rounds > patience and self.prunes and not self.scores_locally:
+                return state, Stop.STALLED
+            state = self.settled(_adapted(larger), self.settings.round_steps)
+            if self.report:
+                self.report(state)
+        return state, Stop.FULL
 
-        def memberships(values: np.ndarray) -> np.ndarray:
-            return prediction.leaf_memberships(frozen(), values)
+    def _regrown(self, state: State, whole: Sample, search: Search) -> State:
+        """Trade a full tree's weakest tests for better ones."""
+        for _ in range(self.settings.regrowths if self.prunes and not self.scores_locally else 0):
+            thinned = self.settled(self.thin(state), 0)
+            regrown, _ = self._grow_on_sample(thinned, whole, search)
+            gain = 1 - regrown.rows.deviance / (state.rows.deviance + 1e-30)
+            state = regrown if gain > 0 else state
+            if gain < _REGROWTH_GAIN:
+                break
+        return state
 
-        return FuzzySequence(Pruner(fit.flow, fit.prior, self.refit), memberships)
+    def _rows_wanted(self, state: State, whole: Sample, is_stalled: bool) -> float:
+        n_leaves = state.tree.topology.n_leaves
+        # The larger the table, the fainter the tests that it can show.
+        wanted: float = n_leaves * max(self.settings.rows_per_leaf, min(len(whole) // 4000, 1000))
+        if is_stalled:
+            wanted = max(wanted, _WIDENING * state.sample.n_drawn)
+        return min(wanted, max(_HELD_CELLS // state.tree.values.size, 2 * _FIRST_ROWS))
 
-    def _finished(
-        self, fit: Fit, sample: Sample, held_out_error: Callable[[Passage], float] | None = None
-    ) -> Fit:
-        """Polish on all rows, and tidy."""
-        settings, ridge, grown_on = fit.prior.settings, fit.prior.ridge, fit.flow.sample
-        flow: Passage = fit.flow
-        for rows, n_steps in polishing_plan(sample, grown_on, flow.draft.shape.n_leaves, settings):
-            flow = flow if rows is grown_on else Stream(flow.draft, rows)
-            flow = self._backfit(flow, Prior.at(flow, settings, ridge), n_steps, held_out_error)
-        if (draft := without_idle_tests(flow)) is not flow.draft:
-            flow = type(flow)(draft, sample)
-        prior = Prior.at(flow, settings, ridge).doubting_weak_tests(flow.draft, flow.leaf_equations)
-        flow = self._refit(flow, prior)
-        if self.refit:
-            flow = flow.moved_to(narrowed(flow))
-        self._report(flow)
-        held = flow if isinstance(flow, Flow) else Flow(flow.draft, grown_on)
-        return Fit(held, Prior.at(flow, settings, ridge))
+    def _is_outgrown(self, state: State, whole: Sample) -> bool:
+        wanted = self._rows_wanted(state, whole, is_stalled=False)
+        return state.sample.inclusion is not None and wanted > 1.5 * state.sample.n_drawn
 
-    def _report(self, flow: Passage) -> None:
-        if self.verbose:
-            sample = flow.sample
-            error = sample.loss.in_error_units(np.array(flow.deviance / sample.total_weight))
-            n_leaves = flow.draft.shape.n_leaves
-            print(f"{n_leaves:4} leaves on {len(sample):,} rows: training error {error:.5g}")
+    def _can_widen(self, state: State, whole: Sample) -> bool:
+        wanted = self._rows_wanted(state, whole, is_stalled=True)
+        return state.sample.inclusion is not None and wanted > 1.5 * state.sample.n_drawn
+
+    def _on_rows(self, state: State, sample: Sample) -> State:
+        return state.on(state.tree, replace(sample, loss=state.sample.loss))
+
+    def _refitted(self, state: State, whole: Sample) -> Fit:
+        """Set the shares and the leaves on all rows, with each test shrunk for its selection."""
+        objective = state.objective
+        rows: Pass = state.rows
+        if state.sample.inclusion is not None:
+            dispersion = objective.dispersion * share_of_noise(state.rows, state.noise.variances)
+            objective = replace(objective, dispersion=dispersion)
+            rows = BlockedPass(state.tree, replace(whole, loss=state.sample.loss), rows.gap_matrix)
+        if self.backfits:
+            rows = refit_shares(rows, objective, state.least_rows, is_last=True)
+        objective = replace(objective, test_ridges=rows.tree.tests.level_ridge)
+        if self.settings.selection_bias and len(state.tree.tests):
+            noise = self.pruner(state).noise
+            objective = objective.with_shrinkage(rows.tree, rows.leaf_equations, noise)
+        rows = self.refit(rows, objective)
+        held = rows if isinstance(rows, ForwardPass) else state.rows.moved_to(rows.tree)
+        return Fit(replace(state, rows=held), objective, rows.leaf_weights)
 
 
-def _held_out_error(held_out: Dataset, like: Fit, flow: Passage) -> float:
-    fit = like.on(flow.draft)
-    tree = freeze(fit.flow, fit.prior, held_out.columns)
-    # The draft's own values are still in the units of the loss.
-    tree = replace(tree, value=fit.prior.means @ flow.draft.values)
-    loss, output = flow.sample.loss, prediction.outputs(tree, held_out.values)
-    return loss.deviance(output.T, loss.encode(held_out.target), held_out.loss_weight())
+def _adapted(state: State) -> State:
+    sample = state.sample
+    loss = sample.loss.adapted(state.rows.output, sample.target, sample.weight)
+    return state if loss is sample.loss else state.on(state.tree, replace(sample, loss=loss))
+
+
+def _by_importance(state: State) -> State:
+    """Put the trees of a sum in order of what they account for."""
+    tree, topology = state.tree, state.tree.topology
+    if len(topology.roots) == 1:
+        return state
+    importances = np.bincount(topology.tree_of[: topology.n_tests], gains(state.rows))
+    order = np.argsort(-importances.astype(np.float32), kind="stable")
+    # The first tree carries the baseline.
+    baseline = state.objective.contrasts[topology.n_tests] @ tree.values
+    moved = np.subtract(*topology.below[[topology.roots[order[0]], 0]], dtype=float)
+    return state.on(
+        tree.with_values(tree.values + np.outer(moved, baseline)).reordered(order.tolist())
+    )

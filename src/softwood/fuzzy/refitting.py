@@ -4,33 +4,32 @@ from itertools import islice
 
 import numpy as np
 
-from softwood.fuzzy.descent import Moves, Rows, descend
-from softwood.fuzzy.flow import Passage
-from softwood.fuzzy.prior import Prior
+from softwood.fuzzy.optimiser.descent import Rows, descend
+from softwood.fuzzy.optimiser.objective import Objective
+from softwood.fuzzy.working.passes import Pass
 
 _MOST_NEWTON_STEPS = 4
 
 
 class RefittingMixin:
-    """Sets the leaves. The host has `refit`."""
+    """Sets the leaves. The host has `refits`, without which each is the mean of its own rows."""
 
-    refit: bool
+    refits: bool
 
-    def _refit(self, flow: Rows, prior: Prior) -> Rows:
-        if not self.refit:
-            values = flow.sample.loss.output_for(local_means(flow))
-            return flow.moved_to(flow.draft.with_values(values))
-        return refit_leaves(flow, prior)
-
-
-def refit_leaves(flow: Rows, prior: Prior) -> Rows:
-    """Ridge least squares within the bounds; for log loss, a few Newton steps of it."""
-    exact = flow.sample.loss.is_quadratic
-    steps = descend(flow, prior, Moves(ramps=False, exact=exact))
-    return [flow, *islice(steps, 1 if exact else _MOST_NEWTON_STEPS)][-1]
+    def refit(self, rows: Rows, objective: Objective) -> Rows:
+        """Ridge least squares within the bounds or, for other losses, a few Newton steps of it."""
+        if not self.refits:
+            values = rows.sample.loss.output_for(local_means(rows))
+            values = objective.order.restored(values) if objective.order else values
+            return rows.moved_to(rows.tree.with_values(values))
+        for step in islice(descend(rows, objective, moves_ramps=False), _MOST_NEWTON_STEPS):
+            rows = step
+        return rows
 
 
-def local_means(flow: Passage) -> np.ndarray:
+def local_means(rows: Pass) -> np.ndarray:
     """The mean target in each leaf, weighted by membership, as (n_leaves, n_outputs)."""
-    (sums,) = flow.total(lambda f: (f.at_leaves @ (f.sample.target * f.sample.weight).T,))
-    return sums / np.maximum(flow.leaf_mass, 1e-30)[:, None]
+    (sums,) = rows.total(
+        lambda part: (part.at_leaves @ (part.sample.target * part.sample.weight).T,)
+    )
+    return sums / np.maximum(rows.leaf_weights, 1e-30)[:, None]

@@ -1,0 +1,111 @@
+"""Exact gains for the short list of new tests, kept up to date as some are taken.
+
+A test with share v at a node of membership m adds the basis function ``m (v - c)``, where c is the
+node's mean share. It is scored by what it gains after every other parameter has adapted, that is,
+orthogonalised against the tree's Jacobian and against the tests that were taken before it.
+"""
+
+import numpy as np
+
+from softwood.fuzzy.criterion import least_gains
+from softwood.fuzzy.optimiser.descent import step_bounds
+from softwood.fuzzy.optimiser.solver import Cholesky, gradient_of, pushing
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_read
+from softwood.fuzzy.working.tree import Tests
+
+# Ramps adapt less freely than their linear model says.
+_DAMPING = 0.03
+# Toward a rare class or count, a Newton step overshoots without limit.
+_MOST_FIRST_INCREMENT = 3.0
+
+
+class Rescoring:
+    """The gains of candidate tests.
+
+    Attributes
+    ----------
+    gradient : (n_outputs, n_candidates) float
+    hessian : (n_outputs, n_candidates, n_candidates) float
+        In the candidates' increments, after the other parameters have adapted.
+    noise : (n_candidates,) float
+        The dispersion around each, over the mean.
+    least_gain : (n_candidates,) float
+        Below which its two sides would read the same; infinite if one has too few rows.
+    """
+
+    gradient: np.ndarray
+    hessian: np.ndarray
+    unadapted: np.ndarray
+
+    def __init__(
+        self, state: State, equations: NormalEquations, tests: Tests, memberships: np.ndarray
+    ) -> None:
+        """`memberships` has a row for each candidate's node."""
+        sample, self.state = state.sample, state
+        basis = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
+        basis *= memberships
+        right_size, size = basis @ sample.sizes, memberships @ sample.sizes
+        self.centre = (basis @ sample.weight) / (memberships @ sample.weight + 1e-30)
+        basis -= memberships * self.centre[:, None]
+        squares = np.square(basis)
+        self.noise = state.noise.around(squares, state.settings)
+        self.noise *= state.noise.design_effects[tests.feature]
+        self.least_gain = least_gains(sample, squares, state.objective.dispersion)
+        has_rows = np.minimum(right_size, size - right_size) >= state.least_rows * (1 - 1e-4)
+        self.least_gain[~has_rows] = np.inf
+        self.ridges = state.objective.ridge + tests.level_ridge
+        directions = state.constraints.directions(sample)
+        self.directions = None if directions is None else directions[tests.feature]
+        self._orthogonalise(basis, equations)
+
+    def gains(self) -> np.ndarray:
+        gains = (np.square(self.gradient) / self._curvatures()).sum(axis=0)
+        if self.directions is not None:
+            gains *= self.gradient[0] * self.directions <= 0
+        return gains
+
+    def take(self, index: int) -> np.ndarray:
+        """Adapt the others to a candidate. Returns what its (2, n_outputs) leaves add at first."""
+        curvature = self._curvatures()[:, index]
+        # The other parameters have yet to adapt, so the increment starts short of its goal.
+        caution = np.sqrt(min(curvature.sum() / self.unadapted[:, index].sum(), 1))
+        increment = -caution * self.gradient[:, index] / curvature
+        if not self.state.sample.loss.is_quadratic:
+            increment /= max(np.abs(increment).max() / _MOST_FIRST_INCREMENT, 1)
+        column = self.hessian[:, :, index] / curvature[:, None]
+        self.gradient = self.gradient - column * self.gradient[:, index, None]
+        self.hessian = self.hessian - column[:, :, None] * self.hessian[:, None, index]
+        centre = float(self.centre[index])
+        return np.outer([-centre, 1 - centre], increment)
+
+    def _curvatures(self) -> np.ndarray:
+        # Below the floor, the diagonal is rounding.
+        floor = self.ridges + 1e-5 * self.unadapted
+        return np.maximum(self.hessian.diagonal(axis1=1, axis2=2), floor)
+
+    def _orthogonalise(self, basis: np.ndarray, equations: NormalEquations) -> None:
+        rows, objective = self.state.rows, self.state.objective
+        with_ramps = len(equations.ramp_gradient) > 0
+        system = objective.system(rows, equations)
+        gradient = gradient_of(system)
+        held = pushing(gradient, *step_bounds(rows, objective, with_ramps)) != 0
+        factors = Cholesky.stable(system, _DAMPING, held)
+        step = -factors.solve(gradient)
+        leaf_step = step[: system.leaf_gradient.size].reshape(system.leaf_gradient.shape)
+        ramp_step = step[system.leaf_gradient.size :]
+        gradients, hessians = rows.derivatives
+        self.gradient = (gradients @ basis.T).astype(float) / objective.dispersion
+        self.hessian = np.empty((len(gradients), len(basis), len(basis)))
+        self.unadapted = np.empty_like(self.gradient)
+        for output, hessian in enumerate(hessians / objective.dispersion):
+            weighted = (basis * hessian).T
+            leaf_overlap = (rows.at_leaves @ weighted).astype(float)
+            ramp_overlap = np.zeros((0, len(basis)))
+            if with_ramps:
+                ramp_overlap = (rows.ramp_jacobian[output] @ weighted).astype(float)
+            own = basis @ weighted + np.diag(self.ridges)
+            explained = factors.whiten(output, leaf_overlap, ramp_overlap)
+            self.unadapted[output] = own.diagonal()
+            self.hessian[output] = own - explained.T @ explained
+            self.gradient[output] += leaf_step[output] @ leaf_overlap + ramp_step @ ramp_overlap

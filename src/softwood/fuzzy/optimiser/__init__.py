@@ -1,0 +1,1 @@
+"""The objective of a fuzzy tree of given structure, and the steps that lower it."""

@@ -1,0 +1,144 @@
+"""What refitting and backfitting minimise: twice a negative log posterior.
+
+    deviance / dispersion  +  ridge on increments  +  cost of narrow ramps  +  leaf gaps
+
+A node's value is the mean of the leaves below it, by weight, and a test's *increment* is its right
+child's value less its left child's, so the ridge shrinks each child to its parent. The cost of a
+ramp grows only linearly in the log of its width, so that data can make a test as crisp as it likes.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from softwood.fuzzy.optimiser.gaps import add_gaps, gap_penalty
+from softwood.fuzzy.optimiser.monotonic import LeafOrder
+from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.working.passes import NormalEquations, Pass
+from softwood.fuzzy.working.tree import WorkingTree
+
+# The first tree's mean is all but free. In a sum, the other trees are held to a mean of zero.
+_BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
+# The precision that holds the end of a ramp near where it is, if few rows touch it.
+_ANCHOR = 6.0
+# No increment is shrunk by more than this share for having been chosen.
+_MOST_SHRINKAGE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The objective of trees of one topology, at the node weights where it was made.
+
+    Attributes
+    ----------
+    ridge : float
+        The precision of every increment.
+    test_ridges : (n_tests,) float
+        What each test adds to that.
+    contrasts : (n_leaves, n_leaves) float
+        Takes the leaves to each test's increment, followed by each root's value.
+    mean_shares : (n_tests,) float
+        The share of each test's weight that goes right.
+    low, high : (n_ramps,) float
+        The bounds on each ramp's ends.
+    gap_weights : (n_outputs, n_leaves) float or None
+    order : LeafOrder or None
+        What monotonic constraints ask of the leaves.
+    """
+
+    settings: Settings
+    dispersion: float
+    ridge: float
+    test_ridges: np.ndarray
+    contrasts: np.ndarray
+    mean_shares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    gap_weights: np.ndarray | None
+    order: LeafOrder | None
+
+    @cached_property
+    def contrast_precision(self) -> np.ndarray:
+        n_tests = len(self.test_ridges)
+        precision = np.full(len(self.contrasts), self.ridge * _LATER_ROOT_RIDGES)
+        precision[:n_tests] = self.ridge + self.test_ridges
+        precision[n_tests] = _BASELINE_PRECISION
+        return precision
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The prior precision of one output's leaves."""
+        return (self.contrasts.T * self.contrast_precision) @ self.contrasts
+
+    def width_penalties(self, rows: Pass) -> np.ndarray:
+        """One for each ramp."""
+        return self.settings.narrow_cost * (np.hypot(1, self._narrowness(rows)) - 1)
+
+    def __call__(self, rows: Pass) -> float:
+        values, misfit = rows.tree.values, rows.deviance
+        if self.gap_weights is not None:
+            misfit += gap_penalty(rows, self.gap_weights)
+        prior = np.vdot(values, self.precision @ values) + self.width_penalties(rows).sum()
+        return float(misfit / self.dispersion + prior)
+
+    def system(self, rows: Pass, equations: NormalEquations) -> NormalEquations:
+        """The Gauss-Newton model of half the objective, from that of half the deviance."""
+        system = NormalEquations(*(part / self.dispersion for part in equations))
+        system.leaf_gradient[...] += rows.tree.values.T @ self.precision
+        system.leaf_hessian[...] += self.precision
+        if self.gap_weights is not None:
+            add_gaps(system, rows, self.gap_weights / self.dispersion)
+        n_ramps = len(system.ramp_gradient) // 2
+        if n_ramps:
+            # A step narrows a ramp by q - p e-folds.
+            narrowness = self._narrowness(rows)
+            curvature = self.settings.narrow_cost / 2 / np.hypot(1, narrowness)
+            system.ramp_gradient[:n_ramps] -= curvature * narrowness
+            system.ramp_gradient[n_ramps:] += curvature * narrowness
+            blocks = np.einsum("aibi->abi", system.ramp_hessian.reshape(2, n_ramps, 2, n_ramps))
+            blocks += [[curvature + _ANCHOR, -curvature], [-curvature, curvature + _ANCHOR]]
+        return system
+
+    def with_estimated_ridge(self, tree: WorkingTree, equations: NormalEquations) -> "Objective":
+        """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
+        increments, variances = self._increments(tree, equations)
+        precision = self.contrast_precision[: len(tree.tests)]
+        determined = (np.maximum(1 - precision * variances, 0) * (self.ridge / precision)).sum()
+        squares = np.vdot(increments, increments) + 2 / self.settings.ridge
+        return replace(self, ridge=float((self.settings.ridge_factor * determined + 2) / squares))
+
+    def with_shrinkage(
+        self, tree: WorkingTree, equations: NormalEquations, noise: np.ndarray
+    ) -> "Objective":
+        """Shrink each increment by the part of its chi-square that selection may have supplied.
+
+        `noise` is the dispersion around each test, over the mean.
+        """
+        increments, variances = self._increments(tree, equations)
+        chi_squares = (np.square(increments) / variances).sum(axis=0) / noise
+        shrinkage = np.minimum(self.settings.selection_bias / (chi_squares + 1e-9), _MOST_SHRINKAGE)
+        precision = self.contrast_precision[: len(tree.tests)]
+        from_data = np.maximum(1 / variances - precision, 0).mean(axis=0)
+        return replace(self, test_ridges=self.test_ridges + from_data * shrinkage / (1 - shrinkage))
+
+    def _increments(
+        self, tree: WorkingTree, equations: NormalEquations
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The increments and their posterior variances, both (n_outputs, n_tests)."""
+        contrasts = self.contrasts[: len(tree.tests)]
+        hessian = equations.leaf_hessian / self.dispersion + self.precision
+        np.einsum("cii->ci", hessian)[...] *= 1 + 1e-6
+        variances = np.vecdot(contrasts @ np.linalg.inv(hessian), contrasts)
+        return (contrasts @ tree.values).T, np.maximum(variances, 1e-30)
+
+    def _narrowness(self, rows: Pass) -> np.ndarray:
+        width = rows.tree.tests.width[rows.ramps]
+        return narrowness(width, self.high - self.low, self.settings)
+
+
+def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:
+    """The e-folds by which ramps fall short of the usual share of their node's stretch."""
+    # A long tail does not make a ramp over the bulk of its column narrow.
+    usual = settings.usual_width * np.minimum(stretch, 1)
+    return np.log(np.maximum(usual / width, 1))

@@ -1,0 +1,160 @@
+"""The nested trees that pruning passes through, with the leaves refitted at each.
+
+In terms of the tests' increments, removing a *twig*, a test with two leaves, sets one coefficient d
+to zero. With S the coefficients' covariance, that raises the objective by ``d**2 / S[t, t]``, and a
+rank-one downdate refits the rest (Hassibi and Stork, 1993, "Optimal brain surgeon"). This is exact
+for squared error; other losses are solved afresh once the quadratic model has been trusted far
+enough. Bounds and leaf gaps are left to the refit of the chosen tree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from softwood.fuzzy.criterion import costs_of_tests, first_use_costs, least_gains
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.working.tree import WorkingTree
+
+# The quadratic model is trusted until the deviance has risen by this share.
+_TRUSTED_RISE = 0.15
+# A variance that downdates have cut to this share has lost too many digits.
+_MOST_CANCELLATION = 1e-4
+
+
+@dataclass(frozen=True)
+class Subtree:
+    """The tests that are left, with (n_outputs, n_leaves) coefficients of the contrasts."""
+
+    kept: np.ndarray
+    coefficients: np.ndarray
+    deviance: float
+
+
+class Pruner:
+    """Removes a tree's twigs one by one, the one that pays least for its cost first.
+
+    Attributes
+    ----------
+    basis : (n_leaves, n_rows) float
+        The output's derivative in each increment, then in each root's value.
+    noise : (n_tests,) float
+        The dispersion around each test, over the mean.
+    costs : (n_tests,) float
+    """
+
+    def __init__(self, state: State, refits: bool = True) -> None:
+        self.state, self.refits = state, refits
+        rows, tests, objective = state.rows, state.tree.tests, state.objective
+        self.to_leaves = np.linalg.inv(objective.contrasts)
+        self.basis = self.to_leaves.T.astype(rows.output.dtype) @ rows.at_leaves
+        squares = np.square(self.basis[: len(tests)])
+        self.noise = state.noise.around(squares, state.settings)
+        self.noise *= state.noise.design_effects[tests.feature]
+        costs = costs_of_tests(rows, tests, np.arange(len(tests)), state.settings)
+        costs[rows.ramps] += state.settings.width_weight * objective.width_penalties(rows)
+        least = least_gains(state.sample, squares, objective.dispersion)
+        self.costs = np.maximum(self.noise * costs, least)
+        self.first_use = first_use_costs(state.sample, state.settings)
+        self.first_use *= np.median(self.noise) if len(tests) else 1
+
+    def subtrees(self) -> Iterator[Subtree]:
+        """The whole tree, then each smaller one down to a single leaf."""
+        tree, objective = self.state.tree, self.state.objective
+        n_tests, (left, right) = len(tree.tests), tree.topology.pairs.T
+        is_test = np.arange(n_tests + tree.topology.n_leaves) < n_tests
+        kept = is_test[:n_tests]
+        uses = np.bincount(tree.tests.feature, minlength=len(self.first_use))
+        coefficients = (objective.contrasts @ tree.values).T
+        while True:
+            coefficients, covariance = self._solved(coefficients, kept)
+            subtree = Subtree(kept.copy(), coefficients, self._deviance(coefficients))
+            trust = _TRUSTED_RISE * subtree.deviance / objective.dispersion
+            least_variances = _MOST_CANCELLATION * _diagonals(covariance)
+            while True:
+                yield subtree
+                twigs = np.flatnonzero(kept & ~is_test[left] & ~is_test[right])
+                if not len(twigs):
+                    return
+                variances = np.maximum(covariance[:, twigs, twigs], 1e-300)
+                rises = (np.square(coefficients[:, twigs]) / variances).sum(axis=0)
+                is_last_use = uses[tree.tests.feature[twigs]] == 1
+                saved = self.costs[twigs] + is_last_use * self.first_use[np.count_nonzero(uses) - 1]
+                worst = np.argmin(rises - saved)
+                test = twigs[worst]
+                column = covariance[:, test] / variances[:, worst, None]
+                coefficients = coefficients - column * coefficients[:, test, None]
+                covariance = covariance - column[:, :, None] * covariance[:, None, test]
+                coefficients[:, test] = covariance[:, test] = covariance[:, :, test] = 0
+                kept[test] = False
+                uses[tree.tests.feature[test]] -= 1
+                trust -= rises[worst]
+                has_cancelled = (_diagonals(covariance) < least_variances)[:, :n_tests][
+                    :, kept
+                ].any()
+                if has_cancelled or (trust < 0 and not self.state.sample.loss.is_quadratic):
+                    break
+                subtree = Subtree(kept.copy(), coefficients, self._deviance(coefficients))
+
+    def criterion(self, subtree: Subtree) -> float:
+        objective, kept = self.state.objective, subtree.kept
+        squares = np.square(subtree.coefficients).sum(axis=0)
+        # The levels' prior is part of what their shares cost.
+        penalty = squares[: len(kept)] @ (
+            self.state.settings.ridge_weight * objective.ridge + objective.test_ridges
+        )
+        n_used = len(set(self.state.tree.tests.feature[kept].tolist()))
+        cost = self.costs @ kept + self.first_use[:n_used].sum()
+        return float(subtree.deviance / objective.dispersion + penalty + cost)
+
+    def leaves(self, subtree: Subtree) -> np.ndarray:
+        """The value of each leaf of the whole tree; those below a removed test are equal."""
+        return self.to_leaves @ subtree.coefficients.T
+
+    def tree(self, subtree: Subtree) -> WorkingTree:
+        tree = self.state.tree
+        removed = np.flatnonzero(~subtree.kept).tolist()
+        heirs = {test: tree.topology.children[test][0] for test in removed}
+        return tree.with_values(self.leaves(subtree)).contracted(heirs)
+
+    def output(self, subtree: Subtree) -> np.ndarray:
+        return self.state.sample.output(subtree.coefficients, self.basis)
+
+    def _deviance(self, coefficients: np.ndarray) -> float:
+        sample = self.state.sample
+        output = sample.output(coefficients, self.basis)
+        return sample.loss.deviance(output, sample.target, sample.weight)
+
+    def _objective(self, coefficients: np.ndarray) -> float:
+        objective = self.state.objective
+        penalty = (np.square(coefficients) @ objective.contrast_precision).sum()
+        return self._deviance(coefficients) / objective.dispersion + penalty
+
+    def _solved(self, coefficients: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A Newton step on the kept tests and the roots, and the covariance that it used."""
+        sample, objective, size = self.state.sample, self.state.objective, len(self.basis)
+        live = np.append(np.flatnonzero(kept), np.arange(len(kept), size))
+        basis, precision = self.basis[live], objective.contrast_precision
+        output = sample.output(coefficients, self.basis)
+        gradients, hessians = sample.loss.derivatives(output, sample.target, sample.weight)
+        weighted = (basis * root for root in np.sqrt(hessians / objective.dispersion))
+        hessian = np.array([rows @ rows.T for rows in weighted], dtype=np.float64)
+        # The jitter bounds the condition number, so that downdates keep the covariance positive.
+        jitter = max(20 * np.finfo(basis.dtype).eps, 1e-9)
+        _diagonals(hessian)[...] += precision[live] + jitter * _diagonals(hessian)
+        covariance = np.zeros((len(hessian), size, size))
+        if not self.refits:
+            covariance[:, live, live] = 1 / _diagonals(hessian)
+            return coefficients, covariance
+        inverse = np.linalg.inv(hessian)
+        covariance[:, live[:, None], live] = (inverse + inverse.swapaxes(1, 2)) / 2
+        gradient = gradients @ self.basis.T / objective.dispersion + coefficients * precision
+        step, value = -(covariance @ gradient[:, :, None])[:, :, 0], self._objective(coefficients)
+        for length in (1, 0.3, 0.1):
+            if self._objective(coefficients + length * step) <= value:
+                return coefficients + length * step, covariance
+        return coefficients, covariance
+
+
+def _diagonals(matrices: np.ndarray) -> np.ndarray:
+    return np.einsum("cii->ci", matrices)

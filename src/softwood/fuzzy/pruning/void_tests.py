@@ -1,0 +1,35 @@
+"""Tests that a reader could not use: one side has too few rows, or both sides say the same."""
+
+import numpy as np
+
+from softwood.fuzzy.criterion import LEAST_DIFFERENCE
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.working.tree import WorkingTree
+
+
+def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | None:
+    """None if there are none. A test yields its place to its larger side."""
+    rows, tree, topology = state.rows, state.tree, state.tree.topology
+    sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
+    is_void = sizes.min(axis=1) < state.least_rows * (1 - 1e-4)
+    is_void[rows.ramps[state.is_cramped]] = True
+    # Removing a test gives those below it more rows, so they are judged again afterwards.
+    is_void &= ~(topology.above[: topology.n_tests] & is_void).any(axis=1)
+    if not keeps_faint_tests:
+        is_void |= _is_faint(state)
+    if not is_void.any():
+        return None
+    larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
+    return tree.contracted({test: int(larger[test]) for test in np.flatnonzero(is_void).tolist()})
+
+
+def _is_faint(state: State) -> np.ndarray:
+    """Whether all leaves below each test predict alike, with other trees at their means."""
+    sample, topology, values = state.sample, state.tree.topology, state.tree.values
+    roots = state.objective.contrasts[topology.n_tests :] @ values
+    others = roots.sum(axis=0) - roots[topology.tree_of[topology.n_tests :]]
+    predictions = sample.loss.mean_for(values + others)
+    below = topology.below[: topology.n_tests, :, None]
+    greatest = np.where(below, predictions, -np.inf).max(axis=1)
+    least = np.where(below, predictions, np.inf).min(axis=1)
+    return (greatest - least <= LEAST_DIFFERENCE * sample.spread).all(axis=1)

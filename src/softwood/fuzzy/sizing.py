@@ -1,0 +1,65 @@
+"""A whole fit of one tree or sum, whose size the criterion or held-out rows choose."""
+
+from dataclasses import replace
+from functools import partial
+
+from sklearn.utils import Bunch
+
+from softwood.core.pruning import held_out_errors, pruning_path
+from softwood.data.dataset import Dataset, FitData
+from softwood.data.folds import weighted_folds
+from softwood.fuzzy.fitting import Fit, Fitter
+from softwood.fuzzy.pruning.path import FuzzyPath
+from softwood.fuzzy.working.freezing import freeze
+from softwood.fuzzy.working.passes import ForwardPass
+from softwood.fuzzy.working.sample import LossFactory, Sample, prepare
+from softwood.propagation.prediction import leaf_memberships
+
+# Where held-out rows choose the size, tests cost this share, so that growth goes well past it.
+_OVERGROWTH = 1 / 3
+# Local scores leave all backfitting to the end, where it takes this many steps.
+_STEPS_AFTER_LOCAL_GROWTH = 30
+
+
+def fit_tree(
+    fitter: Fitter, data: FitData, make_loss: LossFactory, cv: object, random_state: object
+) -> tuple[Fit, Bunch]:
+    """The finished tree and its pruning path. `cv` is None unless folds choose the size."""
+    by_criterion = fitter.prunes and cv is None and data.validation is None
+    settings = fitter.settings
+    if fitter.scores_locally:
+        settings = replace(settings, round_steps=0, final_steps=_STEPS_AFTER_LOCAL_GROWTH)
+    if not by_criterion:
+        settings = replace(settings, test_cost=_OVERGROWTH * settings.test_cost)
+    fitter = replace(fitter, settings=settings)
+    sample, _ = prepare(data.train, make_loss, data.group_codes)
+
+    def path_of(rows: Sample) -> FuzzyPath:
+        state = fitter.grown(rows)
+        if not fitter.scores_locally:
+            # Tests that only made up for unfinished ramps now show as useless.
+            state = fitter.settled(state, settings.final_steps)
+        return FuzzyPath(fitter.pruner(fitter.remove_void_tests(state)), sample.loss)
+
+    sequence, scores = path_of(sample), None
+    if by_criterion:
+        scores = sequence.criteria()
+    elif fitter.prunes:
+        folds = [] if cv is None else weighted_folds(cv, random_state, data)
+        scores = held_out_errors(
+            sequence, data, folds, lambda fold: path_of(prepare(fold, make_loss)[0])
+        )
+    path = pruning_path(sequence.n_leaves, sequence.training_errors, scores, sample.loss.error_unit)
+    state = sequence.pruner.state
+    if path.chosen < len(sequence.subtrees) - 1:
+        state = state.on(sequence.pruner.tree(sequence.subtrees[path.chosen]))
+    if by_criterion and fitter.refits and settings.lifts:
+        state = fitter.lift(fitter.settled(state, 1), partial(fitter.settled, n_steps=2))
+    error_of = None if data.validation is None else partial(_held_out_error, data.validation)
+    return fitter.finished(state, sample, error_of), path
+
+
+def _held_out_error(held_out: Dataset, rows: ForwardPass) -> float:
+    output = leaf_memberships(freeze(rows), held_out.values) @ rows.tree.values
+    loss = rows.sample.loss
+    return loss.error(output.T, loss.encode(held_out.target), held_out.loss_weight())
