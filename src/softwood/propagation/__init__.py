@@ -1,1 +1,1 @@
-"""Passing rows through a fitted tree: dense, along a frontier, or down one path."""
+"""Passing rows through a fitted tree: densely, along a frontier, down one path, or by bit masks."""

@@ -12,16 +12,24 @@ few nodes, use `softwood.propagation.frontier`.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from softwood.core.caching import per_tree
 from softwood.core.splits import right_shares
-from softwood.core.tree import Tree
-from softwood.utils.blocks import row_blocks
+from softwood.core.tree import LEAF, Tree
+from softwood.propagation.intervals import noisy_shares_at_tests
+from softwood.propagation.streaming import streamed_shares
+from softwood.utils.blocks import STREAM_ROWS, block_rows, slices
 
 # (test, left child, right child), parents first.
 Branching = Sequence[Sequence[int]]
+
+# A call to NumPy costs as much as this many operations on Python floats,
+_MOST_ROWS_AS_FLOATS = 8
+# and below this many rows it pays to take the shares of all tests in the same calls.
+_FEWEST_ROWS_STREAMED = 1024
 
 
 def forward(branching: Branching, shares: np.ndarray, memberships: Sequence[np.ndarray]) -> None:
@@ -82,17 +90,66 @@ def node_memberships(tree: Tree, shares: np.ndarray) -> np.ndarray:
 
 
 def soft_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
-    """The output before the link for each encoded row, as (n_rows, n_outputs)."""
-    branching = branching_of(tree)
-    leaf_outputs = _as_outputs(tree.value)
+    """The output before the link for each encoded row, as (n_rows, n_outputs).
+
+    All ways of getting the shares round alike, so a row's result does not depend on its batch.
+    """
+    order = _schedule(tree).order
     result = np.empty((len(values), tree.value.shape[1]))
-    for rows in row_blocks(len(values), len(branching)):
-        shares = shares_at_tests(tree, values[rows])
-        outputs = leaf_outputs.copy()
-        # Python floats round as arrays do, and cost far less for one row.
-        for _ in backward(
-            branching, shares[:, 0].tolist() if len(values) == 1 else shares, outputs
-        ):
-            pass
-        result.T[:, rows] = sum(outputs[root] for root in tree.roots)
+    size = block_rows(len(order) // 4) if tree.noise else STREAM_ROWS
+    for rows in slices(len(values), size):
+        block = values[rows]
+        if len(block) >= _FEWEST_ROWS_STREAMED and not tree.noise:
+            result.T[:, rows] = _climb(tree, streamed_shares(tree, tree.tests[order], block))
+            continue
+        shares = noisy_shares_at_tests(tree, block) if tree.noise else shares_at_tests(tree, block)
+        if len(block) > _MOST_ROWS_AS_FLOATS:
+            result.T[:, rows] = _climb(tree, (shares[place] for place in order))
+        else:
+            for row, own in enumerate(shares[order].T.tolist(), rows.start):
+                result.T[:, row : row + 1] = _climb(tree, iter(own))
     return result
+
+
+class _Schedule(NamedTuple):
+    """The tests tree by tree, each after its subtrees, so that few outputs wait at a time."""
+
+    order: np.ndarray  # indices into `tree.tests`
+    trees: list[tuple[int, Branching]]  # each root, and its tests in that order
+    leaf_outputs: list[Any]
+
+
+@per_tree
+def _schedule(tree: Tree) -> _Schedule:
+    children, trees = tree.children.tolist(), []
+    for root in tree.roots.tolist():
+        branching, pending = [], [root]
+        while pending:
+            node = pending.pop()
+            if children[node][0] != LEAF:
+                branching.append((node, *children[node]))
+                pending += children[node]
+        trees.append((root, branching[::-1]))
+    tests = [test for _, branching in trees for test, _, _ in branching]
+    return _Schedule(tree.tests.searchsorted(tests), list(trees), _as_outputs(tree.value))
+
+
+def _climb(tree: Tree, shares: Iterator[Any]) -> Any:
+    """The backward pass for the output alone, from shares in the schedule's order.
+
+    Shares are floats, or arrays that may be overwritten.
+    """
+    _, trees, leaf_outputs = _schedule(tree)
+    outputs, total = leaf_outputs.copy(), 0.0
+    has_one_output = tree.value.shape[1] == 1
+    for root, branching in trees:
+        for (test, left, right), output in zip(branching, shares, strict=False):
+            if has_one_output:
+                outputs[right] -= outputs[left]
+                output *= outputs[right]
+            else:
+                output = output * (outputs[right] - outputs[left])
+            output += outputs[left]
+            outputs[test], outputs[left], outputs[right] = output, None, None
+        total, outputs[root] = total + outputs[root], None
+    return total

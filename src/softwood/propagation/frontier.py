@@ -17,9 +17,11 @@ from softwood.core.splits import right_shares
 from softwood.core.subtrees import levels_of_tests
 from softwood.core.tree import LEAF, Tree
 from softwood.propagation.intervals import interval_shares
+from softwood.utils.blocks import CACHE_CELLS
 
 NEGLIGIBLE_ERROR = 3e-3
-_MOST_ENTRIES = 1 << 15
+# A step has about eight working arrays as long as the frontier.
+_MOST_ENTRIES = CACHE_CELLS // 8
 
 
 class Frontier(NamedTuple):

@@ -15,13 +15,26 @@ from scipy.special import ndtr
 from softwood.core.caching import per_tree
 from softwood.core.splits import right_shares
 from softwood.core.tree import Tree
+from softwood.utils.blocks import CACHE_CELLS, slices
 
 WIDTH_IN_DEVIATIONS = np.sqrt(12)
 
-# In widths. Beyond the first, a Gaussian tail is below rounding; beyond the second, below 1e-6.
-_GAUSSIAN_REACH, _TABLE_REACH = 2.5, 1.4
-_TABLE_STEPS = 10_000
-_TABLE = ndtr(np.linspace(-1, 1, 2 * _TABLE_STEPS + 1) * _TABLE_REACH * WIDTH_IN_DEVIATIONS)
+# In widths. Beyond this, a Gaussian tail is below rounding.
+_GAUSSIAN_REACH = 2.5
+_STEPS_PER_WIDTH = 8192
+
+
+def _gaussian_table() -> np.ndarray:
+    """The Gaussian distribution function's Taylor coefficients at each step, as (3, n_steps)."""
+    step = WIDTH_IN_DEVIATIONS / _STEPS_PER_WIDTH
+    last = _GAUSSIAN_REACH * _STEPS_PER_WIDTH
+    z = np.arange(-last, last + 1) * step
+    slope = step * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    return np.array([ndtr(z), slope, -slope * step * z / 2])
+
+
+# Three terms are right to 1e-12, at a third of the cost of `ndtr`; one is right to 1e-4.
+_TABLE = _gaussian_table()
 
 
 @per_tree
@@ -46,7 +59,7 @@ def interval_shares(
 ) -> np.ndarray:
     """The share of each encoded value that its test sends right, given that it got there.
 
-    If `rough`, Gaussian masses come from a table, to within 1e-4.
+    If `rough`, Gaussian masses are right only to 1e-4.
     """
     width = tree.width.take(nodes)
     noisy = (width > 0) & np.isfinite(x)
@@ -59,26 +72,79 @@ def interval_shares(
     return shares
 
 
+def noisy_shares_at_tests(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """What `interval_shares` gives at every test for every encoded row, as (n_tests, n_rows)."""
+    shares = np.empty((len(tree.tests), len(values)))
+    by_column = np.ascontiguousarray(values.T)
+    is_finite = np.isfinite(by_column)
+    present = np.where(is_finite, by_column, 0)
+    noisy, (column, bound, width), places = _distinct_bounds(tree)
+    for rows in slices(len(values), CACHE_CELLS // 4 // (len(column) + 1) + 1):
+        beyond = _mass_beyond(tree, present[column, rows], bound[:, None], width[:, None], False)
+        shares[noisy, rows] = _conditional(beyond[places])
+    tested = tree.column[tree.tests]
+    plain = np.flatnonzero(tree.width[tree.tests] == 0)
+    shares[plain] = right_shares(tree, tree.tests[plain], by_column[tested[plain]])
+    for index in np.flatnonzero(~is_finite.all(axis=1)):
+        at, gaps = np.flatnonzero(tested == index), np.flatnonzero(~is_finite[index])
+        x = np.tile(by_column[index, gaps], (len(at), 1))
+        shares[at[:, None], gaps] = right_shares(tree, tree.tests[at], x)
+    return shares
+
+
+@per_tree
+def _distinct_bounds(tree: Tree) -> tuple[np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
+    """Most bounds are the positions of other tests, and need no S(t) of their own.
+
+    Returns the indices of the noisy tests among `tree.tests`; the column, value and width of each
+    distinct bound; and the (3, n_noisy) places of the tests' `path_intervals` among those.
+    """
+    noisy = np.flatnonzero(tree.width[tree.tests] > 0)
+    tests = tree.tests[noisy]
+    triples = np.broadcast_arrays(
+        tree.column[tests], path_intervals(tree)[:, tests], tree.width[tests]
+    )
+    distinct, places = np.unique(np.reshape(triples, (3, -1)), axis=1, return_inverse=True)
+    column, bound, width = distinct
+    return noisy, (column.astype(np.intp), bound.copy(), width.copy()), places.reshape(3, -1)
+
+
 def _noisy_shares(
     tree: Tree, nodes: np.ndarray, x: np.ndarray, width: np.ndarray, rough: bool
 ) -> np.ndarray:
-    widths_past = path_intervals(tree).take(nodes, axis=1)
+    bounds = path_intervals(tree).take(nodes, axis=1)
+    return _conditional(_mass_beyond(tree, x, bounds, width, rough))
+
+
+def _conditional(beyond: np.ndarray) -> np.ndarray:
+    """The shares, from S at the low bound, the position and the high bound. Overwrites those."""
+    inside, right, past_high = beyond
+    inside -= past_high
+    right -= past_high
+    right /= inside.clip(np.finfo(float).tiny, 1, out=inside)
+    return right.clip(0, 1, out=right)
+
+
+def _mass_beyond(
+    tree: Tree, x: np.ndarray, bound: np.ndarray, width: np.ndarray, rough: bool
+) -> np.ndarray:
+    """S(bound) for each value x. The arguments broadcast."""
     with np.errstate(over="ignore"):
-        np.subtract(x, widths_past, out=widths_past)
-        widths_past /= width
-    past_low, past_position, past_high = _mass_beyond(tree, widths_past, rough)
-    inside = np.maximum(past_low - past_high, np.finfo(float).tiny)
-    return (past_position - past_high) / inside
-
-
-def _mass_beyond(tree: Tree, widths_past: np.ndarray, rough: bool) -> np.ndarray:
-    """S(t), given how many widths each value lies past t. Overwrites its argument."""
-    reach = 0.5 if tree.noise == "uniform" else _TABLE_REACH if rough else _GAUSSIAN_REACH
-    z = widths_past.clip(-reach, reach, out=widths_past)
+        z = x - bound
+        z /= width
     if tree.noise == "uniform":
-        return np.add(z, 0.5, out=z)
-    if not rough:
-        return ndtr(z * WIDTH_IN_DEVIATIONS)
-    z *= _TABLE_STEPS / _TABLE_REACH
-    z += _TABLE_STEPS + 0.5
-    return _TABLE.take(z.astype(np.intp), out=z, mode="wrap")
+        z += 0.5
+        return z.clip(0, 1, out=z)
+    z.clip(-_GAUSSIAN_REACH, _GAUSSIAN_REACH, out=z)
+    z *= _STEPS_PER_WIDTH
+    z += _GAUSSIAN_REACH * _STEPS_PER_WIDTH
+    nearest = np.rint(z)
+    steps = nearest.astype(np.intp)
+    if rough:
+        return _TABLE[0].take(steps, mode="clip")
+    z -= nearest
+    mass = _TABLE[2].take(steps, mode="clip")
+    for coefficients in _TABLE[1::-1]:
+        mass *= z
+        mass += coefficients.take(steps, out=nearest, mode="clip")
+    return mass

@@ -3,7 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from softwood.core.caching import per_tree
+from softwood.core.subtrees import subtree
 from softwood.core.tree import LEAF, Tree
+from softwood.propagation import bitmasks
 from softwood.propagation.dense import node_memberships, shares_at_tests, soft_outputs
 from softwood.propagation.frontier import frontier_memberships, frontier_outputs, negligible_mass
 from softwood.propagation.walk import walked_nodes
@@ -12,13 +15,17 @@ from softwood.utils.blocks import row_blocks
 MOST_DENSE_LEAVES = 256
 # Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
 MOST_EXACT_LEAVES = 1024
+# Bit masks pay from this many small crisp trees on. Their tables grow as the square of a group.
+_FEWEST_MASKED_TREES, _MOST_TREES_IN_GROUP = 8, 256
 
 
 def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The output before the link for each encoded row, as (n_rows, n_outputs)."""
     if _is_walked(tree):
         return _walked_outputs(tree, values)
-    if _is_dense(tree):
+    if len(tree.roots) >= _FEWEST_MASKED_TREES and not tree.noise:
+        return _sum_outputs(tree, values)
+    if _is_dense(tree) or _reaches_every_leaf(tree):
         return _within_range(tree, soft_outputs(tree, values))
     return _within_range(tree, frontier_outputs(tree, values, _least_mass(tree)))
 
@@ -47,6 +54,45 @@ def _is_dense(tree: Tree) -> bool:
     if tree.noise:
         return False
     return len(tree.roots) > 1 or not (tree.is_crisp or len(tree.leaves) > MOST_DENSE_LEAVES)
+
+
+def _reaches_every_leaf(tree: Tree) -> bool:
+    is_small = len(tree.leaves) <= MOST_EXACT_LEAVES
+    return tree.noise == "gaussian" and is_small and not tree.is_crisp
+
+
+def _sum_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
+    soft_part, crisp_parts = _parts_of_sum(tree)
+    if not crisp_parts:
+        return soft_outputs(tree, values)
+    result = np.zeros((len(values), tree.value.shape[1]))
+    if soft_part is not None:
+        result += soft_outputs(soft_part, values)
+    for part in crisp_parts:
+        added, split = bitmasks.masked_outputs(part, values)
+        if len(split):
+            added[split] = soft_outputs(part, values[split])
+        result += added
+    return result
+
+
+@per_tree
+def _parts_of_sum(tree: Tree) -> tuple[Tree | None, list[Tree]]:
+    """The trees that need dense propagation, if any, and groups of those that suit bit masks."""
+    is_soft = tree.width > 0
+    is_soft[tree.level_keys[(tree.level_shares > 0) & (tree.level_shares < 1)] >> 32] = True
+    n_soft = np.bincount(tree.root_of, is_soft, tree.n_nodes)[tree.roots]
+    n_leaves = np.bincount(tree.root_of[tree.leaves], minlength=tree.n_nodes)[tree.roots]
+    is_masked = (n_soft == 0) & (n_leaves > 1) & (n_leaves <= bitmasks.MOST_LEAVES)
+    masked, others = tree.roots[is_masked], tree.roots[~is_masked]
+    if len(masked) < _FEWEST_MASKED_TREES:
+        return None, []
+
+    def part(roots: np.ndarray) -> Tree:
+        return subtree(tree, tree.tests[np.isin(tree.root_of[tree.tests], roots)], roots)
+
+    groups = np.array_split(masked, -(-len(masked) // _MOST_TREES_IN_GROUP))
+    return part(others) if len(others) else None, [part(roots) for roots in groups]
 
 
 def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
