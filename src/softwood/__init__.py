@@ -7,6 +7,7 @@ from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.export import load, save, to_sql
 from softwood.inspection import (
     Explanation,
+    effects_table,
     explain,
     export_text,
     rules_table,
@@ -24,6 +25,7 @@ from softwood.inspection.bias_variance import (
     threshold_spread,
     variance_sources,
 )
+from softwood.plotting.effects import plot_effects
 from softwood.plotting.pruning_curve import PruningCurveDisplay
 from softwood.plotting.tree.drawing import plot_tree
 
@@ -46,10 +48,12 @@ __all__ = [
     "SyntheticClassification",
     "SyntheticRegression",
     "bias_variance",
+    "effects_table",
     "explain",
     "export_text",
     "friedman1",
     "load",
+    "plot_effects",
     "plot_tree",
     "rules_table",
     "save",

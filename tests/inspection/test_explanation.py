@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from softwood.core.splits import NEW_LABEL
 from softwood.inspection import explain
+from softwood.inspection.formatting import TIMES
 from softwood.propagation import prediction
 from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
 
@@ -63,6 +64,59 @@ def test_explanations_sum_to_the_prediction(seed, crisp):
     total = expit(total) if result.unit == "log-odds" else total
     np.testing.assert_allclose(total, chances if total.ndim == 2 else chances[:, 1], atol=1e-12)
     assert result.output_names == model.classes_.tolist()[-len(result.output_names) :]
+
+
+@given(SEEDS)
+@examples(40)
+def test_contributions_in_probability_units_sum_to_the_probability(seed):
+    model = random_model(TABLE, seed)
+    if not hasattr(model, "classes_"):
+        with pytest.raises(ValueError, match="unit"):
+            explain(model, ROWS, unit="probability")
+        return
+    result, chances = explain(model, ROWS, unit="probability"), model.predict_proba(ROWS)
+    total = result.baseline + result.contributions.sum(axis=1)
+    np.testing.assert_allclose(total, chances if total.ndim == 2 else chances[:, 1], atol=1e-12)
+    if total.ndim == 2:  # what a column gives to one class, it takes from the others
+        np.testing.assert_allclose(result.contributions.sum(axis=2), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1e-3, 1, 40])
+def test_probability_units_keep_the_proportions_of_the_log_odds(size):
+    X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    trees = Split(0, -size, size, 0.5), Split(1, -size, size, 0.5)
+    model = model_of(X, *trees, classes=[0, 1], link="logistic")
+    found = explain(model, X, unit="probability").contributions
+    agreeing = (expit(2 * size) - 0.5) / 2
+    # Where the two cancel, the slope is that of the logistic function at zero.
+    expected = (2 * X - 1) * np.array([agreeing, size / 4, size / 4, agreeing])[:, None]
+    np.testing.assert_allclose(found, expected)
+
+
+def test_the_log_link_is_explained_in_factors_or_in_the_targets_units(axes):
+    X = np.array([[0.0, 0], [1, 1]])
+    trees = Split(0, np.log(5), np.log(20), 0.5), Split(1, -np.log(4), np.log(4), 0.5)
+    model = model_of(X, *trees, link="log")
+    result = explain(model, X)
+    np.testing.assert_allclose(np.exp(result.contributions[1]), [2, 4])
+    notes = [
+        text.get_text().lstrip("\N{MULTIPLICATION SIGN}") for text in result.plot(1, ax=axes).texts
+    ]
+    assert notes == ["4", "2", "10", "80"]
+    result = explain(model, X, unit="prediction")
+    assert result.baseline == pytest.approx(10)
+    np.testing.assert_allclose(result.contributions[1], [70 / 3, 140 / 3])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_shaps_plots_take_the_result():
+    shap = pytest.importorskip("shap")
+    tree = Split(1, [1.0, 0, 0], Split(0, [0, 1.0, 0], [0, 0, 1.0], 50, 20), levels={0: 0, 1: 1})
+    result = explain(model_of(TABLE, tree, classes=["a", "b", "c"], link="softmax"), ROWS)
+    converted = result.to_shap()[:, :, "b"]
+    np.testing.assert_array_equal(converted.values, result.contributions[..., 1])
+    ax = shap.plots.waterfall(converted[0], show=False)
+    assert "Ames = town" in [label.get_text() for label in ax.figure.axes[0].get_yticklabels()]
 
 
 @pytest.mark.parametrize(("width", "noise"), [(0, None), (3, None), (40, "gaussian")])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -29,10 +29,13 @@ class FittedTree:
     estimator : estimator with `tree_` and `columns_`
     transformers : tuple
         The earlier steps of any Pipelines, and any TransformedTargetRegressor, outermost first.
+    only_output : int or None
+        The one output to show, of several.
     """
 
     estimator: Any
     transformers: tuple[Any, ...] = ()
+    only_output: int | None = None
 
     @property
     def tree(self) -> Tree:
@@ -115,6 +118,8 @@ class FittedTree:
     @property
     def shown_outputs(self) -> slice:
         """The outputs that tell something: of two probabilities, the second says it all."""
+        if self.only_output is not None:
+            return slice(self.only_output, self.only_output + 1)
         return slice(-1, None) if len(self.classes) == 2 else slice(None)
 
     @property
@@ -139,6 +144,10 @@ class FittedTree:
         if output not in self.output_names:
             raise ValueError(f"`output` must be one of {self.output_names}; got {output!r}.")
         return self.output_names.index(output)
+
+    def showing(self, output: Any) -> Self:
+        index = self.output_index(output)
+        return replace(self, only_output=index) if len(self.output_names) > 1 else self
 
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""

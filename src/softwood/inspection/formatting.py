@@ -169,7 +169,13 @@ def length(column: Column, x: float, scale: float, digits: int = 3) -> str:
 
 
 def native(column: Column, x: float) -> Any:
-    """An encoded position as a date or duration if the column holds those, else as a float."""
+    """An encoded value as a label, boolean, date, duration or float; None if it is missing."""
+    if math.isnan(x):
+        return None
+    if column.labels:
+        return column.labels[int(x)]
+    if column.kind == "boolean":
+        return bool(x)
     if column.kind == "datetime" and abs(x) < _MOST_DATE_SECONDS:
         return np.datetime64(round(x * 1e6), "us").item()
     return native_length(column, x) if column.kind == "duration" else float(x)

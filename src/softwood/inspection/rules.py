@@ -142,13 +142,14 @@ def _split_record(wording: Wording, node: int, path: Path) -> Record:
     left, right = wording.branches(node, path)
     start, end = ramp_ends(wording.paths.tree, node)
     places = {"start": start, "position": tree.position[node], "end": end}
-    measures = {key: fmt.native(column, x) for key, x in places.items()}
+    has_places = isinstance(wording.paths.reach(node, path), RangeReach) and start < np.inf
+    measures = {key: fmt.native(column, x) if has_places else None for key, x in places.items()}
     if tree.noise:
         measures["noise"] = fmt.native_length(column, tree.width[node] / WIDTH_IN_DEVIATIONS)
     if hasattr(wording.fitted.estimator, "position_std_"):
         error = wording.position_std[node]
         measures["position_std"] = fmt.native_length(column, error) if np.isfinite(error) else None
-    if not isinstance(wording.paths.reach(node, path), RangeReach) or start == np.inf:
+    if not has_places:
         measures = dict.fromkeys(measures)
     return {
         "node": node,

@@ -27,13 +27,11 @@ import numpy as np
 from scipy import sparse
 
 from softwood.core.tree import LEAF, Tree
-from softwood.propagation.dense import shares_at_tests
-from softwood.propagation.intervals import interval_shares
+from softwood.inspection.dependence import MOST_CELLS, branch_shares, row_shares
+from softwood.utils.blocks import CACHE_CELLS
 
-_BLOCK_CELLS = 1 << 17
-# Deep trees need larger blocks, over which to spread the cost of a step per level.
-_CELLS_PER_LEVEL = 1 << 13
-_MOST_BLOCK_CELLS = 1 << 21
+# Deep trees need larger blocks, over which to spread the cost of a step per depth.
+_CELLS_PER_DEPTH = CACHE_CELLS // 32
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class _Structure:
     ----------
     previous : (n_nodes,) int
         The previous branch on the same column, or a root, where s = p = q = 1.
-    levels : list of int arrays
+    tests_by_depth : list of int arrays
         The tests at each depth.
     repeats : list of int arrays
         The branches that are the second on their column, then the third, and so on.
@@ -57,7 +55,7 @@ class _Structure:
     """
 
     previous: np.ndarray
-    levels: list[np.ndarray]
+    tests_by_depth: list[np.ndarray]
     repeats: list[np.ndarray]
     prior: np.ndarray
     points: np.ndarray
@@ -74,7 +72,7 @@ def shapley_values(tree: Tree, values: np.ndarray, leaf_effects: np.ndarray) -> 
     if not len(tree.tests):
         return result
     structure = _structure(tree, values.shape[1])
-    cells = min(max(_BLOCK_CELLS, _CELLS_PER_LEVEL * len(structure.levels)), _MOST_BLOCK_CELLS)
+    cells = min(_CELLS_PER_DEPTH * max(len(structure.tests_by_depth), 16), MOST_CELLS)
     size = max(cells // (tree.n_nodes * len(structure.points)), 1)
     for start in range(0, len(values), size):
         rows = slice(start, start + size)
@@ -89,7 +87,7 @@ def _structure(tree: Tree, n_columns: int) -> _Structure:
     previous, repeat, most_columns = _column_histories(tree)
     branches = np.flatnonzero(tree.parent >= 0)
     repeats = _grouped(branches, repeat[branches])[1:]
-    prior = _branch_shares(tree, tree.training_share[tree.tests])
+    prior = branch_shares(tree, tree.training_share[tree.tests])
     for nodes in repeats:
         prior[nodes] *= prior[previous[nodes]]
     points, weights = np.polynomial.legendre.leggauss((most_columns + 1) // 2)
@@ -97,10 +95,10 @@ def _structure(tree: Tree, n_columns: int) -> _Structure:
         (np.ones(len(branches)), (tree.column[tree.parent[branches]], branches)),
         shape=(n_columns, tree.n_nodes),
     )
-    levels = _grouped(tree.tests, tree.depth[tree.tests])
+    by_depth = _grouped(tree.tests, tree.depth[tree.tests])
     # A training share can round to zero beside a far heavier branch.
     prior = np.maximum(prior, 1e-100)
-    return _Structure(previous, levels, repeats, prior, (points + 1) / 2, weights / 2, credit)
+    return _Structure(previous, by_depth, repeats, prior, (points + 1) / 2, weights / 2, credit)
 
 
 def _column_histories(tree: Tree) -> tuple[np.ndarray, np.ndarray, int]:
@@ -112,7 +110,8 @@ def _column_histories(tree: Tree) -> tuple[np.ndarray, np.ndarray, int]:
     while stack:
         node, latest = stack.pop()
         most_columns = max(most_columns, len(latest))
-        if (tested := column[node]) == LEAF:
+        tested = column[node]
+        if tested == LEAF:
             continue
         for child in children[node]:
             previous[child] = latest.get(tested, 0)
@@ -125,22 +124,9 @@ def _grouped(nodes: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
     return np.split(nodes[np.argsort(keys, kind="stable")], np.bincount(keys).cumsum()[:-1])
 
 
-def _branch_shares(tree: Tree, right: np.ndarray) -> np.ndarray:
-    """The share that takes each branch, from the share that each test sends right."""
-    shares = np.ones((tree.n_nodes, *right.shape[1:]))
-    left_child, right_child = tree.children[tree.tests].T
-    shares[left_child], shares[right_child] = 1 - right, right
-    return shares
-
-
 def _passed(tree: Tree, structure: _Structure, values: np.ndarray) -> np.ndarray:
     """s, as it stands after each branch, as (n_nodes, n_rows)."""
-    if tree.noise:
-        x = values.T[tree.column[tree.tests]]
-        right = interval_shares(tree, tree.tests.repeat(len(values)), x.ravel()).reshape(x.shape)
-    else:
-        right = shares_at_tests(tree, values)
-    passed = _branch_shares(tree, right)
+    passed = row_shares(tree, values)
     for nodes in structure.repeats:
         passed[nodes] *= passed[structure.previous[nodes]]
     return passed
@@ -162,7 +148,7 @@ def _forward(
         changes[repeated] -= changes[structure.previous[repeated]]
         q[repeated] /= q[structure.previous[repeated]]
     changes *= structure.weights[:, None]
-    for tests in structure.levels[1:]:
+    for tests in structure.tests_by_depth[1:]:
         q[tree.children[tests]] *= q[tests, None]
     return q[tree.leaves], changes
 
@@ -171,7 +157,7 @@ def _backward(tree: Tree, structure: _Structure, at_leaves: np.ndarray) -> np.nd
     """The sum of `at_leaves` over the leaves below each node."""
     sums = np.empty((tree.n_nodes, *at_leaves.shape[1:]))
     sums[tree.leaves] = at_leaves
-    for tests in reversed(structure.levels):
+    for tests in reversed(structure.tests_by_depth):
         left, right = tree.children[tests].T
         sums[tests] = sums[left] + sums[right]
     return sums

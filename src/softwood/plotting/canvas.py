@@ -1,6 +1,9 @@
 """The colours of all plots, and the import of matplotlib, which is optional and slow."""
 
 from types import MappingProxyType, ModuleType
+from typing import Any
+
+import numpy as np
 
 # Keyword arguments under which matplotlib draws a user's text as it is, dollar signs included.
 PLAIN_TEXT = MappingProxyType({"parse_math": False, "usetex": False})
@@ -13,6 +16,20 @@ _CLASS_COLOURS = (LOW, HIGH, "#3fa374", "#9a72c4", "#d4b32e", "#d9666f", "#43b3c
 
 def class_colour(index: int) -> str:
     return _CLASS_COLOURS[index % len(_CLASS_COLOURS)]
+
+
+def mark_exponentials(axis: Any, prefix: str = "", most: int = 6) -> None:
+    """Label a matplotlib axis of logarithms with round values of their exponentials."""
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    low, high = np.exp(sorted(axis.get_view_interval()))
+    if high < 6 * low:
+        marks = MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+    else:
+        multiples = (1, 2, 5) if 3 * np.log10(high / low) <= most + 1 else (1,)
+        marks = LogLocator(subs=multiples, numticks=10).tick_values(low, high)
+    marks = [mark for mark in marks if low <= mark <= high]
+    axis.set_ticks(np.log(marks), [f"{prefix}{mark:.10g}" for mark in marks])
 
 
 def require_pyplot() -> ModuleType:

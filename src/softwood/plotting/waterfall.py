@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from softwood.inspection import formatting as fmt
-from softwood.plotting.canvas import FAINT, HIGH, INK, LOW, PLAIN_TEXT, require_pyplot
+from softwood.plotting.canvas import (
+    FAINT,
+    HIGH,
+    INK,
+    LOW,
+    PLAIN_TEXT,
+    mark_exponentials,
+    require_pyplot,
+)
 
 _LONGEST_LABEL = 42
 
@@ -16,10 +24,14 @@ def draw_waterfall(
     labels: list[str],
     unit: str,
     remark: str,
+    as_factors: bool,
     max_bars: int,
     ax: Any,
 ) -> Any:
-    """Bars from `baseline` at the top to the output at the bottom, the largest first."""
+    """Bars from `baseline` at the top to the output at the bottom, the largest first.
+
+    With `as_factors`, the numbers are logarithms, and are labelled by their exponentials.
+    """
     steps, labels = _largest(contributions, labels, max_bars)
     if ax is None:
         size = (7.5, 1.5 + 0.34 * len(steps))
@@ -32,10 +44,12 @@ def draw_waterfall(
     ax.axvline(baseline, color=FAINT, linewidth=0.8, zorder=0)
     ends = [0, len(stops)]
     ax.plot(stops[[0, -1]], ends, "o", color=INK, markersize=5)
+    write_step = fmt.factor if as_factors else fmt.signed
+    write_stop = fmt.exponential if as_factors else fmt.number
     for place, step, right in zip(places, steps, np.maximum(stops[:-1], stops[1:]), strict=True):
-        _note(ax, fmt.signed(step, scale), right, place)
-    _note(ax, fmt.number(baseline, scale), baseline, ends[0])
-    _note(ax, fmt.number(stops[-1], scale) + remark, stops[-1], ends[1], weight="bold")
+        _note(ax, write_step(step, scale), right, place)
+    _note(ax, write_stop(baseline, scale), baseline, ends[0])
+    _note(ax, write_stop(stops[-1], scale) + remark, stops[-1], ends[1], weight="bold")
     names = ["baseline", *(fmt.shortened(text, _LONGEST_LABEL) for text in labels), "this row"]
     ax.set_yticks(range(len(names)), names, **PLAIN_TEXT)
     ax.set_ylim(len(stops) + 0.6, -0.6)
@@ -43,6 +57,8 @@ def draw_waterfall(
         ax.set_xlim(stops.min() - 0.05 * scale, stops.max() + 0.24 * scale)
     ax.set_xlabel(unit, **PLAIN_TEXT)
     ax.locator_params(axis="x", nbins=5)
+    if as_factors:
+        mark_exponentials(ax.xaxis)
     ax.tick_params(axis="y", length=0)
     ax.spines[["left", "top", "right"]].set_visible(False)
     return ax

@@ -1,0 +1,275 @@
+"""A model as the effects of single columns and of pairs, and how much of it they leave out."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from softwood.core.columns import Column
+from softwood.inspection import formatting as fmt
+from softwood.inspection.dependence import MOST_CELLS, Dependence, likeliest_pairs
+from softwood.inspection.fitted import FittedTree, find_tree
+from softwood.inspection.reach import fixed_values, knots
+from softwood.inspection.rules import Record, effect_record, per_output
+from softwood.propagation import prediction
+from softwood.uncertainty.standard_errors import column_norms, output_jacobian
+from softwood.utils.parameters import check_count
+
+_FEWEST_ROWS = 500
+_ROWS_FOR_ERRORS = 100
+_CURVE_POINTS, _MAP_POINTS = 48, 24
+_MOST_KNOTTED_TESTS = 32
+# A far tail has at most these shares of the rows and of the effect's variance.
+_TAIL_ROWS, _TAIL_VARIANCE = 0.01, 0.2
+# Beyond the last knot an effect is flat. Values this many times further out are not drawn.
+_WILD_DISTANCE = 20
+_PAIRS_TRIED = 20
+# The share of the model's variance that makes a pair strong.
+_STRONG_PAIR = 0.01
+
+Window = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The values of a column at which an effect is given.
+
+    Attributes
+    ----------
+    column : Column
+    points : (n_points,) float
+        Ascending encoded values, then NaN if the column has missing values.
+    shares : (n_points,) float
+        The share of the rows that lies nearest to each point.
+    values : (n_rows,) float
+        The column in the user's rows.
+    window : (low, high) or None
+        The range of a column of numbers without its far tails; None for labels.
+    """
+
+    column: Column
+    points: np.ndarray
+    shares: np.ndarray
+    values: np.ndarray
+    window: Window | None
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """What one column or a pair adds to the outputs before the link.
+
+    Attributes
+    ----------
+    axes : one Axis or two
+    values : (*n_points, n_shown_outputs) float
+    errors : like `values`, or None
+        Standard errors, for one column of a model that has them.
+    spread : (n_shown_outputs,) float
+        The effect's standard deviation over the rows.
+    left_out : float
+        The share of the model's variance that this effect and all before it leave out.
+    """
+
+    axes: tuple[Axis, ...]
+    values: np.ndarray
+    errors: np.ndarray | None
+    spread: np.ndarray
+    left_out: float
+
+
+def effects_table(
+    model: Any, X: Any, *, max_columns: int | None = None, max_pairs: int = 3
+) -> list[Record]:
+    """The numbers of `plot_effects`: one record per point of each effect, ready for a DataFrame.
+
+    A column's effect is the model's partial dependence on it over the rows of `X`, less its mean.
+    A pair's is what the two do together beyond their own effects.
+
+    Parameters
+    ----------
+    model : fitted softwood tree or forest, or a Pipeline or search that ends in one
+    X : table, as `model.predict` takes it
+    max_columns : int, optional
+        Keep this many columns, the most important. By default, all that the model tests.
+    max_pairs : int, default=3
+        The most pairs. One is given only if it has 1 % of the model's variance.
+
+    Returns
+    -------
+    list of dict
+        ``column`` and its ``value``, which is None for a missing one; for a pair, also
+        ``column_2`` and ``value_2``. ``effect`` is what that adds to ``baseline``, before the link;
+        the log link also has its ``factor``. ``std`` is its standard error, or None.
+        ``importance`` is the effect's standard deviation over the rows. ``left_out`` is the share
+        of the model's variance that this effect and all before it leave out.
+    """
+    fitted = find_tree(model)
+    baseline, effects = find_effects(fitted, X, max_columns, max_pairs)
+    unknown = np.full(len(baseline), None)
+    records = []
+    for effect in effects:
+        shared = per_output(fitted, "baseline", baseline)
+        shared |= per_output(fitted, "importance", effect.spread)
+        shared["left_out"] = effect.left_out
+        for index in np.ndindex(effect.values.shape[:-1]):
+            record: Record = dict.fromkeys(("column", "value", "column_2", "value_2"))
+            for suffix, axis, place in zip(("", "_2"), effect.axes, index, strict=False):
+                record["column" + suffix] = axis.column.name
+                record["value" + suffix] = fmt.native(axis.column, axis.points[place])
+            errors = unknown if effect.errors is None else effect.errors[index]
+            record |= effect_record(fitted, effect.values[index])
+            records.append(record | per_output(fitted, "std", errors) | shared)
+    return records
+
+
+def find_effects(
+    fitted: FittedTree, X: Any, max_columns: int | None, max_pairs: int
+) -> tuple[np.ndarray, list[Effect]]:
+    """The mean of the shown outputs; and the columns' effects by importance, then the pairs'."""
+    check_count("max_columns", max_columns, 1, optional=True)
+    check_count("max_pairs", max_pairs, 0)
+    values = fitted.encode(X)
+    rows = _sampled(values, max(MOST_CELLS // fitted.tree.n_nodes, _FEWEST_ROWS))
+    # Centred leaves keep their precision beside a large constant.
+    tree = replace(fitted.tree, value=fitted.effects[:, fitted.shown_outputs])
+    outputs = prediction.outputs(tree, rows)
+    mean = outputs.mean(axis=0)
+    residuals = outputs - mean
+    spread = _spread(residuals)
+
+    def variance_share(part: np.ndarray) -> float:
+        # A regressor's outputs may have different units, and logits have one.
+        totals = spread if not fitted.classes else np.full(len(spread), spread.max())
+        totals = np.where(totals > 0, totals, np.inf)
+        whole = np.square(spread / totals).sum()
+        return float(np.square(_spread(part) / totals).sum() / (whole or 1.0))
+
+    def ranked(column_sets: list[tuple[int, ...]]) -> list[Dependence]:
+        found = [Dependence(tree, columns, rows) for columns in column_sets]
+        return sorted(found, key=lambda dependence: -variance_share(dependence.at_rows))
+
+    tested = np.unique(tree.column[tree.tests]).tolist()
+    singles = ranked([(column,) for column in tested])[:max_columns]
+    pairs = ranked(likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs))) if max_pairs else []
+    pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR][:max_pairs]
+
+    effects = []
+    for dependence in singles + pairs:
+        columns = dependence.columns
+        is_single = len(columns) == 1
+        windows = [_window(rows[:, index], dependence.at_rows) for index in columns]
+        axes = tuple(
+            _axis(fitted, index, values[:, index], window, is_single)
+            for index, window in zip(columns, windows, strict=True)
+        )
+        grid = np.array(list(product(*(axis.points for axis in axes))))
+        residuals = residuals - dependence.at_rows
+        effects.append(
+            Effect(
+                axes,
+                values=dependence.at(grid).reshape(*(len(axis.points) for axis in axes), -1),
+                errors=_standard_errors(fitted, columns[0], axes[0], rows) if is_single else None,
+                spread=_spread(dependence.at_rows),
+                left_out=round(variance_share(residuals), 12),
+            )
+        )
+    return fitted.baseline[fitted.shown_outputs] + mean, effects
+
+
+def _sampled(rows: np.ndarray, most: int) -> np.ndarray:
+    if len(rows) <= most:
+        return rows
+    return rows[np.random.default_rng(0).choice(len(rows), most, replace=False)]
+
+
+def _spread(centred: np.ndarray) -> np.ndarray:
+    """The standard deviation of each output of (n_rows, n_outputs)."""
+    return column_norms(centred.T[:, :, None])[:, 0] / np.sqrt(len(centred))
+
+
+def _window(x: np.ndarray, effect: np.ndarray) -> Window:
+    """The range of a column without its far tails. `effect` is (n_rows, n_outputs)."""
+    present = np.isfinite(x)
+    x, sizes = x[present], np.abs(effect[present]).max(axis=1)
+    if not sizes.any():
+        return -np.inf, np.inf
+    variances = np.square(sizes / sizes.max())
+    ends = [
+        np.quantile(x, [share, 1 - share], weights=weights, method="inverted_cdf")
+        for share, weights in ((_TAIL_ROWS, None), (_TAIL_VARIANCE, variances))
+    ]
+    low, high = float(np.min(ends)), float(np.max(ends))
+    margin = high / 8 - low / 8 or np.inf
+    return low - margin, high + margin
+
+
+def _axis(fitted: FittedTree, index: int, x: np.ndarray, limits: Window, is_curve: bool) -> Axis:
+    column, present = fitted.columns[index], x[np.isfinite(x)]
+    points, window = fixed_values(column), None
+    if points is None:
+        points, window = _number_points(fitted, index, present, limits, is_curve)
+    nearest = np.searchsorted(points[:-1] / 2 + points[1:] / 2, present)
+    counts = np.bincount(nearest, minlength=len(points))
+    n_missing = np.isnan(x).sum()
+    if column.has_missing or n_missing:
+        points, counts = np.append(points, np.nan), np.append(counts, n_missing)
+    return Axis(column, points, counts / len(x), x, window)
+
+
+def _number_points(
+    fitted: FittedTree, index: int, present: np.ndarray, limits: Window, is_curve: bool
+) -> tuple[np.ndarray, Window]:
+    """Points that show a column's effect, and the window in which most of them lie."""
+    tree, distinct = fitted.tree, np.unique(present)
+    if len(distinct) < 2:  # the rows show no range, so take that of training
+        distinct, limits = np.unique(fitted.columns[index].quantiles), (-np.inf, np.inf)
+    least, most = distinct[[0, -1]].tolist()
+    tests = np.flatnonzero(tree.column == index)
+    main_tests = tests[np.argsort(-tree.gain[tests], kind="stable")[:_MOST_KNOTTED_TESTS]]
+    bends = [knot for knot in knots(tree, main_tests) if least <= knot <= most]
+    low, high = _without_wild_values((max(limits[0], least), min(limits[1], most)), distinct, bends)
+    inside = distinct[(distinct >= low) & (distinct <= high)]
+    if len(distinct) <= _MAP_POINTS and len(inside) > 1:
+        return distinct, (inside[0], inside[-1])
+
+    fractions = np.linspace(0, 1, _CURVE_POINTS if is_curve else _MAP_POINTS)
+    points = low * (1 - fractions) + high * fractions
+    if is_curve:
+        points = np.concatenate([points, bends, [least, most]])
+    return np.unique(points), (low, high)
+
+
+def _without_wild_values(window: Window, distinct: np.ndarray, bends: list[float]) -> Window:
+    """A window that ends before any code such as 999999999, however many rows have it."""
+    low, high = window
+    first, last = min(bends, default=low), max(bends, default=high)
+    if low < last < high:
+        tame = distinct[distinct <= last + _WILD_DISTANCE * (last - low)]
+        high = min(high, max(float(tame[-1]), last + (last - low) / 8))
+    if low < first < high:
+        tame = distinct[distinct >= first - _WILD_DISTANCE * (high - first)]
+        low = max(low, min(float(tame[0]), first - (high - first) / 8))
+    return low, high
+
+
+def _standard_errors(
+    fitted: FittedTree, index: int, axis: Axis, rows: np.ndarray
+) -> np.ndarray | None:
+    """Those of a column's effect at each point, by the delta method; None for a forest."""
+    root = getattr(fitted.estimator, "covariance_root_", None)
+    if root is None:
+        return None
+    rows = _sampled(rows, _ROWS_FOR_ERRORS)
+    n_outputs, n_parameters = root.shape[0], root.shape[2]
+    size = max(MOST_CELLS // (len(rows) * n_outputs * n_parameters), 1)
+    blocks = []
+    for start in range(0, len(axis.points), size):
+        points = axis.points[start : start + size]
+        changed = np.tile(rows, (len(points), 1))
+        changed[:, index] = points.repeat(len(rows))
+        jacobian = output_jacobian(fitted.tree, changed)[:, :n_parameters]
+        blocks.append(jacobian.reshape(n_outputs, n_parameters, len(points), -1).mean(axis=3))
+    jacobian = np.concatenate(blocks, axis=2)
+    jacobian -= (jacobian @ axis.shares)[:, :, None] / (axis.shares.sum() or 1.0)
+    return column_norms(root @ jacobian).T[:, fitted.shown_outputs]
