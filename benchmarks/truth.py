@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from softwood.data.encoding import encode
+
 # A leaf's own rows are those of highest membership: this share of its summed membership.
 CORE_SHARE = 0.05
 FEWEST_CORE_ROWS = 3
@@ -33,7 +35,7 @@ def leaf_gap(model, X, y) -> float:
 
 def false_tests(model, X) -> dict[str, int]:
     """Count the tests with a side to which none of their node's rows belongs wholly."""
-    tree, values = model.tree_, model.columns_.encode(X)
+    tree, values = model.tree_, encode(model.columns_, X)
     reached = np.zeros((tree.n_nodes, len(values)), dtype=bool)
     reached[tree.leaves] = leaf_memberships(model, X).T > 0
     counts = {"stray ramps": 0, "vague categories": 0}

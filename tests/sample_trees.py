@@ -7,9 +7,9 @@ import pandas as pd
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from softwood.core.columns import Columns
 from softwood.core.links import LINKS
 from softwood.core.tree import LEAF, Tree
+from softwood.data.learning import learn_columns
 from softwood.data.tables import as_table
 from softwood.estimators.base import TreeClassifier, TreeRegressor
 
@@ -75,7 +75,7 @@ def model_of(X, *roots, classes=None, link="identity", noise=None, model=None):
     """An estimator that looks as if fitting on `X` had found these trees."""
     if model is None:
         model = TreeRegressor() if classes is None else TreeClassifier()
-    model.columns_, _ = Columns.learn(as_table(X))
+    model.columns_, _ = learn_columns(as_table(X))
     model.tree_ = build_tree(*roots, link=link, noise=noise)
     model.n_features_in_ = X.shape[1]
     if hasattr(X, "columns"):
@@ -118,7 +118,7 @@ def mixed_table(n_rows=40, seed=0):
 def random_model(X, seed, *, crisp=False, noise=None, model=None):
     """One to three random trees over all kinds of test, with a random task and link."""
     rng = np.random.default_rng(seed)
-    columns, _ = Columns.learn(as_table(X))
+    columns, _ = learn_columns(as_table(X))
     link, n_outputs, classes = [
         ("identity", 1, None),
         ("identity", 2, None),

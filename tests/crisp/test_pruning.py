@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from softwood.core.subtrees import subtree
 from softwood.crisp import fitting
 from softwood.crisp.pruning import worst_last
+from softwood.data.encoding import encode
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.propagation import prediction
 
@@ -37,7 +38,7 @@ def test_errors_are_those_of_each_pruned_tree_even_if_rows_take_both_branches(ki
     model = kind(categorical_features=[3])
     model.fit(table[:100], y[:100], X_val=table[100:], y_val=y[100:])
     full = kind(categorical_features=[3], pruning=None).fit(table[:100], y[:100])
-    (order,), values = worst_last(full.tree_), full.columns_.encode(table)
+    (order,), values = worst_last(full.tree_), encode(full.columns_, table)
     trees = [subtree(full.tree_, order[:size], np.array([0])) for size in range(len(order) + 1)]
     squares = np.array([np.square(prediction.outputs(t, values) - target).sum(1) for t in trees])
     assert_allclose(model.pruning_path_.train_error, squares[:, :100].mean(axis=1), atol=1e-12)

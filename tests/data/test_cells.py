@@ -34,7 +34,7 @@ def read(X):
         ([dt.date(1970, 1, 3), None], "datetime", [172800, NAN]),
         ([dt.timedelta(minutes=-1), None], "duration", [-60, NAN]),
         (["b", None, " ", "a", "b"], "category", ["b", None, None, "a", "b"]),
-        (["b", None, " ", "a"] * 1000, "category", ["b", None, None, "a"] * 1000),
+        ([" a", None, "a\t"] * 2500, "category", ["a", None, "a"] * 2500),
         ([b"a", b"\xff"], "category", ["a", "\\xff"]),
     ],
     ids=lambda value: str(value)[:20],
@@ -76,8 +76,11 @@ def test_columns_backed_by_arrow():
         ([dt.timedelta(hours=1), None], pa.duration("ms"), [3600, NAN]),
         ([True, None], pa.bool_(), [1, NAN]),
         (["a", None], pa.string(), ["a", None]),
+        (["a", None], pa.string_view(), ["a", None]),
+        ([Decimal("1.5"), None], pa.decimal128(3, 1), [1.5, NAN]),
+        ([1, None], pa.int64(), [1, NAN]),
     ]:
-        table = pd.Series(cells, dtype=pd.ArrowDtype(dtype)).to_frame()
+        table = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(cells, dtype))).to_frame()
         assert_array_equal(read(table)[1], expected)
     with pytest.raises(TypeError, match="'c' has the nested type"):
         read(pd.Series([[1]], dtype=pd.ArrowDtype(pa.list_(pa.int8()))).to_frame("c"))

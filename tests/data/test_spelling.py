@@ -11,6 +11,9 @@ COUNT = range(30)
         (["1,5", "2"], "numbers as text, such as '1,5'"),
         (["1", "2", "?"], r"numbers as text, such as '\?'"),
         (["$1,200", "$30"], "numbers as text"),
+        (["1.234.567,8", "12 345", "1'200.5", "12,34,567"], "numbers as text"),
+        (["31.01.24", "01.02.24"], "dates as text"),
+        (["1/31/24", "2/1/24"], "dates as text"),
         (["5%", "12.5 %"], "numbers as text"),
         ([*map(str, COUNT), "#DIV/0!"], "numbers as text, such as '#DIV/0!'"),
         ([f"{n}.5 mm" for n in COUNT], "numbers with a unit, such as '0.5 mm'"),
@@ -32,6 +35,9 @@ def test_numbers_and_dates_as_text_are_refused(labels, message):
         ["36 months", "60 months"],
         ["none", "?"],
         ["Jan", "Feb"],
+        ["1.0.1", "1.2.0", "2.10.3"],
+        ["10.15.7", "11.2.3", "10.0.19041"],
+        [f"{n}.{n % 7}.{n % 13}" for n in COUNT],
         [f"{n}{seat}" for n in COUNT for seat in "ABC"],
         [f"A{n}" for n in COUNT],
     ],
@@ -47,8 +53,7 @@ def test_plausible_categories_pass(labels):
     ids=ascii,
 )
 def test_two_spellings_of_a_label_are_found(pair):
-    assert find_respelling(["other", *pair]) == pair[::-1]
-    assert find_respelling([pair[1]], known=[pair[0]]) == pair[::-1]
+    assert find_respelling(["other", *pair]) == pair
 
 
 def test_single_letters_may_differ_by_case():

@@ -20,8 +20,8 @@ from softwood import (
     FuzzyTreeClassifier,
     FuzzyTreeRegressor,
 )
-from softwood.core.columns import Columns
 from softwood.core.tree import Tree
+from softwood.data.learning import learn_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.export import load, save
@@ -39,7 +39,7 @@ from tests.sample_trees import (
 
 TABLE = mixed_table(120)
 ROWS = mixed_table(30, seed=1).replace({"town": {"Dike": "Elgin"}})
-COLUMNS, _ = Columns.learn(TABLE)
+COLUMNS, _ = learn_columns(TABLE)
 TARGET = TABLE["size"].fillna(90) / 10 + 3 * (TABLE["town"] == "Colo") + TABLE["rooms"] / 2
 LABELS = np.array(["low", "mid", "top"])[np.digitize(TARGET, [7, 10])]
 

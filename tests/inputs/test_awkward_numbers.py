@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 from softwood import CrispTreeClassifier, DualBaggingWrapper, FuzzyTreeRegressor
-from softwood.core.columns import Columns
+from softwood.estimators import base
 from tests.sample_models import NEW, SINGLE_TREES, X, Y, fitted, for_models, outputs, refitted
 
 TRUTH = np.digitize(NEW[:, 0] + NEW[:, 1] / 2, [17, 27])
@@ -151,7 +151,7 @@ def test_an_interrupt_leaves_the_model_as_it_was(model, monkeypatch):
 
     fresh, used = clone(model), fitted(model, X, Y)
     before = outputs(used, NEW)
-    monkeypatch.setattr(Columns, "learn", interrupt)
+    monkeypatch.setattr(base, "learn_columns", interrupt)
     for estimator in (fresh, used):
         with pytest.raises(KeyboardInterrupt):
             estimator.fit(X[:, :2], Y + 1)

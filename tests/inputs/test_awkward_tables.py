@@ -80,14 +80,12 @@ def test_ordered_categories_dates_and_durations_are_used_as_their_ranks(model):
 
 
 @for_models()
-def test_other_columns_or_spellings_are_refused_in_predict(model):
+def test_other_columns_are_refused_in_predict(model):
     model = fitted(model, TABLE, Y)
     for table, message in [
         (TABLE[["count", "label", "flag"]], "count stands where label was"),
         (TABLE.drop(columns="flag"), "now missing:\n- flag"),
         (TABLE.rename(columns={"flag": "Flag"}), "unseen at fit time:\n- Flag"),
-        (TABLE.replace("lo", "Lo "), "'label' holds 'Lo ', which was spelt 'lo'"),
-        (TABLE.assign(count="1,5"), "'count' holds numbers as text, such as '1,5'"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.predict(table)
@@ -96,7 +94,7 @@ def test_other_columns_or_spellings_are_refused_in_predict(model):
 @for_models()
 def test_text_that_is_not_categories_is_refused_in_fit(model):
     for cells, message in [
-        (["male", "Male "] * 40, "'c' holds both 'Male ' and 'male'"),
+        (["male", "Male "] * 40, "'c' holds both 'Male' and 'male'"),
         ([f"{row},5" for row in range(80)], "'c' holds numbers as text, such as '0,5'"),
         ([*map(str, range(79)), "?"], r"'c' holds numbers as text, such as '\?'"),
         (["2024-01-31", "2024-02-01"] * 40, "'c' holds dates as text, such as '2024-01-31'"),
@@ -118,7 +116,7 @@ def test_numbered_columns_are_matched_by_their_numbers(model):
     table = pd.DataFrame(X, columns=[5, 3, 8])
     model = fitted(model, table, Y)
     assert_array_equal(outputs(model, pd.DataFrame(X)), outputs(model, table))
-    with pytest.raises(ValueError, match="x3 stands where x5 was"):
+    with pytest.raises(ValueError, match="3 stands where 5 was"):
         model.predict(table[[3, 5, 8]])
-    with pytest.raises(ValueError, match=r"'x9'.*in fit they were.*'x8'"):
+    with pytest.raises(ValueError, match=r"'9'.*in fit they were.*'8'"):
         model.predict(table.rename(columns={8: 9}))

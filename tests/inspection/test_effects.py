@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.inspection import partial_dependence
 
 from softwood import FuzzyForestRegressor, FuzzyTreeRegressor, effects_table
+from softwood.data.encoding import encode
 from softwood.inspection.dependence import Dependence, likeliest_pairs
 from softwood.propagation import prediction
 from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
@@ -34,7 +35,7 @@ def averaged(tree, rows, columns):
 @examples(20)
 def test_effects_are_the_partial_dependence(seed, noise):
     model = random_model(TABLE, seed, noise=noise)
-    tree, rows = model.tree_, model.columns_.encode(TABLE[:12])
+    tree, rows = model.tree_, encode(model.columns_, TABLE[:12])
     for pair in likeliest_pairs(tree, 2):
         first, second = (averaged(tree, rows, (column,)) for column in pair)
         np.testing.assert_allclose(Dependence(tree, pair[:1], rows).at_rows, first, atol=1e-9)

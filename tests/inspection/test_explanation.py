@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from softwood.core.splits import NEW_LABEL
+from softwood.data.encoding import encode
 from softwood.inspection import explain
 from softwood.inspection.formatting import TIMES
 from softwood.propagation import prediction
@@ -37,7 +38,7 @@ def enumerated_shapley_values(tree, row):
 def test_contributions_are_the_shapley_values(seed, noise):
     model = random_model(TABLE, seed, noise=noise)
     found = explain(model, ROWS).contributions.reshape(*ROWS.shape, -1)
-    truth = [enumerated_shapley_values(model.tree_, row) for row in model.columns_.encode(ROWS)]
+    truth = [enumerated_shapley_values(model.tree_, row) for row in encode(model.columns_, ROWS)]
     np.testing.assert_allclose(found, np.array(truth)[..., -found.shape[2] :], atol=1e-12)
 
 

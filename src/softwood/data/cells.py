@@ -1,39 +1,42 @@
-"""Reading one column of an array, of pandas or of polars as numbers or labels."""
+"""Reading one column of NumPy values or Python objects as numbers or labels."""
 
 import datetime as dt
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
-Label = str | int | float | bool
+from softwood.core.columns import NUMERIC_KINDS, Kind
+from softwood.data.labels import Label, as_label, is_missing, may_be_rounded
 
-_EPOCH = dt.datetime(1970, 1, 1)
-# Below this many rows, Python codes a polars column faster than polars plans the query.
-_FEWEST_POLARS_ROWS = 3000
+_EPOCH = dt.date(1970, 1, 1)
 
 
 @dataclass(frozen=True)
 class RawColumn:
     """A column as it arrived.
 
-    `values` holds floats (dates and durations in seconds; NaN where missing) or, if there are
-    `labels`, indices into them (-1 where missing). `declared` is true of a categorical dtype.
+    Attributes
+    ----------
+    kind : Kind
+    values : (n_rows,) array
+        Floats, with dates and durations in seconds and NaN for a gap; or, if there are `labels`,
+        indices into them, with -1 for a gap.
+    labels : tuple
+    declared : bool
+        Whether the dtype is categorical.
+    rounded : float or None
+        A label that arrived as a float too large to hold every digit, if there is one.
     """
 
     kind: Kind
     values: np.ndarray
     labels: tuple[Label, ...] = ()
     declared: bool = False
+    rounded: Any = None
 
     def is_empty(self) -> bool:
         return bool((self.values < 0).all() if self.labels else np.isnan(self.values).all())
-
-
-def is_missing(value: Any) -> bool:
-    """Whether a Python object is None, NaN, NaT or ``pandas.NA``."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def unmasked(array: Any) -> Any:
@@ -47,52 +50,13 @@ def unmasked(array: Any) -> Any:
     return np.where(array.mask, gap, array.data)
 
 
-def read_pandas(series: Any, name: str) -> RawColumn:
-    dtype, array = series.dtype, series.array
-    if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return read_array(np.asarray(array), name)
-    if dtype.name == "category":
-        kind: Kind = "ordered" if dtype.ordered else "category"
-        return _labelled(kind, array.codes, dtype.categories.tolist(), declared=True)
-    if dtype.kind in "fiub":
-        values = array.to_numpy(dtype=np.float64, na_value=np.nan)
-        return RawColumn("boolean" if dtype.kind == "b" else "number", values)
-    if getattr(dtype, "tz", None):
-        return read_array(np.asarray(array.tz_convert(None)), name)
-    if hasattr(dtype, "pyarrow_dtype") and dtype.kind in "Mm":
-        return read_array(np.asarray(array.__arrow_array__()), name)
-    if dtype.type in (list, dict):
-        raise _nested(name, dtype)
-    try:
-        codes, distinct = array.factorize()
-    except TypeError:
-        raise _unhashable(name, list(array)) from None
-    return _read_distinct(codes, np.asarray(distinct, dtype=object).tolist(), name)
-
-
-def read_polars(series: Any, name: str) -> RawColumn:
-    dtype = series.dtype
-    if dtype.is_nested():
-        raise _nested(name, dtype)
-    family = type(dtype).__name__
-    if family not in ("String", "Categorical", "Enum"):
-        is_wide = family in ("Int128", "UInt128", "Decimal")  # NumPy has none of these
-        return read_array((series.cast(float) if is_wide else series).to_numpy(), name)
-    if family == "Enum":
-        codes = series.to_physical().cast(int).fill_null(-1).to_numpy()
-        return _labelled("ordered", codes, dtype.categories.to_list(), declared=True)
-    if len(series) < _FEWEST_POLARS_ROWS:
-        codes, labels = _factorise(series.to_list())
-    else:
-        text = series.cast(str)
-        distinct = text.drop_nulls().unique()
-        codes = text.replace_strict(distinct, np.arange(len(distinct)), default=-1).to_numpy()
-        labels = distinct.to_list()
-    return _labelled("category", codes, labels, declared=family != "String")
-
-
-def read_array(values: np.ndarray, name: str) -> RawColumn:
+def read_array(values: np.ndarray, name: str, as_labels: bool = False) -> RawColumn:
+    """Read a one-dimensional array. With `as_labels`, numbers become exact labels."""
     match values.dtype.kind:
+        # Infinity stays a number, for the caller to refuse.
+        case "f" | "i" | "u" | "b" if as_labels and not np.isinf(values).any():
+            distinct = np.unique(values)
+            return read_labels(distinct.searchsorted(values), list(distinct))
         case "f" | "i" | "u":
             return RawColumn("number", values.astype(np.float64, copy=False))
         case "b":
@@ -102,18 +66,64 @@ def read_array(values: np.ndarray, name: str) -> RawColumn:
         case "m":
             return RawColumn("duration", _seconds(values))
         case "c":
-            raise ValueError(f"Complex data not supported: column {name!r} is complex.")
-    items = values.tolist()
+            raise _complex(name)
+    return read_objects(*factorise(values.tolist(), name), name, as_labels)
+
+
+def factorise(items: list[Any], name: str) -> tuple[np.ndarray, list[Any]]:
+    """Each item's index among the distinct items, and those in order of appearance."""
     try:
-        codes, distinct = _factorise(items)
+        index = {item: code for code, item in enumerate(dict.fromkeys(items))}
     except TypeError:
-        raise _unhashable(name, items) from None
-    return _read_distinct(codes, distinct, name)
-
-
-def _factorise(items: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    index = {item: code for code, item in enumerate(dict.fromkeys(items))}
+        unhashable = next((item for item in items if item.__hash__ is None), items[0])
+        raise _unreadable(name, unhashable) from None
     return np.fromiter(map(index.get, items), np.intp, len(items)), list(index)
+
+
+def read_objects(codes: np.ndarray, distinct: list[Any], name: str, as_labels: bool) -> RawColumn:
+    """Read a column of Python objects, given as codes into its distinct values; -1 is a gap."""
+    types = set(map(type, distinct))
+    if types == {str}:
+        return read_labels(codes, distinct)
+    if types == {float}:
+        return read_array(np.array([*distinct, np.nan])[codes], name, as_labels)
+    read = [_read_object(item, name) for item in distinct]
+    kinds = {kind for kind, _ in read if kind}
+    numbers = np.array([number for _, number in read] + [np.nan])
+    are_codes = as_labels and kinds <= set(NUMERIC_KINDS) and not np.isinf(numbers).any()
+    if "category" in kinds or are_codes:
+        return read_labels(codes, distinct)
+    if kinds == {"number", "boolean"}:
+        kinds = {"number"}
+    if len(kinds) > 1:
+        raise TypeError(f"Column {name!r} mixes values of kinds {' and '.join(sorted(kinds))}.")
+    return RawColumn(kinds.pop() if kinds else "number", numbers[codes])
+
+
+def read_categories(codes: np.ndarray, categories: list[Any], ordered: bool) -> RawColumn:
+    """Read a column of a categorical dtype."""
+    raw = read_labels(codes, categories)
+    return (
+        replace(raw, kind="ordered" if ordered else "category", declared=True)
+        if raw.labels
+        else raw
+    )
+
+
+def read_labels(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
+    """A column of labels. Cells that make the same label are merged, and blank ones are gaps."""
+    is_text = set(map(type, distinct)) == {str}
+    if is_text and all(distinct) and list(map(str.strip, distinct)) == distinct:
+        return RawColumn("category", codes.astype(np.intp, copy=False), tuple(distinct))
+    index: dict[Label, int] = {}
+    recode = [
+        -1 if label is None else index.setdefault(label, len(index))
+        for label in map(as_label, distinct)
+    ]
+    if not index:
+        return RawColumn("number", np.full(len(codes), np.nan))
+    rounded = next(filter(may_be_rounded, distinct), None)
+    return RawColumn("category", np.array([*recode, -1])[codes], tuple(index), rounded=rounded)
 
 
 def _seconds(durations: np.ndarray) -> np.ndarray:
@@ -121,25 +131,6 @@ def _seconds(durations: np.ndarray) -> np.ndarray:
     second = np.timedelta64(1, "s")
     whole = durations.astype("m8[s]")
     return whole / second + (durations - whole) / second
-
-
-def _read_distinct(codes: np.ndarray, distinct: list[Any], name: str) -> RawColumn:
-    """Read a column of Python objects, given as codes into its distinct values."""
-    types = set(map(type, distinct))
-    if types == {str}:
-        return _labelled("category", codes, distinct)
-    if types == {float}:
-        return RawColumn("number", np.array([*distinct, np.nan])[codes])
-    read = [_read_object(item, name) for item in distinct]
-    kinds = {kind for kind, _ in read if kind}
-    if "category" in kinds:
-        return _labelled("category", codes, distinct)
-    if kinds == {"number", "boolean"}:
-        kinds = {"number"}
-    if len(kinds) > 1:
-        raise TypeError(f"Column {name!r} mixes values of kinds {' and '.join(sorted(kinds))}.")
-    values = np.array([value for _, value in read] + [np.nan])[codes]
-    return RawColumn(kinds.pop() if kinds else "number", values)
 
 
 def _read_object(item: Any, name: str) -> tuple[Kind | None, float]:
@@ -153,9 +144,11 @@ def _read_object(item: Any, name: str) -> tuple[Kind | None, float]:
     if isinstance(item, dt.datetime):
         return "datetime", (item if item.tzinfo else item.replace(tzinfo=dt.UTC)).timestamp()
     if isinstance(item, dt.date):
-        return "datetime", (item - _EPOCH.date()).total_seconds()
+        return "datetime", (item - _EPOCH).total_seconds()
     if isinstance(item, dt.timedelta):
         return "duration", item.total_seconds()
+    if isinstance(item, complex | np.complexfloating):
+        raise _complex(name)
     try:
         return "boolean" if isinstance(item, bool | np.bool_) else "number", float(item)
     except TypeError:
@@ -164,12 +157,8 @@ def _read_object(item: Any, name: str) -> tuple[Kind | None, float]:
         raise ValueError(f"Column {name!r} holds a number beyond the range of float64.") from None
 
 
-def _nested(name: str, dtype: Any) -> TypeError:
-    return TypeError(f"Column {name!r} has the nested type {dtype}.")
-
-
-def _unhashable(name: str, items: list[Any]) -> TypeError:
-    return _unreadable(name, next((item for item in items if item.__hash__ is None), items[0]))
+def _complex(name: str) -> ValueError:
+    return ValueError(f"Complex data not supported: column {name!r} is complex.")
 
 
 def _unreadable(name: str, item: Any) -> TypeError:
@@ -177,33 +166,3 @@ def _unreadable(name: str, item: Any) -> TypeError:
         f"Column {name!r} holds {item!r}, of type {type(item).__name__}: each argument must be "
         "a string, a date or a real number. Convert the column to one of those."
     )
-
-
-def _labelled(
-    kind: Kind, codes: np.ndarray, distinct: list[Any], declared: bool = False
-) -> RawColumn:
-    """A column of labels, in which blank text and missing objects count as missing."""
-    if set(map(type, distinct)) == {str} and all(map(str.strip, distinct)):
-        return RawColumn(kind, codes.astype(np.intp, copy=False), tuple(distinct), declared)
-    index: dict[Label, int] = {}
-    recode = [
-        -1 if (label := _as_label(item)) is None else index.setdefault(label, len(index))
-        for item in distinct
-    ]
-    if not index:
-        return RawColumn("number", np.full(len(codes), np.nan))
-    return RawColumn(kind, np.array([*recode, -1])[codes], tuple(index), declared)
-
-
-def _as_label(item: Any) -> Label | None:
-    if isinstance(item, str):
-        return str(item) if item.strip() else None
-    if is_missing(item):
-        return None
-    if isinstance(item, bytes):
-        return _as_label(item.decode(errors="backslashreplace"))
-    if isinstance(item, np.number | np.bool_):
-        item = item.item()
-    if isinstance(item, float) and item.is_integer():
-        return int(item)
-    return item if isinstance(item, int | float) else str(item)

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from softwood.core.columns import Columns
+from softwood.data.tables import column_index
 
 
 def read_monotonic(monotonic_cst: Any, columns: Columns, n_outputs: int) -> np.ndarray:
@@ -41,7 +42,7 @@ def _directions_by_index(monotonic_cst: Any, columns: Columns) -> dict[int, Any]
     # A pandas Series has `items` too, and is read by its labels.
     if hasattr(monotonic_cst, "items"):
         return {
-            _column_index(key, columns, "monotonic_cst"): direction
+            column_index(key, columns.names, "monotonic_cst"): direction
             for key, direction in monotonic_cst.items()
         }
     if np.shape(monotonic_cst) != (len(columns),):
@@ -100,29 +101,13 @@ def read_interactions(interaction_cst: Any, columns: Columns) -> Interactions | 
         )
     sets = np.zeros((len(interaction_cst) + 1, len(columns)), dtype=bool)
     for members, keys in zip(sets, interaction_cst, strict=False):
-        members[[_column_index(key, columns, "interaction_cst") for key in keys]] = True
+        members[[column_index(key, columns.names, "interaction_cst") for key in keys]] = True
     sets[-1] = ~sets.any(axis=0)
     return Interactions(len(columns), sets[sets.any(axis=1)])
 
 
 def _is_collection(value: Any) -> bool:
     return isinstance(value, Collection) and not isinstance(value, str | Mapping)
-
-
-def _column_index(key: Any, columns: Columns, parameter: str) -> int:
-    """The place of the column that a name or an index stands for."""
-    names = [column.name for column in columns]
-    places = {names.index(str(key))} if str(key) in names else set()
-    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
-        places.add(int(key))
-    if not places:
-        raise ValueError(f"`{parameter}` lists {key!r}, which is not a column of X.")
-    if len(places) > 1:
-        raise ValueError(
-            f"`{parameter}` lists {key}, which is the name of one column and the index of another. "
-            f"Write '{key}' for the name."
-        )
-    return places.pop()
 
 
 def check_target_domain(

@@ -9,7 +9,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from softwood.core.columns import Columns
-from softwood.data.cells import is_missing, unmasked
+from softwood.data.cells import unmasked
+from softwood.data.labels import is_missing
 from softwood.data.spelling import find_respelling
 
 MOST_CLASSES = 1000
@@ -146,7 +147,7 @@ def find_classes(labels: np.ndarray) -> np.ndarray:
         )
     if pair := find_respelling(classes.tolist()):
         raise ValueError(
-            f"y holds both {pair[1]!r} and {pair[0]!r}, which differ only in case, padding or "
+            f"y holds both {pair[0]!r} and {pair[1]!r}, which differ only in case, padding or "
             "Unicode form. Spell them alike or, if they are different classes, rename one."
         )
     return classes

@@ -49,6 +49,18 @@ def as_label(cell: Any) -> Label | None:
     return cell if isinstance(cell, int) else str(cell)
 
 
+def may_be_rounded(cell: Any) -> bool:
+    """Whether a cell is a float so large that its type merges neighbouring integers.
+
+    >>> may_be_rounded(np.float32(2**24)), may_be_rounded(2.0**24), may_be_rounded(2**60)
+    (True, False, False)
+    """
+    if not isinstance(cell, float | np.floating):
+        return False
+    n_digits = 53 if isinstance(cell, float) else np.finfo(cell.dtype).nmant + 1
+    return bool(2**n_digits <= abs(float(cell)) < np.inf)
+
+
 def plain_text(text: str) -> str:
     """Text in one Unicode form, without padding, and with single spaces between words."""
     return " ".join(unicodedata.normalize("NFKC", text).split())
@@ -77,15 +89,18 @@ def label_key(label: Label) -> Hashable:
 class LabelIndex:
     """Finds cells among the training labels of the column `name`."""
 
-    def __init__(self, name: str, labels: Sequence[Label]) -> None:
+    def __init__(self, name: str, labels: Sequence[Label], default: float = NEW_LABEL) -> None:
         self.name = name
+        self.default = default
         self.labels = labels
         self.codes = {label: code for code, label in enumerate(labels)}
 
     def find(self, label: Label) -> float:
-        """A label's code, or `NEW_LABEL`. Raises if it is ambiguous or of an impossible type."""
+        """A label's code, or `default`. Raises if it is ambiguous or of an impossible type."""
         if label in self.codes:
             return self.codes[label]
+        if not self.labels:
+            return self.default
         key = label_key(label)
         matches = self._by_key.get(key, [])
         if isinstance(label, str) and isinstance(key, tuple):
@@ -102,7 +117,7 @@ class LabelIndex:
             raise self._type_error("numbers", "text", label)
         if not isinstance(label, str) and self._has_only_words:
             raise self._type_error("text", "numbers", label)
-        return NEW_LABEL
+        return self.default
 
     @cached_property
     def _by_key(self) -> dict[Hashable, list[Label]]:

@@ -1,23 +1,29 @@
 """Checks that catch text which is not the set of categories that it appears to be."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from softwood.data.cells import Label
+from softwood.data.labels import Label, plain_text
 
-_NUMBER = re.compile(
-    r"[-+(\u2212]?[$€£¥]?\s?[-+]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£¥]?[-)]?"
-)
-_QUANTITY = re.compile(r"[-+]?[\d.,]*\d\s?([^\d\s.,]{1,12})")
+# Digits with an optional decimal part. Thousands come in groups, so that "1.0.1" is no number.
+_DIGITS = r"(?:\d{1,3}(?:,\d\d)*(?:[.,'\u2019\s]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+"
+_NUMBER = re.compile(rf"[-+(\u2212]?[$€£¥]?\s?[-+]?({_DIGITS})([eE][-+]?\d+)?\s?[%$€£¥]?[-)]?")
+_QUANTITY = re.compile(rf"[-+]?(?:{_DIGITS})\s?([^\d\s.,]{{1,12}})")
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_YEAR = r"(1[6-9]|2[01])\d\d"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(\w+,\s)?(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}\w*[-\s.]+{_MONTH}[-\s,]+\d{{2,4}}"
-    rf"|{_MONTH}\s\d{{1,2}}\w*,?\s\d{{2,4}})([T\s,]+\d{{1,2}}:\d\d.*)?",
-    re.IGNORECASE,
-)
+_DATE_FORMS = [
+    rf"{_YEAR}[-/.]{_DAY}[-/.]{_DAY}",
+    rf"{_DAY}[-/.]{_DAY}[-/.]{_YEAR}",
+    r"\d\d?[-/]\d\d?[-/]\d\d?",
+    # With points and a short year, only the leading zeros tell a date from a version.
+    r"[0-3]\d\.[01]\d\.\d\d",
+    rf"\d\d?\w*[-\s.]+{_MONTH}[-\s,]+\d{{2,4}}",
+    rf"{_MONTH}\s\d\d?\w*,?\s\d{{2,4}}",
+]
+_DATE = re.compile(rf"(\w+,\s)?({'|'.join(_DATE_FORMS)})([T\s,]+\d\d?:\d\d.*)?", re.IGNORECASE)
 _PLACEHOLDERS = frozenset(
     ["?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing"]
 )
@@ -63,22 +69,20 @@ def refuse_unsplit_lines(name: str, labels: Sequence[Label]) -> None:
             )
 
 
-def find_respelling(
-    labels: Iterable[Label], known: Iterable[Label] | None = None
-) -> tuple[Label, Label] | None:
-    """Two labels that differ only in case, padding, Unicode form or type, if there are any.
+def find_respelling(labels: Iterable[Label]) -> tuple[Label, Label] | None:
+    """Two labels that differ only in case, spacing, Unicode form or type, if there are any.
 
-    The first comes from `labels`; the second from `known` or, without it, from `labels` too.
-
-    >>> find_respelling(["female", "Male "], known=["male"])
-    ('Male ', 'male')
+    >>> find_respelling(["male", "female", "Male"])
+    ('male', 'Male')
     """
-    spellings = {_plain(label): label for label in known or ()}
+    spellings: dict[str, Label] = {}
     for label in labels:
-        if (plain := _plain(label)) in spellings:
-            return label, spellings[plain]
-        if known is None:
-            spellings[plain] = label
+        text = plain_text(str(label))
+        # One-letter codes often use case to differ.
+        key = text.casefold() if len(text) > 1 else text
+        if key in spellings:
+            return spellings[key], label
+        spellings[key] = label
     return None
 
 
@@ -94,12 +98,6 @@ def _shared_unit(texts: list[str]) -> str | None:
     quantities = _matches_if_most(_QUANTITY, texts)
     units = Counter(match[1] for match in map(_QUANTITY.fullmatch, quantities) if match)
     return next((unit for unit, count in units.items() if count >= 0.8 * len(texts)), None)
-
-
-def _plain(label: Label) -> str:
-    text = " ".join(unicodedata.normalize("NFKC", str(label)).split())
-    # One-letter codes often use case to differ.
-    return text.casefold() if len(text) > 1 else text
 
 
 def _is_float(text: str) -> bool:

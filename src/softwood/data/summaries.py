@@ -4,7 +4,7 @@ import numpy as np
 
 from softwood.utils.blocks import row_blocks
 
-_QUANTILE_LEVELS = np.linspace(0, 1, 21)
+_QUANTILE_SHARES = np.linspace(0, 1, 21)
 _SAMPLED_ROWS = 2000
 _FOLDED_CELLS = 2048
 
@@ -13,23 +13,32 @@ def extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's least and greatest value, NaN if it has none, and whether it has a gap."""
     low, high = _reduced(np.fmin, values), _reduced(np.maximum, values)
     has_missing = np.isnan(high)
-    return low, _reduced(np.fmax, values) if has_missing.any() else high, has_missing
+    if has_missing.any():
+        high = _reduced(np.fmax, values)
+    return low, high, has_missing
 
 
 def summaries(
     values: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[list[list[float]], list[int]]:
     """Each column's quantiles and number of distinct values, as `Column` defines them."""
-    sample = np.sort(np.vstack([values[:: 1 + len(values) // _SAMPLED_ROWS], low, high]).T.copy())
-    last = (~np.isnan(sample)).sum(axis=1) - 1
-    ranks = np.rint(last[:, None] * _QUANTILE_LEVELS).astype(np.intp)
-    counts = (sample[:, 1:] > sample[:, :-1]).sum(axis=1) + (last >= 0)
+    sampled = values[:: 1 + len(values) // _SAMPLED_ROWS]
+    quantiles = np.empty((len(low), len(_QUANTILE_SHARES)))
+    counts = np.empty(len(low), dtype=np.intp)
+    for columns in row_blocks(len(low), len(sampled)):
+        sample = np.column_stack([sampled.T[columns], low[columns], high[columns]])
+        sample = np.sort(np.ascontiguousarray(sample))
+        last = (~np.isnan(sample)).sum(axis=1) - 1
+        ranks = np.rint(last[:, None] * _QUANTILE_SHARES).astype(np.intp)
+        quantiles[columns] = np.take_along_axis(sample, ranks, axis=1)
+        counts[columns] = (sample[:, 1:] > sample[:, :-1]).sum(axis=1) + (last >= 0)
     # The sample may have missed a third value.
-    if len(pairs := np.flatnonzero(counts == 2)):
+    pairs = np.flatnonzero(counts == 2)
+    if len(pairs) and len(sampled) < len(values):
         for rows in row_blocks(len(values), len(pairs)):
             block = values[rows, pairs]
             counts[pairs[((block > low[pairs]) & (block < high[pairs])).any(axis=0)]] = 3
-    return np.take_along_axis(sample, ranks, axis=1).tolist(), counts.tolist()
+    return quantiles.tolist(), counts.tolist()
 
 
 def _reduced(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:

@@ -1,40 +1,32 @@
-"""One way to look into an array, a sparse matrix, or a pandas or polars DataFrame."""
+"""One way to look into an array, a sparse matrix or a DataFrame."""
 
-import numbers
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from softwood.data.cells import RawColumn, read_array, read_pandas, read_polars, unmasked
+from softwood.data import frames
+from softwood.data.cells import RawColumn, read_array, unmasked
 
-MOST_DENSIFIED_CELLS = 1_000_000_000
-
-_POLARS_NUMBERS = frozenset(
-    ["Float32", "Float64"] + [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
-)
+# 1.2 GB as float64. A fit needs up to three times that.
+MOST_DENSIFIED_CELLS = 150_000_000
+# The description of a column takes the memory of about this many cells.
+_CELLS_PER_DESCRIPTION = 100
+# Taking a column out of a frame costs as much as copying this many cells,
+_MOST_ROWS_READ_TOGETHER = 10_000
+# and taking several at once costs as much as taking this many singly.
+_FEWEST_COLUMNS_READ_TOGETHER = 8
 
 
 def is_frame(X: Any) -> bool:
     # Asked of the type, since reading a frame's attributes builds them.
     return hasattr(type(X), "columns")
-
-
-def column_keys(frame: Any) -> list[Any]:
-    """A frame's column names, of whatever type they are."""
-    return np.asarray(frame.columns, object).tolist() if _is_pandas(frame) else frame.columns
-
-
-def column_names(X: Any) -> list[str]:
-    """A table's names as text; ``x0``, ``x1``, ... where it has none."""
-    keys = column_keys(X) if is_frame(X) else range(X.shape[1])
-    return [
-        key if type(key) is str else f"x{key}" if isinstance(key, numbers.Integral) else str(key)
-        for key in keys
-    ]
 
 
 def as_table(X: Any) -> Any:
@@ -46,75 +38,169 @@ def as_table(X: Any) -> Any:
         return X
     if isinstance(X, list | tuple):
         given, X = X, np.asarray(X)
-        if X.dtype.kind in "US":
-            X = np.array(given, dtype=object)  # NumPy turned the numbers beside a text into text
+        # NumPy turns numbers beside a text into text, and long integers beside a float into floats.
+        if X.dtype.kind in "US" or (X.dtype == np.float64 and (np.abs(X) >= 2**53).any()):
+            X = np.array(given, dtype=object)
     return check_array(
         unmasked(X), accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
     )
 
 
-def numeric_columns(table: Any) -> np.ndarray:
-    """Which columns have a plain type of number, so that they can be read together."""
-    if not is_frame(table):
-        return np.full(table.shape[1], sparse.issparse(table) or table.dtype.kind in "fiu")
-    if _is_pandas(table):
-        dtypes = table.dtypes.to_numpy()
-        return np.array([isinstance(one, np.dtype) and one.kind in "fiu" for one in dtypes])
-    return np.array([type(one).__name__ in _POLARS_NUMBERS for one in table.dtypes])
+def column_keys(frame: Any) -> list[Any]:
+    """A frame's column names, of whatever type they are."""
+    return np.asarray(frame.columns, dtype=object).tolist()
 
 
-def as_floats(table: Any) -> np.ndarray:
-    """A table of `numeric_columns` as float64, without a copy if possible."""
-    if sparse.issparse(table):
-        if table.shape[0] * table.shape[1] > MOST_DENSIFIED_CELLS:
+def column_names(X: Any) -> list[str]:
+    """A table's names as text; ``x0``, ``x1``, ... where its columns only have positions."""
+    positions = list(range(X.shape[1]))
+    keys = column_keys(X) if is_frame(X) else positions
+    if all(isinstance(key, Integral) for key in keys) and keys == positions:
+        return [f"x{position}" for position in positions]
+    return list(map(str, keys))
+
+
+def column_index(key: Any, names: list[str], parameter: str) -> int:
+    """The position of the column that a name or an index in `parameter` stands for."""
+    positions = {names.index(str(key))} if str(key) in names else set()
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
+        positions.add(int(key))
+    if not positions:
+        raise ValueError(f"`{parameter}` lists {key!r}, which is not a column of X.")
+    if len(positions) > 1:
+        raise ValueError(
+            f"`{parameter}` lists {key}, which is the name of one column and the index of another, "
+            f"{names[key]!r}. Give the name as text: {str(key)!r} or {names[key]!r}."
+        )
+    return positions.pop()
+
+
+def categorical_mask(categorical_features: Any, names: list[str]) -> np.ndarray:
+    """Which columns `categorical_features` lists, by name, by index or as a mask."""
+    mask = np.zeros(len(names), dtype=bool)
+    if categorical_features is None or (
+        isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    ):
+        return mask
+    if np.ndim(categorical_features) != 1:
+        raise ValueError(
+            "`categorical_features` must be 'from_dtype' or a list of column names, indices or "
+            f"booleans; got {categorical_features!r}."
+        )
+    if np.asarray(categorical_features).dtype == bool:
+        if len(categorical_features) != len(names):
             raise ValueError(
-                f"Sparse X of shape {table.shape} exceeds the limit of {MOST_DENSIFIED_CELLS:,} "
-                "cells, zeros included. Select columns, or pass categories without one-hot coding."
+                f"`categorical_features` is a mask of length {len(categorical_features)}, "
+                f"but X has {len(names)} columns."
             )
-        return table.astype(np.float64).toarray()
-    if _is_pandas(table):
-        return table.to_numpy(dtype=np.float64)
-    if is_frame(table):
-        # The type that polars finds for signed and unsigned integers together may be no NumPy type.
-        has_unsigned = "UInt64" in {type(one).__name__ for one in table.dtypes}
-        table = (table.cast(float) if has_unsigned else table).to_numpy()
-    return np.asarray(table, dtype=np.float64)
+        return np.asarray(categorical_features)
+    for key in categorical_features:
+        mask[column_index(key, names, "categorical_features")] = True
+    return mask
+
+
+class Reader:
+    """Reads the columns of a table from `as_table`."""
+
+    def __init__(self, table: Any) -> None:
+        self.shape = table.shape
+        self._source = frames.wrap(table) if is_frame(table) else table
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether the table is an array of numbers or a sparse matrix."""
+        source = self._source
+        if isinstance(source, nw.DataFrame):
+            return False
+        return source.dtype.kind in "fiu" or (sparse.issparse(source) and source.dtype == bool)
+
+    def rows(self, rows: slice) -> "Reader":
+        part = self._source[rows]
+        return Reader(part.to_native() if isinstance(part, nw.DataFrame) else part)
+
+    def column(self, index: int, name: str, as_labels: bool = False) -> RawColumn:
+        """One column, which errors call `name`. With `as_labels`, numbers become exact labels."""
+        source = self._source
+        if isinstance(source, nw.DataFrame):
+            return frames.read_series(source.get_column(self._keys[index]), name, as_labels)
+        if sparse.issparse(source):
+            return read_array(source[:, [index]].toarray()[:, 0], name, as_labels)
+        return read_array(np.asarray(source)[:, index], name, as_labels)
+
+    def numbers(self, indices: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Start a float64 matrix of the columns at the ascending `indices`.
+
+        Those that are `wanted` as numbers are filled in, as far as that is quicker than reading
+        them singly.
+
+        Returns
+        -------
+        values : (n_rows, len(indices)) array
+            May share the table's memory if no column is left.
+        left : int array
+            The columns of `values` that are still to fill.
+        """
+        together = wanted & self._are_read_together(indices)
+        if len(indices) and together.all():
+            return self._floats(indices), indices[:0]
+        if sparse.issparse(self._source):
+            return self._floats(indices), np.flatnonzero(~together)
+        values = np.zeros((self.shape[0], len(indices)), order="F")
+        is_short = self.shape[0] <= _MOST_ROWS_READ_TOGETHER
+        if not is_short or together.sum() < _FEWEST_COLUMNS_READ_TOGETHER:
+            return values, np.arange(len(indices))
+        values[:, together] = self._floats(indices[together])
+        return values, np.flatnonzero(~together)
+
+    @cached_property
+    def _keys(self) -> list[Any]:
+        return self._source.columns
+
+    def _are_read_together(self, indices: np.ndarray) -> np.ndarray | bool:
+        if not isinstance(self._source, nw.DataFrame):
+            return self.is_matrix
+        if len(indices) < min(_FEWEST_COLUMNS_READ_TOGETHER, self.shape[1]):
+            return False
+        return frames.plain_number_columns(self._source)[indices]
+
+    def _floats(self, indices: np.ndarray) -> np.ndarray:
+        part = self._source
+        if len(indices) < self.shape[1]:
+            part = part[:, indices.tolist()]
+        if isinstance(part, nw.DataFrame):
+            part = part.to_numpy()
+        elif sparse.issparse(part):
+            part = part.astype(np.float64, copy=False).toarray()
+        return np.asarray(part, dtype=np.float64)
+
+
+def read_columns(table: Any) -> Iterator[RawColumn]:
+    """Each column in turn."""
+    if sparse.issparse(table):
+        refuse_large_sparse(table)
+        table = table.tocsc()
+    reader = Reader(table)
+    return (reader.column(index, name) for index, name in enumerate(column_names(table)))
 
 
 def numeric_matrix(table: Any) -> np.ndarray | None:
     """The whole table as float64; None if it is not all numbers."""
-    return as_floats(table) if numeric_columns(table).all() else None
+    raws = list(read_columns(table))
+    if any(raw.kind != "number" for raw in raws):
+        return None
+    return np.column_stack([raw.values for raw in raws])
 
 
-def python_rows(frame: Any) -> list[Any]:
-    """A frame's rows as sequences of Python objects."""
-    return frame.to_numpy(dtype=object).tolist() if _is_pandas(frame) else frame.rows()
-
-
-def take_columns(table: Any, indices: np.ndarray) -> Any:
-    """The columns at some ascending indices."""
-    if len(indices) == table.shape[1]:
-        return table
-    return table.iloc[:, indices] if _is_pandas(table) else table[:, indices.tolist()]
-
-
-def row_range(table: Any, rows: slice) -> Any:
-    return table.iloc[rows] if _is_pandas(table) else table[rows]
-
-
-def read_columns(table: Any, names: list[str] | None = None) -> Iterator[RawColumn]:
-    """Each column in turn. Errors call them by `names`."""
-    names = names or column_names(table)
-    if _is_pandas(table):
-        return map(read_pandas, (series for _, series in table.items()), names)
-    if is_frame(table):
-        return map(read_polars, table.get_columns(), names)
-    dense = as_floats(table) if sparse.issparse(table) else np.asarray(table)
-    return map(read_array, dense.T, names)
-
-
-def _is_pandas(table: Any) -> bool:
-    return hasattr(type(table), "iloc")
+def refuse_large_sparse(table: Any) -> None:
+    """Raise if a sparse matrix is too large to be made dense as a whole."""
+    n_rows, n_columns = table.shape
+    n_cells = max(n_rows, _CELLS_PER_DESCRIPTION) * n_columns
+    if sparse.issparse(table) and n_cells > MOST_DENSIFIED_CELLS:
+        raise ValueError(
+            f"Sparse X of shape {table.shape} would take {8e-9 * n_cells:,.1f} GB when dense, "
+            f"beyond the limit of {MOST_DENSIFIED_CELLS:,} cells. Select columns, pass categories "
+            "without one-hot coding or, with three times that memory, pass X.toarray()."
+        )
 
 
 def _check_frame(frame: Any) -> None:
@@ -125,6 +211,7 @@ def _check_frame(frame: Any) -> None:
         )
     if 0 in frame.shape:
         raise ValueError(f"X has {len(frame)} rows and {frame.shape[1]} columns; it needs both.")
-    if _is_pandas(frame) and not frame.columns.is_unique:
-        name, count = Counter(column_keys(frame)).most_common(1)[0]
+    keys = column_keys(frame)
+    if len(set(keys)) < len(keys):
+        name, count = Counter(keys).most_common(1)[0]
         raise ValueError(f"X has {count} columns named {name!r}; give each its own name.")

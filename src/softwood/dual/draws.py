@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from softwood.core.columns import Kind
 from softwood.core.tree import Noise
-from softwood.data.cells import Kind
 from softwood.data.tables import is_frame, read_columns
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
 from softwood.utils.resampling import take_rows

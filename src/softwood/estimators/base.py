@@ -1,5 +1,6 @@
 """What every estimator made of our trees shares: reading its input, and using its `tree_`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,7 +23,11 @@ from softwood.data.dataset import (
     read_numeric_target,
     read_weights,
 )
+from softwood.data.encoding import encode, encode_tested
 from softwood.data.folds import FitDataWithTable
+from softwood.data.frames import warn_if_misaligned
+from softwood.data.identifiers import pool_unique_labels
+from softwood.data.learning import learn_columns
 from softwood.data.tables import as_table, column_keys, column_names, is_frame
 from softwood.plotting.notebook import NotebookMixin
 from softwood.propagation import prediction
@@ -49,11 +54,12 @@ def check_columns(estimator: BaseEstimator, table: Any) -> None:
         if known is None and table.shape[1] == estimator.n_features_in_:
             return
     elif known is not None:
-        if (names := column_keys(table)) == known.tolist():
+        names = column_keys(table)
+        if names == known.tolist():
             return
         _refuse_reordering(names, known.tolist())
-    elif isinstance(columns := vars(estimator).get("columns_"), Columns):
-        _check_numbered_columns(column_names(table), [column.name for column in columns])
+    elif isinstance(vars(estimator).get("columns_"), Columns):
+        _check_numbered_columns(column_names(table), estimator.columns_.names)
     validate_data(estimator, table, reset=False, skip_check_array=True)
 
 
@@ -71,8 +77,11 @@ def _check_numbered_columns(names: list[str], known: list[str]) -> None:
     """scikit-learn checks only names that are text. Columns numbered 0, 1, ... match any."""
     if names == known:
         return
+    names, known = ([re.sub(r"^x(?=\d+$)", "", name) for name in side] for side in (names, known))
+    if names == known:
+        return
     _refuse_reordering(names, known)
-    if [f"x{index}" for index in range(len(known))] not in (names, known):
+    if list(map(str, range(len(known)))) not in (names, known):
         raise ValueError(f"X has the columns {names[:20]}, but in fit they were {known[:20]}.")
 
 
@@ -115,7 +124,11 @@ class TreeModel(NotebookMixin, BaseEstimator):
         (n_rows, n_leaves) array, sparse beyond 256 leaves
             A row sums to one in each tree.
         """
-        return prediction.leaf_memberships(self._fitted_tree(), self._encode(X))
+        tree, blocks = self._encode_tested(X)
+        parts = [prediction.leaf_memberships(tree, values) for values in blocks]
+        if len(parts) == 1:
+            return parts[0]
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
     def _fitted_tree(self) -> Tree:
         if not self.__sklearn_is_fitted__():
@@ -128,11 +141,16 @@ class TreeModel(NotebookMixin, BaseEstimator):
         return table
 
     def _encode(self, X: Any) -> np.ndarray:
-        return self.columns_.encode(self._checked_table(X))
+        """All columns of `X`, of which only the tested ones are checked."""
+        return encode(self.columns_, self._checked_table(X), self._fitted_tree())
+
+    def _encode_tested(self, X: Any) -> tuple[Tree, Iterator[np.ndarray]]:
+        """The tree, and blocks of `X` that hold the columns that it tests, as it numbers them."""
+        tree = self._fitted_tree()
+        return encode_tested(self.columns_, self._checked_table(X), tree)
 
     def _outputs(self, X: Any) -> np.ndarray:
-        tree = self._fitted_tree()
-        blocks = self.columns_.encode_blocks(self._checked_table(X))
+        tree, blocks = self._encode_tested(X)
         outputs = [prediction.outputs(tree, values) for values in blocks]
         return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
 
@@ -151,15 +169,24 @@ class TreeModel(NotebookMixin, BaseEstimator):
         table = as_table(X)
         validate_data(self, table, skip_check_array=True)
         weight = read_weights(sample_weight, table.shape[0])
-        if groups is not None and len(groups := np.asarray(groups)) != len(weight):
-            raise ValueError(f"`groups` has {len(groups)} entries, but X has {len(weight)} rows.")
-        self.columns_, values = Columns.learn(table, self.categorical_features)
+        for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+            warn_if_misaligned(table, given, name)
+        if groups is not None:
+            groups = np.asarray(groups)
+            if len(groups) != len(weight):
+                raise ValueError(
+                    f"`groups` has {len(groups)} entries, but X has {len(weight)} rows."
+                )
+        self.columns_, values = learn_columns(table, self.categorical_features)
         kept = weight > 0
         rows = slice(None) if kept.all() else kept
-        train = self._training_set(values[rows], y, weight, rows)
-        validation = (
-            None if X_val is None else self._validation_set(self._encode(X_val), y_val, train)
-        )
+        train = pool_unique_labels(self._training_set(values[rows], y, weight, rows))
+        self.columns_ = train.columns
+        validation = None
+        if X_val is not None:
+            warn_if_misaligned(X_val, y_val, "y_val")
+            encoded = encode(self.columns_, self._checked_table(X_val))
+            validation = self._validation_set(encoded, y_val, train)
         return FitDataWithTable(train, validation, groups, kept, table)
 
     def _training_set(
@@ -257,7 +284,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         if not isinstance(given, dict):
             raise ValueError(f"`class_weight` must be 'balanced', a dict or None; got {given!r}.")
         # A fold may lack a class, so a stray key is wrong only if a class also lacks its weight.
-        if (stray := given.keys() - classes) and not given.keys() >= set(classes):
+        stray = given.keys() - classes
+        if stray and not given.keys() >= set(classes):
             raise ValueError(f"`class_weight` names {stray.pop()!r}; the classes are {classes}.")
         weights = np.array([given.get(label, 1.0) for label in classes], dtype=np.float64)
         if not np.isfinite(weights).all() or weights.min() < 0 or not weights.any():

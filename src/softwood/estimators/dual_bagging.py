@@ -11,7 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from softwood.core.columns import Columns, categorical_mask
+from softwood.core.columns import Columns
 from softwood.core.links import IDENTITY
 from softwood.core.tree import Noise, Tree
 from softwood.data.dataset import (
@@ -19,7 +19,9 @@ from softwood.data.dataset import (
     read_class_target,
     read_numeric_target,
 )
-from softwood.data.tables import as_table, column_names, read_columns
+from softwood.data.encoding import encode
+from softwood.data.learning import learn_columns
+from softwood.data.tables import as_table, categorical_mask, column_names, read_columns
 from softwood.dual import conversion, inner
 from softwood.dual.draws import average_over_draws, unit_draws
 from softwood.dual.softening import column_scales, soften
@@ -320,7 +322,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             method = inner.averaged_method(fitted)
             return lambda deviations: average_over_draws(method, table, draws * deviations)
         tree, columns = _tree_of(fitted, table)
-        values = columns.encode(table)
+        values = encode(columns, table)
         return lambda deviations: prediction.outputs(
             soften(tree, deviations, self.distribution), values
         )
@@ -340,5 +342,5 @@ def _is_tree(fitted: Any) -> bool:
 def _tree_of(fitted: Any, table: Any) -> tuple[Tree, Columns]:
     model = inner.unfrozen(fitted)
     if conversion.is_convertible(model):
-        return conversion.convert(model), conversion.as_numbers(Columns.learn(table)[0])
+        return conversion.convert(model), conversion.as_numbers(learn_columns(table)[0])
     return model.tree_, model.columns_

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from softwood.data.dataset import Dataset
+from softwood.data.encoding import encode_blocks
 from softwood.estimators.base import TreeRegressor
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.fitting import fit_noise_model
@@ -74,7 +75,8 @@ class IntervalRegressor(TreeRegressor):
                 "Fit it again to get them."
             )
         model, columns = self.noise_model_, self.columns_
-        for encoded in columns.encode_blocks(self._checked_table(X)):
+        read = np.unique(np.concatenate([model.tested, *(one.columns for one in model.outputs)]))
+        for encoded in encode_blocks(columns, self._checked_table(X), read):
             for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_levels):
                 values = encoded[rows]
                 output = outputs(tree, values)

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from softwood.core.columns import Column, Columns
+from softwood.core.columns import Column, Columns, Kind
 from softwood.core.links import IDENTITY, LOG, LOGISTIC
 from softwood.core.tree import LEAF, Noise, Tree
-from softwood.data.cells import Kind
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.fuzzy import FuzzyTreeRegressor

@@ -8,7 +8,7 @@ import numpy as np
 from softwood.core.columns import Column
 from softwood.core.splits import right_shares
 from softwood.core.tree import Tree
-from softwood.data.cells import Label
+from softwood.data.labels import Label
 
 Dialect = Literal["sqlite", "duckdb"]
 

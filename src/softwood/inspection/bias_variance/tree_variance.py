@@ -11,6 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree
+from softwood.data.encoding import encode
 from softwood.inspection.bias_variance.experiment import Experiment
 from softwood.inspection.fitted import find_tree
 from softwood.propagation import prediction
@@ -122,7 +123,7 @@ def _nested_variances(experiment: Experiment, estimator: Any, group: int) -> np.
     """The variance as one reference tree learns its leaves, its thresholds too, then everything."""
     first = group * (_SETS_PER_REFERENCE + 1)
     reference = experiment.fit(estimator, first)
-    points = reference.columns_.encode(experiment.X_test)
+    points = encode(reference.columns_, experiment.X_test)
     outputs = []
     for index in range(first + 1, first + 1 + _SETS_PER_REFERENCE):
         X, y = experiment.learning_set(index)
@@ -135,7 +136,7 @@ def _nested_variances(experiment: Experiment, estimator: Any, group: int) -> np.
 
 def _taught_again(model: Any, X: Any, y: np.ndarray, target: np.ndarray, cuts_too: bool) -> Tree:
     """A model's tree with the values, and perhaps the thresholds, that other rows give it."""
-    old, values = model.tree_, model.columns_.encode(X)
+    old, values = model.tree_, encode(model.columns_, X)
     tree = replace(
         old, position=old.position.copy(), value=np.empty((old.n_nodes, target.shape[1]))
     )

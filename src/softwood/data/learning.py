@@ -1,0 +1,98 @@
+"""Describing the columns of a training table, and checking that they are what they seem."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from softwood.core.columns import Column, Columns, Kind
+from softwood.data.cells import RawColumn
+from softwood.data.encoding import encode_column, refuse_infinity
+from softwood.data.identifiers import is_mostly_unique
+from softwood.data.labels import Label
+from softwood.data.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
+from softwood.data.summaries import extremes, summaries
+from softwood.data.tables import Reader, categorical_mask, column_names, refuse_large_sparse
+
+
+def learn_columns(table: Any, categorical_features: Any = None) -> tuple[Columns, np.ndarray]:
+    """Describe the columns of a table from `as_table`, and encode it.
+
+    The encoded matrix may share the caller's memory.
+    """
+    refuse_large_sparse(table)
+    names = column_names(table)
+    listed = categorical_mask(categorical_features, names)
+    reader = Reader(table)
+    values, left = reader.numbers(np.arange(len(names)), ~listed)
+    items = list(map(Column, names))
+    for index in left.tolist():
+        raw = reader.column(index, names[index], as_labels=listed[index])
+        if raw.kind == "number":
+            refuse_infinity(raw.values[:, None], [names[index]])
+        items[index] = _describe(names[index], raw, listed[index])
+        values[:, index] = np.nan if raw.is_empty() else encode_column(items[index], raw)
+    if len(items) == 1:
+        refuse_unsplit_lines(names[0], items[0].labels)
+    low, high, has_missing = extremes(values)
+    if np.isinf([low, high]).any():
+        refuse_infinity(values, names)
+    quantiles, counts = summaries(values, low, high)
+    described = map(_with_summary, items, has_missing.tolist(), quantiles, counts)
+    return Columns(tuple(described)), values
+
+
+def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
+    if raw.is_empty():
+        return Column(name)
+    if not raw.labels:
+        if listed:
+            raise ValueError(f"`categorical_features` lists {name!r}, a {raw.kind} column.")
+        return Column(name, raw.kind)
+    kind: Kind = "category" if listed else raw.kind
+    if kind == "category" and raw.rounded is not None:
+        raise ValueError(
+            f"Column {name!r} holds categories as {np.asarray(raw.rounded).dtype} values, such as "
+            f"{raw.rounded}, too large to keep their last digits. Read it as integers or as text."
+        )
+    n_rows = np.bincount(raw.values + 1, minlength=len(raw.labels) + 1)[1:]
+    counts = dict(zip(raw.labels, n_rows.tolist(), strict=True))
+    used = [label for label in raw.labels if counts[label]]
+    if kind == "category":
+        texts = [label for label in used if isinstance(label, str)]
+        used = [*sorted(label for label in used if not isinstance(label, str)), *sorted(texts)]
+    declared = listed or raw.declared
+    if not declared:
+        refuse_disguised_values(name, used)
+    # Names and identifiers may well differ by case alone.
+    repeated = [label for label in used if counts[label] > 1]
+    is_identifier = is_mostly_unique(len(used) - len(repeated), len(used))
+    _check_spellings(name, repeated if is_identifier else used, declared)
+    # An ordered label keeps its rank even if no training row has it.
+    labels = raw.labels if kind == "ordered" else tuple(used)
+    shares = tuple(counts[label] / len(raw.values) for label in labels)
+    return Column(name, kind, labels, shares=shares)
+
+
+def _check_spellings(name: str, labels: list[Label], declared: bool) -> None:
+    pair = find_respelling(labels)
+    if pair is None:
+        return
+    message = f"Column {name!r} holds both {pair[0]!r} and {pair[1]!r}"
+    if not declared:
+        raise ValueError(
+            f"{message}, which differ only in case, spacing, Unicode form or type. Spell them "
+            "alike or, if they are different categories, list the column in `categorical_features`."
+        )
+    warnings.warn(f"{message}; they count as different categories.", stacklevel=2)
+
+
+def _with_summary(item: Column, has_missing: bool, quantiles: list[float], count: int) -> Column:
+    return replace(
+        item,
+        has_missing=has_missing,
+        is_free=not count,
+        quantiles=tuple(quantiles) if count and item.kind != "category" else (),
+        n_distinct=len(item.labels) or count,
+    )
