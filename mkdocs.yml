@@ -42,6 +42,7 @@ nav:
       - dual-bagging.md
   - Reading:
       - reading-a-tree.md
+      - effects.md
       - explanations.md
       - bias-variance.md
   - Deploying:

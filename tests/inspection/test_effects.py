@@ -87,6 +87,13 @@ def test_standard_errors_are_those_of_least_squares():
     np.testing.assert_allclose(effects(model, X)["std"], expected)
 
 
+def test_a_rare_label_is_no_surer_than_its_own_rows_allow():
+    X = pd.DataFrame({"group": ["a"] * 98 + ["b"] * 98 + ["rare"] * 4})
+    model = model_of(X, Split(0, 0.0, 1.0, levels={0: 0, 1: 1, 2: 0.5}))
+    model.covariance_root_ = np.diag([0.1, 0.1, 0, 0])[None]
+    assert effects(model, X)["std"].iloc[-1] == pytest.approx(np.sqrt(1 / 4 - 1 / 200))
+
+
 def test_a_forest_has_no_standard_errors():
     model = FuzzyForestRegressor(n_estimators=2).fit(SQUARE, SQUARE[:, 0])
     assert {record["std"] for record in effects_table(model, SQUARE)} == {None}

@@ -12,7 +12,6 @@ from scipy.special import expit
 from softwood.core.splits import NEW_LABEL
 from softwood.data.encoding import encode
 from softwood.inspection import explain
-from softwood.inspection.formatting import TIMES
 from softwood.propagation import prediction
 from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
 

@@ -14,6 +14,7 @@ from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.rules import Record, effect_record, per_output
 from softwood.propagation import prediction
 from softwood.uncertainty.standard_errors import column_norms, output_jacobian
+from softwood.utils.blocks import row_blocks
 from softwood.utils.parameters import check_count
 
 _FEWEST_ROWS = 500
@@ -154,7 +155,7 @@ def find_effects(
     pairs = ranked(likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs))) if max_pairs else []
     pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR][:max_pairs]
 
-    effects = []
+    effects, mean_error = [], _mean_error(fitted, rows)
     for dependence in singles + pairs:
         columns = dependence.columns
         is_single = len(columns) == 1
@@ -165,11 +166,14 @@ def find_effects(
         )
         grid = np.array(list(product(*(axis.points for axis in axes))))
         residuals = residuals - dependence.at_rows
+        errors = None
+        if is_single and mean_error is not None:
+            errors = _standard_errors(fitted, columns[0], axes[0], rows, mean_error)
         effects.append(
             Effect(
                 axes,
                 values=dependence.at(grid).reshape(*(len(axis.points) for axis in axes), -1),
-                errors=_standard_errors(fitted, columns[0], axes[0], rows) if is_single else None,
+                errors=errors,
                 spread=_spread(dependence.at_rows),
                 left_out=round(variance_share(residuals), 12),
             )
@@ -207,7 +211,9 @@ def _window(x: np.ndarray, effect: np.ndarray) -> Window:
 def _axis(fitted: FittedTree, index: int, x: np.ndarray, limits: Window, is_curve: bool) -> Axis:
     column, present = fitted.columns[index], x[np.isfinite(x)]
     points, window = fixed_values(column), None
-    if points is None:
+    if points is None and column.n_distinct == 1:
+        points = np.array(column.quantiles[:1])
+    elif points is None:
         points, window = _number_points(fitted, index, present, limits, is_curve)
     nearest = np.searchsorted(points[:-1] / 2 + points[1:] / 2, present)
     counts = np.bincount(nearest, minlength=len(points))
@@ -254,12 +260,10 @@ def _without_wild_values(window: Window, distinct: np.ndarray, bends: list[float
 
 
 def _standard_errors(
-    fitted: FittedTree, index: int, axis: Axis, rows: np.ndarray
-) -> np.ndarray | None:
-    """Those of a column's effect at each point, by the delta method; None for a forest."""
-    root = getattr(fitted.estimator, "covariance_root_", None)
-    if root is None:
-        return None
+    fitted: FittedTree, index: int, axis: Axis, rows: np.ndarray, mean_error: np.ndarray
+) -> np.ndarray:
+    """Those of a column's effect at each point, by the delta method."""
+    root = fitted.estimator.covariance_root_
     rows = _sampled(rows, _ROWS_FOR_ERRORS)
     n_outputs, n_parameters = root.shape[0], root.shape[2]
     size = max(MOST_CELLS // (len(rows) * n_outputs * n_parameters), 1)
@@ -272,4 +276,23 @@ def _standard_errors(
         blocks.append(jacobian.reshape(n_outputs, n_parameters, len(points), -1).mean(axis=3))
     jacobian = np.concatenate(blocks, axis=2)
     jacobian -= (jacobian @ axis.shares)[:, :, None] / (axis.shares.sum() or 1.0)
-    return column_norms(root @ jacobian).T[:, fitted.shown_outputs]
+    errors = column_norms(root @ jacobian).T
+
+    # The covariance takes the share of a label or a gap as known, though its own rows chose it.
+    # So its error is at least that of their mean less the mean of all rows.
+    shares = np.where(np.isnan(axis.points), axis.shares, 0.0)
+    if axis.column.kind == "category":
+        shares[: len(axis.column.shares)] = axis.column.shares
+    odds = np.divide(1 - shares, shares, out=np.zeros_like(shares), where=shares > 0)
+    return np.maximum(errors, np.sqrt(odds)[:, None] * mean_error)[:, fitted.shown_outputs]
+
+
+def _mean_error(fitted: FittedTree, rows: np.ndarray) -> np.ndarray | None:
+    """The standard error of each output's mean over the rows; None without a covariance."""
+    root = getattr(fitted.estimator, "covariance_root_", None)
+    if root is None:
+        return None
+    total = np.zeros(root.shape[::2])
+    for block in row_blocks(len(rows), total.size):
+        total += output_jacobian(fitted.tree, rows[block])[:, : root.shape[2]].sum(axis=2)
+    return column_norms(root @ total[:, :, None])[:, 0] / len(rows)

@@ -164,8 +164,13 @@ def length(column: Column, x: float, scale: float, digits: int = 3) -> str:
     """
     if column.kind not in ("datetime", "duration"):
         return number(x, scale, digits) + (" ranks" if column.labels else "")
-    unit, seconds = next((pair for pair in _TIME_UNITS if abs(x) >= pair[1]), _TIME_UNITS[-1])
+    unit, seconds = time_unit(x)
     return f"{number(x / seconds, scale / seconds, digits)} {unit}"
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The name and the length of the longest unit that a duration fills."""
+    return next((pair for pair in _TIME_UNITS if abs(seconds) >= pair[1]), _TIME_UNITS[-1])
 
 
 def native(column: Column, x: float) -> Any:

@@ -11,7 +11,7 @@ from softwood.core.columns import Column
 from softwood.inspection import formatting as fmt
 
 _SHORTEST_RUN = 4
-# A list that is too long keeps one group for whole labels, and one for each quarter below.
+# A long list of many shares keeps one group for whole labels, and one for each quarter below.
 _SHARE_BINS = 4
 
 
@@ -35,9 +35,10 @@ class LabelLists:
     ) -> list[str]:
         """One text per share, the greatest first. `missing` is the share of a missing value."""
         is_long = self.most is not None and len(codes) > self.most
+        is_binned = is_long and len(np.unique(shares)) > _SHARE_BINS + 1
         members: dict[str | int, list[int]] = {}
         for index, share in enumerate(shares.tolist()):
-            members.setdefault(_group_key(share, is_long), []).append(index)
+            members.setdefault(_group_key(share, is_binned), []).append(index)
         quota = self._quota([len(group) for group in members.values()])
 
         names: dict[str, list[str]] = {}
@@ -89,9 +90,9 @@ class LabelLists:
         return fmt.shortened(name, self.longest or len(name))
 
 
-def _group_key(share: float, is_long: bool) -> str | int:
+def _group_key(share: float, is_binned: bool) -> str | int:
     """Equal for the shares that print together."""
-    return math.ceil(share * _SHARE_BINS) if is_long and share < 1 else fmt.percent(share)
+    return math.ceil(share * _SHARE_BINS) if is_binned and share < 1 else fmt.percent(share)
 
 
 def _prefix(least: float, greatest: float) -> str:

@@ -283,11 +283,14 @@ def _number_ticks(axis: Axis, low: float, high: float) -> tuple[list[float], lis
         ticks = [day.timestamp() for day in dates.num2date(days)]
         labels = dates.ConciseDateFormatter(locator, dt.UTC).format_ticks(days)
     else:
+        unit = fmt.time_unit(high - low)[1] if column.kind == "duration" else 1
         whole = bool((axis.points[~np.isnan(axis.points)] % 1 == 0).all())
         numbers = ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole)
-        ticks = list(numbers.tick_values(low, high))
+        ticks = [tick * unit for tick in numbers.tick_values(low / unit, high / unit)]
         labels = [fmt.value(column, tick, high - low) for tick in ticks]
     inside = [index for index, tick in enumerate(ticks) if low <= tick <= high]
+    if sum(len(labels[index]) + 2 for index in inside) > _CHARACTERS_PER_CELL:
+        inside = inside[::2]
     return [ticks[index] for index in inside], [labels[index] for index in inside]
 
 

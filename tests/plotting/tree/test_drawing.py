@@ -142,8 +142,8 @@ def test_awkward_names_stay_text():
 def test_the_data_stands_below_leaves_and_folded_ends():
     X = STEPS[:6]
     shown = texts(plot_tree(model_of(X, chain(5)), X, [7, 1, 2, 3, 4, 15], max_depth=1))
-    for count, mean in (("1 row observed", "7"), ("5 rows observed", "5")):
-        assert shown[shown.index(count) + 1] == mean
+    assert shown[shown.index("1 row") :][1:3] == ["observed 7", "predicted 0"]
+    assert shown[shown.index("5 rows") :][1:3] == ["observed 5", "predicted 3"]
 
 
 @pytest.mark.parametrize(

@@ -107,9 +107,15 @@ def bias_variance(
     (1, 5, 0.2)
     """
     check_count("n_sets", n_sets, 2)
-    tests = {"n_test": n_test, "X_test": X_test, "y_test": y_test}
     experiment = Experiment.plan(
-        estimator, X, y, n_train=n_train, random_state=random_state, **tests
+        estimator,
+        X,
+        y,
+        n_train=n_train,
+        n_test=n_test,
+        X_test=X_test,
+        y_test=y_test,
+        random_state=random_state,
     )
     fits = run_all(partial(_predict, experiment, estimator), n_sets, n_jobs, verbose)
     predictions = np.array([outputs for outputs, _ in fits])
@@ -140,10 +146,10 @@ def _predict(experiment: Experiment, estimator: Any, index: int) -> tuple[np.nda
 
 def _decompose(predictions: np.ndarray, experiment: Experiment) -> Bunch:
     n_sets, n_points = predictions.shape[:2]
-    misses = (predictions - experiment.truth).reshape(n_sets, n_points, -1)
-    reducible = np.square(misses).sum(axis=2).mean(axis=0)
+    residuals = (predictions - experiment.truth).reshape(n_sets, n_points, -1)
+    reducible = np.square(residuals).sum(axis=2).mean(axis=0)
     # The mean of finitely many models keeps a part of their variance, which is not bias.
-    variance = np.minimum(misses.var(axis=0, ddof=1).sum(axis=1), reducible)
+    variance = np.minimum(residuals.var(axis=0, ddof=1).sum(axis=1), reducible)
     noise = np.full(n_points, np.nan) if experiment.noise is None else experiment.noise
     return Bunch(
         error=reducible + np.nan_to_num(noise),

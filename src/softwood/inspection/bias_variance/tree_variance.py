@@ -45,8 +45,9 @@ def threshold_spread(
         standard deviation `std` of the positions.
     """
     check_count("n_sets", n_sets, 2)
-    options = {"n_train": n_train, "n_test": 1, "random_state": random_state}
-    experiment = Experiment.plan(estimator, X, y, **options)
+    experiment = Experiment.plan(
+        estimator, X, y, n_train=n_train, n_test=1, random_state=random_state
+    )
     roots = run_all(partial(_root_cut, experiment, estimator), n_sets, n_jobs, verbose)
     cuts = [root for root in roots if root is not None]
     names = [name for name, _, _ in cuts]
@@ -78,7 +79,7 @@ def variance_sources(
 ) -> Bunch:
     """Split a crisp tree's prediction variance among its leaf values, thresholds and structure.
 
-    A reference tree, grown on a learning set of its own, is taught again on five others: first its
+    A reference tree, grown on a learning set of its own, is refitted on five others: first its
     leaf values alone, then its thresholds too. The variance of the first is due to the leaves, and
     what the second adds, to the thresholds. What trees grown from scratch add is due to the
     structure: their shape, the column of each test, and any subsets of categories. The result is
@@ -94,8 +95,10 @@ def variance_sources(
     check_count("n_sets", n_sets, _SETS_PER_REFERENCE)
     if not {"threshold", "pruning"} <= estimator.get_params(deep=False).keys():
         raise TypeError(f"`variance_sources` needs a crisp tree; got {type(estimator).__name__}.")
-    options = {"n_train": n_train, "n_test": n_test, "random_state": random_state}
-    task = partial(_nested_variances, Experiment.plan(estimator, X, y, **options), estimator)
+    experiment = Experiment.plan(
+        estimator, X, y, n_train=n_train, n_test=n_test, random_state=random_state
+    )
+    task = partial(_nested_variances, experiment, estimator)
     found = run_all(task, n_sets // _SETS_PER_REFERENCE, n_jobs, verbose)
     variances = np.mean(found, axis=0)
     leaves, thresholds, structure = (np.diff(variances, prepend=0) / (variances[-1] or 1)).tolist()
@@ -128,13 +131,20 @@ def _nested_variances(experiment: Experiment, estimator: Any, group: int) -> np.
     for index in range(first + 1, first + 1 + _SETS_PER_REFERENCE):
         X, y = experiment.learning_set(index)
         target = y.reshape(len(y), -1) if experiment.classes is None else experiment.indicators(y)
-        trees = (_taught_again(reference, X, y, target, cuts_too) for cuts_too in (False, True))
-        anew = experiment.outputs(experiment.fit(estimator, index)).reshape(len(points), -1)
-        outputs.append([*(prediction.outputs(tree, points) for tree in trees), anew])
+        new_leaves = _refitted(reference, X, y, target, cuts_too=False)
+        new_thresholds = _refitted(reference, X, y, target, cuts_too=True)
+        regrown = experiment.outputs(experiment.fit(estimator, index)).reshape(len(points), -1)
+        outputs.append(
+            [
+                prediction.outputs(new_leaves, points),
+                prediction.outputs(new_thresholds, points),
+                regrown,
+            ]
+        )
     return np.var(outputs, axis=0, ddof=1).sum(axis=2).mean(axis=1)
 
 
-def _taught_again(model: Any, X: Any, y: np.ndarray, target: np.ndarray, cuts_too: bool) -> Tree:
+def _refitted(model: Any, X: Any, y: np.ndarray, target: np.ndarray, cuts_too: bool) -> Tree:
     """A model's tree with the values, and perhaps the thresholds, that other rows give it."""
     old, values = model.tree_, encode(model.columns_, X)
     tree = replace(

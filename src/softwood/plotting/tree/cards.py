@@ -19,7 +19,7 @@ _TICK_SIZE = 6.5
 _LEFT_BARS, _RIGHT_BARS = "#d9dde3", "#8d9aab"
 LINE_CHARACTERS = 24
 _DIMMING = 0.55
-_MOST_DOTS = 12
+_BRANCH_CHARACTERS = 32
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,11 @@ class Card:
         painter.bars(lefts, step * (1 - gap), base, chart.heights * _CHART_HEIGHT, colours)
         painter.stroke([left, left + width], [base, base], 0.5, FAINT)
         x, y = left + chart.curve[0] * width, base - chart.curve[1] * _CHART_HEIGHT
-        dots = "o" if chart.is_discrete and len(x) <= _MOST_DOTS else ""
-        painter.stroke(x, y, 1.2, self._shade(INK), marker=dots)
+        if chart.is_discrete:  # a slope between two labels would suggest a ramp
+            edges = left + step * np.arange(len(x) + 1)
+            painter.stroke(edges.repeat(2)[1:-1], y.repeat(2), 1.2, self._shade(INK))
+        else:
+            painter.stroke(x, y, 1.2, self._shade(INK))
         if chart.marker is not None:
             at = left + chart.marker * width
             painter.stroke([at, at], [base + 1.5, base - _CHART_HEIGHT - 1.5], 1.8, ACCENT)
@@ -113,6 +116,7 @@ def branch_lines(groups: list[str]) -> list[Line]:
     lines = []
     for group in groups:
         colour = GREY if re.match(r"\S+% of ", group) else INK
-        texts = textwrap.wrap(group, LINE_CHARACTERS + 4, break_on_hyphens=False)
+        unbroken = re.sub(r"and (\d+) more", "and\xa0\\1\xa0more", group)
+        texts = textwrap.wrap(unbroken, _BRANCH_CHARACTERS, break_on_hyphens=False)
         lines += [Line(text, 7.5, colour=colour) for text in texts]
     return lines

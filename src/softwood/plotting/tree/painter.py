@@ -82,7 +82,7 @@ class Painter:
         self.ax.add_artist(FancyBboxPatch((left, top), width, height, corners, **style))
 
     def stroke(self, x: Any, y: Any, thickness: float, colour: Any, **style: Any) -> None:
-        style = {"zorder": 4, "solid_capstyle": "butt", "markersize": 3.2 * self.scale} | style
+        style = {"zorder": 4, "solid_capstyle": "butt"} | style
         self.ax.plot(x, y, linewidth=thickness * self.scale, color=colour, **style)
 
     def bars(self, lefts: Any, width: float, base: float, heights: Any, colours: Any) -> None:

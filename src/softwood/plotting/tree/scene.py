@@ -136,7 +136,7 @@ class Scene:
         if self.children:
             notes.append("Bars: a column's distribution. Line: the share that goes right.")
         if self.data is not None:
-            notes.append("Observed: the mean of the rows that belong most to a leaf.")
+            notes.append("Below a leaf: the rows that belong most to it, and their means.")
         return [Line(note, _SMALL, colour=GREY) for note in notes]
 
     @cached_property
@@ -209,9 +209,16 @@ class Scene:
             return []
         n_rows, means = self.data.n_rows[node], self.data.observed[node]
         if n_rows == 0:
-            return ["no rows observed"]
+            return ["no rows"]
         count = "1 row" if n_rows == 1 else f"{n_rows:,} rows"
-        return [f"{count} observed", *self._outcome_texts(self.wording.prediction(means))]
+        observed = self._outcome_texts(self.wording.prediction(means))
+        if len(self.fitted.output_names) > 1:
+            return [f"{count} observed:", *observed]
+        # On a ramp the rows blend several leaves, so their own prediction is the fair check.
+        texts = [observed[0], self.wording.prediction(self.data.predicted[node])[0]]
+        if self.fitted.classes:
+            texts = [fmt.percent(shares[-1]) for shares in (means, self.data.predicted[node])]
+        return [count, f"observed {texts[0]}", f"predicted {texts[1]}"]
 
     @staticmethod
     def _outcome_texts(outcome: list[str]) -> list[str]:
