@@ -10,8 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 Result = TypeVar("Result")
 
-# By `verbose`: how long a run lasts before it shows its progress.
-_QUIET_SECONDS = {True: 0.0, None: 5.0, False: math.inf}
+_QUIET_SECONDS = 5.0
 
 
 def run_all(
@@ -21,7 +20,10 @@ def run_all(
 
     `task` must be picklable. With ``verbose=None``, only a long run shows its progress.
     """
-    parallel = _ParallelWithProgress(n_jobs, n_tasks, verbose if verbose is None else bool(verbose))
+    quiet_seconds = 0.0 if verbose else math.inf
+    if verbose is None:
+        quiet_seconds = _QUIET_SECONDS
+    parallel = _ParallelWithProgress(n_jobs, n_tasks, quiet_seconds)
     results = parallel(delayed(task)(index) for index in range(n_tasks))
     parallel.show(n_tasks, end="\n")
     return results
@@ -30,10 +32,10 @@ def run_all(
 class _ParallelWithProgress(Parallel):
     """Reports through joblib's own hook, as not every backend can yield results one by one."""
 
-    def __init__(self, n_jobs: int | None, n_tasks: int, verbose: bool | None) -> None:
+    def __init__(self, n_jobs: int | None, n_tasks: int, quiet_seconds: float) -> None:
         super().__init__(n_jobs)
         self.total = n_tasks
-        self.quiet_seconds = _QUIET_SECONDS[verbose]
+        self.quiet_seconds = quiet_seconds
         self.started = time.monotonic()
 
     def print_progress(self) -> None:
