@@ -1,20 +1,22 @@
 """A fitted model as one SELECT."""
 
-from functools import cache
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
-from softwood.core.links import IDENTITY, LOGISTIC
-from softwood.export.sql.shares import ALIAS, Dialect, branch_share, identifier, literal
+from softwood.core.tree import Tree
+from softwood.export.sql import links
+from softwood.export.sql.dialects import ALIAS, DIALECTS, Binding, Dialect, identifier
+from softwood.export.sql.shares import ShareWriter
 from softwood.export.sql.tree import Piece, expression
 from softwood.inspection.fitted import FittedTree, find_tree, refuse_transformers
+from softwood.utils.parameters import check_choice
 
 MOST_QUERY_CHARACTERS = 20_000_000
 MOST_SQL_OUTPUTS = 100
 
 _FEWEST_CHARACTERS_PER_TEST = 120
-_CHARACTERS_PER_VALUE = 22
 
 
 def to_sql(
@@ -22,13 +24,13 @@ def to_sql(
     table: str | tuple[str, ...],
     *,
     probabilities: bool = True,
-    dialect: Dialect | None = None,
+    dialect: Literal["sqlite", "duckdb", "postgresql"] | None = None,
 ) -> str:
     """One SELECT that returns a table's rows with the model's predictions as their last columns.
 
-    The query runs on SQLite (3.35 or later) and DuckDB. It treats NULL and new labels as `predict`
-    does. The new columns are ``prediction``; ``prediction_0``, ... for several outputs; or a
-    ``P(label)`` for each of `classes_`.
+    The query treats NULL, new labels and other spellings of a label as `predict` does. The new
+    columns are ``prediction``; ``prediction_0``, ... for several outputs; or a ``P(label)`` for
+    each of `classes_`.
 
     Parameters
     ----------
@@ -38,34 +40,40 @@ def to_sql(
         The name of a table or view with the columns that the model tests. It is quoted.
     probabilities : bool, default=True
         If False, a classifier gives its most probable class, as ``prediction``.
-    dialect : {"sqlite", "duckdb"}, optional
-        Needed only if the model tests dates or durations.
+    dialect : {"sqlite", "duckdb", "postgresql"}, optional
+        Without it, the query runs on both SQLite and DuckDB, but cannot test dates or durations,
+        and is longer and slower for a classifier.
 
     Returns
     -------
     str
     """
-    if dialect not in (None, "sqlite", "duckdb"):
-        raise ValueError(f"`dialect` must be 'sqlite', 'duckdb' or None; got {dialect!r}.")
-    parts = _name_parts(table)
-    source = f"{'.'.join(map(identifier, parts))} AS {ALIAS}"
+    check_choice("dialect", dialect, DIALECTS)
+    database = DIALECTS[dialect]
+    table_name = ".".join(map(identifier, _name_parts(table)))
     fitted = find_tree(model)
     _check_expressible(fitted)
-    outputs = _output_expressions(fitted, dialect)
+    scores = links.Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
+    plain = Binding(f"{table_name} AS {ALIAS}", [])
     if not fitted.classes:
-        names = [f"prediction_{k}" for k in range(len(outputs))]
-        return _select(outputs, names if len(names) > 1 else ["prediction"], source)
-    scores = [f"softwood_score_{k}" for k in range(len(outputs))]
-    # MATERIALIZED keeps the database from writing a tree out again at each use of its score.
-    inner, scored = _select(outputs, scores, source), identifier(f"scored {parts[-1]}")
-    source = f"(WITH {scored} AS MATERIALIZED (\n{inner}\n) SELECT * FROM {scored}) AS {ALIAS}"
-    scores = [f"{ALIAS}.{score}" for score in scores]
-    if fitted.tree.link == LOGISTIC:
-        scores = ["0", *scores]
-    if not probabilities:
-        return _select([_best_class(scores, fitted.classes)], ["prediction"], source)
-    link = _normalised if fitted.tree.link == IDENTITY else _softmax
-    return _select(link(scores), [f"P({label})" for label in fitted.classes], source)
+        targets = links.predictions(scores)
+        names = [f"prediction_{k}" for k in range(len(targets))]
+        return _select(plain, targets, names if len(names) > 1 else ["prediction"])
+
+    outputs = scores.outputs()
+    binding = database.bind(table_name, outputs) or plain
+    if binding.references:
+        outputs = binding.references
+        scores = links.Scores(fitted.tree, database, partial(_weighted_sum, outputs))
+    if probabilities:
+        results = links.probabilities(scores)
+        names = [f"P({label})" for label in fitted.classes]
+    else:
+        classes = [c if isinstance(c, str | int | float) else str(c) for c in fitted.classes]
+        results = [links.best_class(scores, classes)]
+        names = ["prediction"]
+    output_names = [f"softwood_score_{k}" for k in range(len(outputs))]
+    return _select(binding, outputs + results, output_names + names)
 
 
 def _name_parts(table: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -85,12 +93,12 @@ def _check_expressible(fitted: FittedTree) -> None:
             "`to_sql` covers crisp and fuzzy trees, not dual bagging's noise. Export the wrapper's "
             "`estimator_` for the crisp tree, or fit a fuzzy tree."
         )
-    if (n_outputs := tree.value.shape[1]) > MOST_SQL_OUTPUTS:
+    n_outputs = tree.value.shape[1]
+    if n_outputs > MOST_SQL_OUTPUTS:
         raise ValueError(
             f"The model has {n_outputs} classes or outputs, and the limit in SQL is "
             f"{MOST_SQL_OUTPUTS}."
         )
-    _check_length(len(tree.tests) * n_outputs * _FEWEST_CHARACTERS_PER_TEST)
     names = [column.name for column in fitted.columns]
     folded = [name.encode(errors="replace").lower() for name in names]
     for index in np.unique(tree.column[tree.tests]).tolist():
@@ -101,56 +109,51 @@ def _check_expressible(fitted: FittedTree) -> None:
             )
 
 
-def _check_length(characters: int) -> None:
-    if characters > MOST_QUERY_CHARACTERS:
-        raise ValueError(
-            f"The query would exceed the limit of {MOST_QUERY_CHARACTERS:,} characters. "
-            "Fit a smaller or shallower tree."
-        )
+class _TreeWriter:
+    """Writes a tree out, as often as the query's limit on length allows."""
+
+    def __init__(self, fitted: FittedTree, dialect: Dialect) -> None:
+        self.tree: Tree = fitted.tree
+        self.dialect = dialect
+        self.advice = "Fit a smaller or shallower model."
+        if fitted.classes and dialect is DIALECTS[None]:
+            self.advice = "Pass a `dialect`, which shortens a classifier's, or fit a smaller model."
+        self.n_written = 0
+        self._check_length(len(self.tree.tests) * _FEWEST_CHARACTERS_PER_TEST)
+        self.pieces: list[Piece] = []
+        length = 0
+        for piece in expression(self.tree, ShareWriter(self.tree, fitted.columns, dialect).share):
+            self.pieces.append(piece)
+            length += len(str(piece))
+            self._check_length(length * self.tree.value.shape[1])
+
+    def weighted(self, weights: np.ndarray) -> str:
+        """The tree's outputs, summed with (n_outputs,) weights."""
+        values = (self.tree.value @ weights).tolist()
+        literal = self.dialect.literal
+        text = "".join(p if isinstance(p, str) else literal(values[p]) for p in self.pieces)
+        self.n_written += len(text)
+        self._check_length(self.n_written)
+        return text
+
+    def _check_length(self, n_characters: int) -> None:
+        if n_characters > MOST_QUERY_CHARACTERS:
+            raise ValueError(
+                f"The query would exceed the limit of {MOST_QUERY_CHARACTERS:,} characters. "
+                + self.advice
+            )
 
 
-def _output_expressions(fitted: FittedTree, dialect: Dialect | None) -> list[str]:
-    tree = fitted.tree
+def _weighted_sum(outputs: list[str], weights: np.ndarray) -> str:
+    """A sum with weights of -1, 0 or 1.
 
-    @cache
-    def share(node: int, side: int) -> str:
-        return branch_share(tree, node, side, fitted.columns[tree.column[node]], dialect)
-
-    pieces: list[Piece] = []
-    length = 0
-    for piece in expression(tree, share):
-        pieces.append(piece)
-        length += len(piece) if isinstance(piece, str) else _CHARACTERS_PER_VALUE
-        _check_length(length * tree.value.shape[1])
-    return [
-        "".join(piece if isinstance(piece, str) else literal(values[piece]) for piece in pieces)
-        for values in tree.value.T.tolist()
-    ]
+    >>> _weighted_sum(["a", "b", "c"], np.array([-1, 0, 1]))
+    '- a + c'
+    """
+    terms = [f"{'+' if weights[k] > 0 else '-'} {outputs[k]}" for k in np.flatnonzero(weights)]
+    return " ".join(terms).removeprefix("+ ")
 
 
-def _select(expressions: list[str], names: list[str], source: str) -> str:
+def _select(binding: Binding, expressions: list[str], names: list[str]) -> str:
     added = (f"{text} AS {identifier(name)}" for text, name in zip(expressions, names, strict=True))
-    return ",\n  ".join([f"SELECT {ALIAS}.*", *added]) + f"\nFROM {source}"
-
-
-def _softmax(logits: list[str]) -> list[str]:
-    """In a form where an overflow gives the right limit, zero."""
-    return [
-        f"1 / (1 + {' + '.join(f'exp({other} - {own})' for other in logits if other != own) or 0})"
-        for own in logits
-    ]
-
-
-def _normalised(scores: list[str]) -> list[str]:
-    positive = [f"CASE WHEN {score} > 0 THEN {score} ELSE 0 END" for score in scores]
-    return [f"{own} / ({' + '.join(positive)})" for own in positive]
-
-
-def _best_class(scores: list[str], classes: list[Any]) -> str:
-    """The first of the classes with the highest score."""
-    labels = [literal(c if isinstance(c, str | int | float) else str(c)) for c in classes]
-    cases = [
-        f"WHEN {' AND '.join(f'{own} >= {later}' for later in scores[k + 1 :])} THEN {labels[k]}"
-        for k, own in enumerate(scores[:-1])
-    ]
-    return f"CASE {' '.join(cases)} ELSE {labels[-1]} END" if cases else labels[-1]
+    return ",\n  ".join([f"SELECT {binding.own_columns}", *added]) + f"\nFROM {binding.source}"

@@ -16,7 +16,8 @@ from softwood.core.tree import LEAF, Tree
 
 # Parser stack entries held open by "share * (", by an earlier "term +", and by a guard's CASE.
 _FACTOR_COST, _SECOND_TERM_COST, _GUARD_COST = 3, 2, 5
-_MOST_COST = 48
+# The rest of the stack is for the deepest share, and for the statement around the query.
+_MOST_COST = 28
 _MOST_UNGUARDED_LEAVES = 8
 # A chain of operators counts toward the limit on an expression's depth, so long ones are grouped.
 _GROUP = 32

@@ -1,0 +1,176 @@
+"""What differs between databases, and the quoting that keeps users' text as text.
+
+The base class writes what both SQLite and DuckDB run, for `to_sql` without a dialect. SQLite lets
+any column hold text, as its ``.import`` command makes them all do, so no cell's type is assumed.
+"""
+
+from dataclasses import dataclass
+
+from softwood.core.columns import Column
+from softwood.data.labels import Label
+
+ALIAS = "t"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A FROM clause that computes some expressions once for each row of a table.
+
+    `own_columns` selects the table's columns alone, and `references` the expressions' values.
+    """
+
+    source: str
+    references: list[str]
+    own_columns: str = f"{ALIAS}.*"
+
+
+class Dialect:
+    """Methods take and return SQL expressions. `cell` is a column of any type."""
+
+    padding = "' \t\r\n'"
+    has_untyped_columns = True
+
+    def literal(self, value: Label) -> str:
+        """A constant. Floats get an exponent, without which DuckDB reads them as decimals.
+
+        >>> print(*map(Dialect().literal, ["it's", True, 3, 0.5, -1e-9]))
+        'it''s' TRUE 3 0.5e0 -1e-09
+        """
+        if isinstance(value, str):
+            return _quoted(value, "'")
+        if isinstance(value, int):
+            return str(value).upper()
+        text = repr(float(value)).replace("inf", "9e999")
+        return text if "e" in text else f"{text.removesuffix('.0')}e0"
+
+    def bound(self, value: float) -> str:
+        """A number to compare a cell with. The cast makes SQLite read text as a number first."""
+        return f"CAST({self.literal(value)} AS DOUBLE)"
+
+    def is_finite(self, number: str) -> str:
+        """Not true of NULL, of NaN, or of SQLite's text: the last two sort above infinity."""
+        return f"{number} < {self.bound(float('inf'))}"
+
+    def text(self, cell: str) -> str:
+        """A cell as text without padding; empty for NULL."""
+        return f"trim(coalesce(CAST({cell} AS TEXT), ''), {self.padding})"
+
+    def is_numeral(self, cell: str) -> str:
+        """Whether a cell is or spells a number, so that casting it neither fails nor gives zero."""
+        digits = "'0123456789'"
+        unsigned = f"ltrim(CAST({cell} AS TEXT), '+-' || {self.padding})"
+        exponent = f"ltrim(ltrim(ltrim({unsigned}, {digits}), '.'), {digits})"
+        rest = f"rtrim({exponent}, {digits} || {self.padding})"
+        return f"{rest} IN ('', 'e-', 'e+') AND {self.text(cell)} GLOB '*[0-9]'"
+
+    def number(self, cell: str) -> str:
+        """A cell that `is_numeral`, as a float."""
+        return f"CAST({cell} AS DOUBLE)"
+
+    def is_float(self, cell: str) -> str:
+        return f"typeof({cell}) IN ('real', 'FLOAT', 'DOUBLE')"
+
+    def seconds(self, cell: str, column: Column) -> str:
+        """A date since 1970 in UTC, or a duration."""
+        raise ValueError(
+            f"The model tests the {column.kind} column {column.name!r}, and databases differ in "
+            "how they read time. Pass `dialect='sqlite'`, 'duckdb' or 'postgresql'."
+        )
+
+    def exp(self, x: str) -> str:
+        return f"exp({x})"
+
+    def bind(self, table: str, expressions: list[str]) -> Binding | None:
+        """None, as SQLite and DuckDB share no way that keeps indexes and hides its own columns."""
+        return None
+
+
+class SQLite(Dialect):
+    padding = "char(32, 9, 10, 13, 160)"
+
+    def is_numeral(self, cell: str) -> str:
+        return self.is_finite(self.text(cell))
+
+    def seconds(self, cell: str, column: Column) -> str:
+        if column.kind == "duration":
+            return cell
+        return f"(strftime('%s', {cell}) + (strftime('%f', {cell}) - strftime('%S', {cell})))"
+
+    def bind(self, table: str, expressions: list[str]) -> Binding:
+        # A table-valued function is SQLite's only lateral join. This one yields one row.
+        row = f"json_each(json_array(json_array({_listed(expressions)})))"
+        references = [f"json_extract(scores.value, '$[{k}]')" for k in range(len(expressions))]
+        return Binding(f"{table} AS {ALIAS}\nCROSS JOIN {row} AS scores", references)
+
+
+class _TypedDialect(Dialect):
+    padding = r"E' \t\n\r' || chr(160)"
+    has_untyped_columns = False
+
+    def bound(self, value: float) -> str:
+        return self.literal(value)
+
+    def is_numeral(self, cell: str) -> str:
+        return f"{self.text(cell)} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+][0-9][0-9]?)?$'"
+
+
+class DuckDB(_TypedDialect):
+    def seconds(self, cell: str, column: Column) -> str:
+        return f"epoch({cell})"
+
+    def bind(self, table: str, expressions: list[str]) -> Binding:
+        # A lateral join would lose the order of the rows.
+        names = [identifier(f"softwood output {k}") for k in range(len(expressions))]
+        inner = f"SELECT {_listed(expressions, names)},\n  {ALIAS}.*\nFROM {table} AS {ALIAS}"
+        own_columns = f"{ALIAS}.* EXCLUDE ({', '.join(names)})"
+        return Binding(f"({inner}) AS {ALIAS}", [f"{ALIAS}.{n}" for n in names], own_columns)
+
+
+class PostgreSQL(_TypedDialect):
+    def literal(self, value: Label) -> str:
+        if isinstance(value, float):
+            return f"'{float(value)!r}'::float8"
+        if isinstance(value, str) and "\\" in value:
+            # This form means the same whatever `standard_conforming_strings` is.
+            return "E" + super().literal(value.replace("\\", "\\\\"))
+        return super().literal(value)
+
+    def number(self, cell: str) -> str:
+        # There is no cast from a boolean to a float, even in a branch that is never taken.
+        return f"{self.text(cell)}::float8"
+
+    def is_float(self, cell: str) -> str:
+        return f"pg_typeof({cell}) IN ('float4'::regtype, 'float8'::regtype)"
+
+    def seconds(self, cell: str, column: Column) -> str:
+        return f"extract(epoch FROM {cell})::float8"
+
+    def exp(self, x: str) -> str:
+        # Overflow and underflow are errors here.
+        return f"exp(greatest(-700, least({x}, 700)))"
+
+    def bind(self, table: str, expressions: list[str]) -> Binding:
+        # OFFSET keeps the planner from writing an expression out again at each use.
+        names = [f"output_{k}" for k in range(len(expressions))]
+        row = f"LATERAL (SELECT {_listed(expressions, names)}\nOFFSET 0)"
+        references = [f"scores.{name}" for name in names]
+        return Binding(f"{table} AS {ALIAS}\nCROSS JOIN {row} AS scores", references)
+
+
+DIALECTS = {None: Dialect(), "sqlite": SQLite(), "duckdb": DuckDB(), "postgresql": PostgreSQL()}
+
+
+def identifier(name: str) -> str:
+    return _quoted(name, '"')
+
+
+def _quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"SQL cannot hold the NUL character in {text!r}.")
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def _listed(expressions: list[str], names: list[str] | None = None) -> str:
+    if names:
+        expressions = [f"{text} AS {name}" for text, name in zip(expressions, names, strict=True)]
+    return ",\n  ".join(expressions)
