@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
@@ -49,3 +50,38 @@ def test_numbered_categories_are_read_by_value_and_left_unperturbed():
     y = X["doors"].to_numpy(float)
     wrapper = DualBaggingWrapper(DecisionTreeRegressor(), noise=1).fit(X, y)
     assert_array_equal(wrapper.predict(X), y)
+
+
+def test_a_tree_that_converts_wrongly_is_averaged_by_draws(monkeypatch):
+    X = np.random.default_rng(0).random((50, 2))
+    wrapper = DualBaggingWrapper(DecisionTreeRegressor(random_state=0), noise=0)
+    assert hasattr(wrapper.fit(X, X[:, 0]), "tree_")
+    predict = DecisionTreeRegressor.predict
+    monkeypatch.setattr(DecisionTreeRegressor, "predict", lambda tree, X: predict(tree, 1 - X))
+    assert_array_equal(wrapper.fit(X, X[:, 0]).predict(X), wrapper.estimator_.predict(X))
+
+
+@pytest.mark.skipif(
+    "categorical_features" not in DecisionTreeRegressor().get_params(),
+    reason="scikit-learn's trees take categories from release 1.10",
+)
+@pytest.mark.parametrize("kind", [DecisionTreeRegressor, RandomForestRegressor])
+@pytest.mark.parametrize(
+    "labels", [np.arange(6) * 10, np.array(list("abcdef"))], ids=["int", "str"]
+)
+def test_a_tree_with_categories_of_its_own_keeps_its_predictions(kind, labels):
+    codes = np.arange(120) % 6
+    X = pd.DataFrame({"code": labels[codes], "x": np.arange(120.0)})
+    model = kind(categorical_features=["code"], random_state=0)
+    wrapper = DualBaggingWrapper(model, noise=0).fit(X, codes % 2)
+    assert_array_equal(wrapper.predict(X), wrapper.estimator_.predict(X))
+    assert_array_equal(wrapper.scales_ > 0, [False, True])
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_tree_on_polars_dates_keeps_its_predictions(noise):
+    days = np.arange(0, 1000, 10)
+    X = pl.DataFrame({"day": (days + 18_000).astype("M8[D]"), "x": days % 7.0})
+    y = 1.0 * (days > 500)
+    wrapper = DualBaggingWrapper(DecisionTreeRegressor(), noise=noise).fit(X, y)
+    assert_allclose(wrapper.predict(X), y, atol=0.1 * bool(noise))

@@ -71,3 +71,32 @@ def test_numbers_and_dates_move_while_labels_and_gaps_stay(table):
 def test_sparse_rows_stay_sparse():
     found = average_over_draws(lambda X: X.toarray(), sparse.csr_array(np.eye(2)), np.eye(2))
     assert_allclose(found, np.eye(2) + 0.5)
+
+
+DAYS = np.array([18_000, 18_010, "NaT"], dtype="m8[D]")
+DATES = np.datetime64(0, "D") + DAYS
+TIMES = [
+    *(pd.Series(DATES.astype(f"M8[{unit}]")) for unit in ("s", "ms", "us", "ns")),
+    pd.Series(DATES.astype("M8[ms]")).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+    pd.Series(DAYS.astype("m8[s]")),
+    pd.Series(DATES.tolist(), dtype="date32[pyarrow]"),
+    pd.Series(DATES.astype("M8[s]")).astype("timestamp[ms][pyarrow]"),
+    pd.Series(DATES.tolist(), dtype=object),
+    *(pl.Series(DATES.astype(f"M8[{unit}]")) for unit in ("D", "ms", "ns")),
+    pl.Series(DAYS.astype("m8[ns]")),
+    DATES,
+]
+
+
+@pytest.mark.parametrize("times", TIMES, ids=lambda times: str(times.dtype))
+def test_times_keep_their_dtype_and_move_evenly_both_ways(times):
+    table = times[:, None] if isinstance(times, np.ndarray) else times.to_frame()
+
+    def days(copies):
+        column = copies.iloc[:, 0] if isinstance(copies, pd.DataFrame) else copies[:, 0]
+        assert column.dtype == times.dtype
+        return next(read_columns(copies)).values / 86_400
+
+    for shifts, mean in (([2, 4], 3), ([0.7, -0.7], 0)):
+        found = average_over_draws(days, table, np.array(shifts)[:, None] * 86_400.0)
+        assert_allclose(found, np.array([18_000, 18_010, np.nan]) + mean, rtol=1e-12)

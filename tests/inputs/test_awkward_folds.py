@@ -37,7 +37,7 @@ def test_a_generator_of_folds_serves_one_fit(build):
         model.fit(X, Y)
 
 
-@pytest.mark.parametrize("build", list(BUILDERS.values())[:4], ids=list(BUILDERS)[:4])
+@for_builders
 def test_a_splitter_gets_the_users_table(build):
     table = pd.DataFrame(X, columns=list("abc")).assign(town=["Bern", "Oslo"] * 40)
     splitter = Recorder(2)

@@ -9,14 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
 from softwood import explain
-from tests.sample_models import MODELS, SINGLE_TREES, fitted, for_models, outputs
+from tests.sample_models import SINGLE_TREES, fitted, for_models, outputs
 
 NOISE = np.random.default_rng(0).random(300)
 CODES = np.arange(300) % 3
 Y = (CODES == 1).astype(int)
 # These are encoded cell by cell and column by column.
 BATCH_SIZES = (3, 300)
-UNWRAPPED = [name for name in MODELS if "dual" not in name]
 
 
 def as_categories(model, listed=("c",)):
@@ -136,7 +135,7 @@ def test_versions_are_categories(model):
     assert_learnt(fitted(model, table, Y), table, Y)
 
 
-@for_models(UNWRAPPED)
+@for_models()
 def test_arrow_dictionaries_keep_their_order_and_string_views_are_text(model):
     labels = ("low", "middle", "high")
     ranks = pa.DictionaryArray.from_arrays(CODES, labels, ordered=True)
@@ -158,7 +157,7 @@ def test_a_number_that_is_both_a_name_and_an_index_is_refused(model):
     assert (columns.names, columns.n_categories.tolist()) == (["1", "2", "3"], [3, 0, 0])
 
 
-@for_models(UNWRAPPED)
+@for_models()
 def test_a_target_whose_index_is_in_another_order_draws_a_warning(model, recwarn):
     table, y = column(["a", "b", "c"]), pd.Series(Y)
     fitted(model, table, y)

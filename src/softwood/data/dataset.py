@@ -109,6 +109,15 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
     return weight * (weight.sum() / np.square(weight).sum())
 
 
+def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if len(groups) != n_rows:
+        raise ValueError(f"`groups` has {len(groups)} entries, but X has {n_rows} rows.")
+    return groups
+
+
 def read_numeric_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """A regression target as floats of one or two dimensions."""
     return _as_floats(_read_target(y, n_rows, name), name)

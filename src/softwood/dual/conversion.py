@@ -1,5 +1,6 @@
 """scikit-learn's fitted trees and forests, as a `Tree`."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,15 @@ from sklearn import tree as sklearn_tree
 from sklearn.base import is_classifier
 
 from softwood.core.columns import Columns
-from softwood.core.subtrees import levels_of_tests
 from softwood.core.sums import weighted_sum
 from softwood.core.tree import LEAF, Tree
+from softwood.data.encoding import encode
+from softwood.data.learning import learn_columns
+from softwood.data.tables import read_columns
+from softwood.dual.inner import averaged_method
+from softwood.dual.softening import with_mean_values
+from softwood.propagation.prediction import outputs
+from softwood.utils.resampling import take_rows
 
 # Exact types: a subclass may predict in a way of its own.
 _TREES = (
@@ -26,10 +33,28 @@ _FORESTS = (
     ensemble.RandomForestClassifier,
     ensemble.RandomForestRegressor,
 )
+_MOST_COMPARED_ROWS = 2000
 
 
-def is_convertible(estimator: Any) -> bool:
-    return type(estimator) in _TREES + _FORESTS
+def converts_faithfully(estimator: Any, table: Any) -> bool:
+    """Whether `convert` gives a tree that predicts as the fitted estimator does on a table's rows.
+
+    The comparison guards against whatever a later scikit-learn may add to its trees.
+    """
+    if type(estimator) not in _TREES + _FORESTS:
+        return False
+    # These read codes or units of their own, which a few rows might not reveal.
+    has_times = any(
+        raw.kind in ("datetime", "duration") for raw in read_columns(take_rows(table, np.arange(1)))
+    )
+    if has_times or getattr(estimator, "is_categorical_", None) is not None:
+        return False
+    n_rows = table.shape[0]
+    rows = take_rows(table, np.arange(0, n_rows, math.ceil(n_rows / _MOST_COMPARED_ROWS)))
+    expected = averaged_method(estimator)(rows).reshape(rows.shape[0], -1)
+    found = outputs(convert(estimator), encode(numeric_columns(rows), rows))
+    tolerance = 1e-9 * np.ptp(expected, axis=0) + 1e-12 * np.abs(expected).max(axis=0)
+    return found.shape == expected.shape and bool((np.abs(found - expected) <= tolerance).all())
 
 
 def convert(estimator: Any) -> Tree:
@@ -37,8 +62,7 @@ def convert(estimator: Any) -> Tree:
     members = estimator.estimators_ if type(estimator) in _FORESTS else [estimator]
     trees = [_converted(member.tree_, is_classifier(estimator)) for member in members]
     tree = weighted_sum(trees, np.full(len(trees), 1 / len(trees)))
-    _average_children(tree)
-    return tree
+    return with_mean_values(tree)
 
 
 def _converted(source: Any, holds_classes: bool) -> Tree:
@@ -61,14 +85,14 @@ def _converted(source: Any, holds_classes: bool) -> Tree:
     )
 
 
-def as_numbers(columns: Columns) -> Columns:
+def numeric_columns(table: Any) -> Columns:
     """The columns as scikit-learn's trees read them: numbered categories are plain numbers."""
     return Columns(
         tuple(
             replace(column, kind="number", labels=(), shares=(), quantiles=(), is_free=False)
             if column.labels
             else replace(column, is_free=False)
-            for column in columns
+            for column in learn_columns(table)[0]
         )
     )
 
@@ -81,10 +105,3 @@ def _float64_positions(thresholds: np.ndarray) -> np.ndarray:
     middle = (low.astype(np.float64) + np.nextafter(low, np.float32(np.inf))) / 2
     position = np.where(middle.astype(np.float32) > low, np.nextafter(middle, -np.inf), middle)
     return np.where(np.isinf(thresholds), thresholds, position)
-
-
-def _average_children(tree: Tree) -> None:
-    """Give each test the mean of its children, which a median or a constrained value is not."""
-    for level in levels_of_tests(tree)[::-1]:
-        left, right = tree.value[tree.children[level].T]
-        tree.value[level] = left + tree.training_share[level, None] * (right - left)

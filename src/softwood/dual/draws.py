@@ -3,10 +3,13 @@
 Every row meets the same draws, so its result does not depend on the rest of its batch.
 """
 
+import datetime as dt
 from collections.abc import Callable
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import qmc
@@ -15,10 +18,8 @@ from softwood.core.columns import Kind
 from softwood.core.tree import Noise
 from softwood.data.tables import is_frame, read_columns
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
+from softwood.utils.blocks import STREAM_ROWS, block_rows, slices
 from softwood.utils.resampling import take_rows
-
-_BLOCK_CELLS = 1 << 20
-_BLOCK_ROWS = 1 << 14
 
 
 def unit_draws(n_draws: int, n_columns: int, noise: Noise, seed: int) -> np.ndarray:
@@ -45,9 +46,9 @@ def average_over_draws(
     if not offsets.any():
         return method(table)
     n_rows, means = table.shape[0], []
-    block = max(min(_BLOCK_CELLS // offsets.size, _BLOCK_ROWS // len(offsets)), 1)
-    for first in range(0, n_rows, block):
-        rows = take_rows(table, np.arange(first, min(first + block, n_rows)))
+    n_copies = min(block_rows(table.shape[1]), STREAM_ROWS)
+    for block in slices(n_rows, max(n_copies // len(offsets), 1)):
+        rows = take_rows(table, np.arange(*block.indices(n_rows)))
         outputs = np.asarray(method(_noisy_copies(rows, offsets)), dtype=np.float64)
         means.append(outputs.reshape(-1, len(offsets), *outputs.shape[1:]).mean(axis=1))
     return np.concatenate(means)
@@ -60,7 +61,7 @@ def _noisy_copies(table: Any, offsets: np.ndarray) -> Any:
     if not is_frame(table) and table.dtype.kind in "fiub":
         return (np.asarray(table)[:, None, :] + offsets).reshape(-1, table.shape[1])
     copies = take_rows(table, np.arange(table.shape[0]).repeat(len(offsets)))
-    if hasattr(copies, "iloc"):
+    if is_pandas_dataframe(copies):
         copies = copies.reset_index(drop=True)
     for index, raw in enumerate(read_columns(table)):
         if offsets[:, index].any() and not raw.labels:
@@ -73,21 +74,58 @@ def _shift_column(
     table: Any, index: int, kind: Kind, values: np.ndarray, shifts: np.ndarray
 ) -> None:
     """Add to the present `values` of a column of numbers or, in seconds, of times."""
-    is_polars = is_frame(table) and not hasattr(table, "iloc")
-    old = table.iloc[:, index] if hasattr(table, "iloc") else table[:, index]
-    steps = shifts if kind == "number" else (shifts * 1e6).astype("m8[us]")
-    if is_polars:
-        table.replace_column(index, old + type(old)(steps))
-        return
-    present = ~np.isnan(values)
+    if is_pandas_dataframe(table):
+        table.isetitem(index, _shifted(table.iloc[:, index], kind, values, shifts))
+    elif is_frame(table):
+        old = table[:, index]
+        if kind == "number":
+            table.replace_column(index, old + type(old)(shifts))
+        else:
+            # Polars has no durations in days.
+            steps = _time_steps(old, shifts) + np.timedelta64(0, "ms")
+            table.replace_column(index, (old + type(old)(steps)).cast(old.dtype))
+    else:
+        table[:, index] = _shifted(table[:, index], kind, values, shifts)
+
+
+def _shifted(old: Any, kind: Kind, values: np.ndarray, shifts: np.ndarray) -> Any:
+    """A pandas or NumPy column, shifted. Times keep their dtype, which a model may read."""
     if old.dtype != object:
-        new = values + steps if kind == "number" else old + steps
-    else:
-        new = np.array(old)
-        new[present] = (values if kind == "number" else new)[present] + steps[present].astype(
-            object
-        )
-    if is_frame(table):
-        table.isetitem(index, new)
-    else:
-        table[:, index] = new
+        if kind == "number":
+            return values + shifts
+        return (old + _time_steps(old, shifts)).astype(old.dtype)
+    new, present = np.array(old), ~np.isnan(values)
+    if kind == "number":
+        new[present] = values[present] + shifts[present]
+    elif present.any():
+        steps = _time_steps(new[present], shifts[present])
+        new[present] += steps.astype(object)
+    return new
+
+
+def _time_steps(times: Any, seconds: np.ndarray) -> np.ndarray:
+    """Shifts as whole steps of a column's own unit."""
+    unit = _unit(times)
+    per_step = np.timedelta64(1, unit) / np.timedelta64(1, "s")
+    return np.rint(seconds / per_step).astype(f"m8[{unit}]")
+
+
+def _unit(times: Any) -> Any:
+    """NumPy's name for the resolution of a series or an array of dates or durations."""
+    if not isinstance(times, np.ndarray):
+        return getattr(nw.from_native(times, series_only=True).dtype, "time_unit", "D")
+    if times.dtype == object:
+        return "D" if type(times[0]) is dt.date else "us"
+    return np.datetime_data(times.dtype)[0]
+
+
+def with_takeable_text(table: Any) -> Any:
+    """A table whose rows can be taken, which pandas cannot do in Arrow's `string_view`."""
+    if not is_pandas_dataframe(table):
+        return table
+    views = [key for key, dtype in table.dtypes.items() if dtype.name == "string_view[pyarrow]"]
+    if views:
+        table = table.copy(deep=False)
+    for key in views:
+        table[key] = nw.from_native(table[key], series_only=True).to_arrow().to_pylist()
+    return table

@@ -1,20 +1,21 @@
 """What dual bagging has to know of the estimator that it wraps."""
 
 from collections.abc import Callable, Iterator
-from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from softwood.utils.resampling import take_rows
+from softwood.core.columns import Columns
 
-MOST_REPEATED_ROWS = 10_000_000
+# Where scikit-learn's searches and other meta-estimators keep the one model that they fitted.
+_FITTED_PARTS = ("best_estimator_", "regressor_", "estimator_")
+_COLUMNWISE_STEPS = (OneToOneFeatureMixin, SimpleImputer, KNNImputer, FunctionTransformer)
 
 
 def unfrozen(estimator: Any) -> Any:
@@ -25,39 +26,22 @@ def unfrozen(estimator: Any) -> Any:
 
 def is_frozen(estimator: Any) -> bool:
     """Whether fitting leaves the part that predicts as it is."""
-    return isinstance(_last_step(estimator)[1], FrozenEstimator)
+    return isinstance(_last_step(estimator), FrozenEstimator)
 
 
-def class_weight_of(estimator: Any) -> Any:
-    given = getattr(unfrozen(_last_step(unfrozen(estimator))[1]), "class_weight", None)
-    return "balanced" if given == "balanced_subsample" else given
-
-
-def fit_clone(
-    estimator: Any, table: Any, y: np.ndarray, weight: np.ndarray | None, groups: np.ndarray | None
-) -> Any:
-    """Fit a fresh copy. One that takes no weights gets whole weights as repeated rows."""
-    prefix, last = _last_step(estimator)
-    taken = {}
-    if groups is not None and has_fit_parameter(last, "groups"):
-        taken[prefix + "groups"] = groups
-    if weight is not None and _takes_weights(last):
-        taken[prefix + "sample_weight"] = weight
-    elif weight is not None:
-        if (weight != np.rint(weight)).any() or weight.sum() > MOST_REPEATED_ROWS:
-            raise ValueError(
-                f"{type(last).__name__} takes no `sample_weight`, so weights must be whole "
-                f"numbers, which repeat rows, and sum to at most {MOST_REPEATED_ROWS:,}."
-            )
-        rows = np.arange(len(y)).repeat(weight.astype(np.intp))
-        groups = None if groups is None else groups[rows]
-        return fit_clone(estimator, take_rows(table, rows), y[rows], None, groups)
-    return clone(estimator).fit(table, y, **taken)
+def class_weights(fitted: Any, counts: np.ndarray) -> np.ndarray:
+    """The relative weight that a classifier gives each of its classes, which have these counts."""
+    given = getattr(unfrozen(_last_step(unfrozen(fitted))), "class_weight", None)
+    if isinstance(given, dict):
+        return np.array([given.get(label, 1.0) for label in fitted.classes_.tolist()])
+    if given in ("balanced", "balanced_subsample"):
+        return 1 / np.where(counts > 0, counts, np.inf)
+    return np.ones(len(counts))
 
 
 def has_scores(estimator: Any) -> bool:
     """Whether a classifier has a decision function with one score per class, or one for two."""
-    last = unfrozen(_last_step(unfrozen(estimator))[1])
+    last = unfrozen(_last_step(unfrozen(estimator)))
     by_pair = getattr(last, "decision_function_shape", None) == "ovo"
     return hasattr(estimator, "decision_function") and not by_pair
 
@@ -74,46 +58,57 @@ def averaged_method(fitted: Any) -> Callable[[Any], np.ndarray]:
 
 
 def columns_read_as_categories(fitted: Any, names: list[str]) -> np.ndarray:
-    """Which columns a fitted model treats as categories, as far as it shows that."""
+    """Which of its input columns a fitted model treats as categories, as far as it shows that."""
+    fitted = unfrozen(fitted)
     found = np.zeros(len(names), dtype=bool)
-    steps = list(_steps(unfrozen(fitted)))
-    first = steps[0]
-    if isinstance(first, ColumnTransformer):
-        for _, transformer, chosen in first.transformers_:
-            if any(hasattr(step, "categories_") for step in _steps(transformer)):
-                found[_positions(chosen, names)] = True
-    elif hasattr(getattr(first, "columns_", None), "n_categories"):
-        found |= first.columns_.n_categories > 0
-    elif getattr(first, "is_categorical_", None) is not None:
-        found |= first.is_categorical_
-    return found | hasattr(first, "categories_")
+    if getattr(fitted, "n_features_in_", len(names)) != len(names):
+        return found
+    if hasattr(fitted, "categories_"):
+        return ~found
+    if isinstance(getattr(fitted, "columns_", None), Columns):
+        return fitted.columns_.n_categories > 0
+    if getattr(fitted, "is_categorical_", None) is not None:
+        return np.asarray(fitted.is_categorical_)
+    for part, columns in _parts(fitted, names):
+        found[columns] |= columns_read_as_categories(part, [names[index] for index in columns])
+    return found
 
 
-def _takes_weights(estimator: Any) -> bool:
-    """By name or, as searches and other meta-estimators do, among arguments that it passes on."""
-    parameters = signature(estimator.fit).parameters.values()
-    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)
+def _parts(fitted: Any, names: list[str]) -> Iterator[tuple[Any, np.ndarray]]:
+    """The fitted models inside a composite one that read its input, each with its columns."""
+    every = np.arange(len(names))
+    if isinstance(fitted, ColumnTransformer):
+        for _, transformer, chosen in fitted.transformers_:
+            yield transformer, every[_positions(chosen, names)]
+    elif isinstance(fitted, FeatureUnion):
+        yield from ((transformer, every) for _, transformer in fitted.transformer_list)
+    elif isinstance(fitted, Pipeline):
+        for _, step in fitted.steps:
+            yield step, every
+            if not _keeps_columns(unfrozen(step)):
+                break
+    elif hasattr(fitted, "estimators_features_"):
+        yield from zip(fitted.estimators_, fitted.estimators_features_, strict=True)
+    else:
+        parts = [getattr(fitted, name, None) for name in _FITTED_PARTS]
+        parts.extend(getattr(fitted, "estimators_", []))
+        parts += [pair.estimator for pair in getattr(fitted, "calibrated_classifiers_", [])]
+        yield from ((part, every) for part in parts if isinstance(part, BaseEstimator))
+
+
+def _keeps_columns(step: Any) -> bool:
+    """Whether a Pipeline's step hands on each column in its place."""
+    return step in (None, "passthrough") or isinstance(step, _COLUMNWISE_STEPS)
 
 
 def _score_per_class(scores: np.ndarray) -> np.ndarray:
     return scores if scores.ndim == 2 else scores[:, None] * [-0.5, 0.5]
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix under which `fit` passes an argument to the step that predicts, and that step."""
-    prefix = ""
+def _last_step(estimator: Any) -> Any:
     while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return "" if get_config()["enable_metadata_routing"] else prefix, estimator
-
-
-def _steps(estimator: Any) -> Iterator[Any]:
-    if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps:
-            yield from _steps(unfrozen(step))
-    else:
-        yield estimator
+        estimator = estimator.steps[-1][1]
+    return estimator
 
 
 def _positions(chosen: Any, names: list[str]) -> np.ndarray:
@@ -123,4 +118,6 @@ def _positions(chosen: Any, names: list[str]) -> np.ndarray:
         stop = names.index(chosen.stop) + 1 if isinstance(chosen.stop, str) else chosen.stop
         return np.arange(len(names))[start : stop : chosen.step]
     keys = np.atleast_1d(chosen)
-    return keys if keys.dtype.kind in "biu" else np.isin(names, keys)
+    if keys.dtype.kind in "biu":
+        return keys
+    return np.array([names.index(key) for key in keys], dtype=np.intp)

@@ -31,7 +31,8 @@ def search_level(error: Callable[[float], float]) -> tuple[np.ndarray, np.ndarra
     least = probe(inner)
     for _ in range(_BRACKETING_STEPS - 1):
         other = near + _GOLDEN * (far - near)
-        if first_minimum(np.array([least, found := probe(other)])):
+        found = probe(other)
+        if _is_lower(found, least):
             near, far, inner, least = inner, far, other, found
         else:
             near, far = other, near
@@ -49,6 +50,12 @@ def refine_by_column(
         for factor in _COLUMN_FACTORS:
             trial = levels.copy()
             trial[column] = factor * base
-            if first_minimum(np.array([least, found := error(trial)])):
+            found = error(trial)
+            if _is_lower(found, least):
                 levels, least = trial, found
     return levels
+
+
+def _is_lower(error: float, least: float) -> bool:
+    """Whether an error is lower by more than rounding."""
+    return first_minimum(np.array([least, error])) == 1

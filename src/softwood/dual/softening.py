@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from softwood.core.links import IDENTITY
+from softwood.core.subtrees import levels_of_tests
 from softwood.core.tree import Noise, Tree
 from softwood.data.scales import distribution, robust_scale
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
@@ -25,3 +27,15 @@ def soften(tree: Tree, deviations: np.ndarray, noise: Noise) -> Tree:
     width = np.zeros(tree.n_nodes)
     width[cuts] = WIDTH_IN_DEVIATIONS * deviations[tree.column[cuts]]
     return replace(tree, width=width, noise=noise)
+
+
+def with_mean_values(tree: Tree) -> Tree:
+    """A tree whose leaves hold predictions, with no link, and whose tests hold their means.
+
+    Dual bagging averages predictions. A median or a logarithm at a test is not that average.
+    """
+    value = np.array(tree.link.inverse(tree.value))
+    for tests in levels_of_tests(tree)[::-1]:
+        left, right = value[tree.children[tests].T]
+        value[tests] = left + tree.training_share[tests, None] * (right - left)
+    return replace(tree, value=value, link=IDENTITY)

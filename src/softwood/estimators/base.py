@@ -20,6 +20,7 @@ from softwood.data.dataset import (
     class_indices,
     find_classes,
     read_class_target,
+    read_groups,
     read_numeric_target,
     read_weights,
 )
@@ -171,12 +172,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         weight = read_weights(sample_weight, table.shape[0])
         for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
             warn_if_misaligned(table, given, name)
-        if groups is not None:
-            groups = np.asarray(groups)
-            if len(groups) != len(weight):
-                raise ValueError(
-                    f"`groups` has {len(groups)} entries, but X has {len(weight)} rows."
-                )
+        groups = read_groups(groups, len(weight))
         self.columns_, values = learn_columns(table, self.categorical_features)
         kept = weight > 0
         rows = slice(None) if kept.all() else kept

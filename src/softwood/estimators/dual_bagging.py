@@ -1,6 +1,6 @@
 """Dual bagging: a model averaged over noisy copies of the row to predict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, Self
 
@@ -11,21 +11,26 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from softwood.core.columns import Columns
+from softwood.core.columns import Column, Columns
 from softwood.core.links import IDENTITY
 from softwood.core.tree import Noise, Tree
 from softwood.data.dataset import (
+    Dataset,
     class_indices,
     read_class_target,
+    read_groups,
     read_numeric_target,
+    read_weights,
 )
 from softwood.data.encoding import encode
-from softwood.data.learning import learn_columns
+from softwood.data.folds import FitDataWithTable
+from softwood.data.frames import warn_if_misaligned
 from softwood.data.tables import as_table, categorical_mask, column_names, read_columns
 from softwood.dual import conversion, inner
-from softwood.dual.draws import average_over_draws, unit_draws
-from softwood.dual.softening import column_scales, soften
-from softwood.dual.tuning import HeldOut, Rows, choose_noise, held_out_folds
+from softwood.dual.draws import average_over_draws, unit_draws, with_takeable_text
+from softwood.dual.routing import fit_clone, fit_rows
+from softwood.dual.softening import column_scales, soften, with_mean_values
+from softwood.dual.tuning import HeldOut, Outputs, choose_noise, held_out_folds
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.propagation import prediction
@@ -34,6 +39,7 @@ from softwood.utils.resampling import seed_of, take_rows
 
 MOST_DRAWS = 100_000
 MOST_NOISE = 1000
+_CRISP_TREES = (CrispTreeRegressor, CrispTreeClassifier)
 
 
 def _has_probabilities(wrapper: "DualBaggingWrapper") -> bool:
@@ -154,21 +160,28 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         """
         self._check_parameters(X_val, y_val)
         with all_or_nothing(self):
-            table = as_table(X)
+            table = with_takeable_text(as_table(X))
             validate_data(self, table, skip_check_array=True)
-            rows = Rows.read(table, self._read_target(y, table.shape[0]), sample_weight, groups)
+            for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+                warn_if_misaligned(table, given, name)
+            y = self._read_target(y, table.shape[0])
+            weight, groups = read_weights(sample_weight, len(y)), read_groups(groups, len(y))
             levels = self._given_levels()
-            self.estimator_ = inner.fit_clone(self.estimator, *rows)
+            self.estimator_ = fit_clone(self.estimator, table, y, weight, groups)
             if is_classifier(self):
                 self.classes_ = self.estimator_.classes_
             check_columns(inner.unfrozen(self.estimator_), table)
-            values, self.scales_ = self._measure(rows)
-            draws = self._unit_draws()
+            kept = weight > 0
+            values, is_measure = self._read_values(table)
+            self.scales_ = column_scales(values[kept], weight[kept], is_measure)
+            draws = None if _is_tree(self.estimator_, table) else self._unit_draws()
             if levels is None:
-                held_out = list(self._held_out(rows, values, draws, X_val, y_val))
+                train = self._dataset(values[kept], y[kept], weight[kept])
+                data = FitDataWithTable(train, None, groups, kept, table)
+                held_out = list(self._held_out(data, y, draws, X_val, y_val))
                 levels, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)
             self.noise_ = levels
-            if _is_tree(self.estimator_):
+            if draws is None:
                 tree, self.columns_ = _tree_of(self.estimator_, table)
                 self.tree_ = soften(tree, levels * self.scales_, self.distribution)
             else:
@@ -218,7 +231,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         if "offsets_" not in vars(self):
             return self._outputs(X)
         method = inner.averaged_method(self.estimator_)
-        return average_over_draws(method, self._checked_table(X), self.offsets_)
+        return average_over_draws(method, with_takeable_text(self._checked_table(X)), self.offsets_)
 
     def _check_parameters(self, X_val: Any, y_val: Any) -> None:
         kind_is_known = hasattr(self.estimator, "__sklearn_tags__")
@@ -262,63 +275,84 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
     def _read_target(self, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         return (read_class_target if is_classifier(self) else read_numeric_target)(y, n_rows, name)
 
-    def _measure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The table as numbers, and the scale of each column's noise."""
-        names = column_names(rows.table)
+    def _read_values(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The table as numbers, and which of its columns hold measurements."""
+        names = column_names(table)
         is_measure = ~categorical_mask(self.categorical_features, names)
         is_measure &= ~inner.columns_read_as_categories(self.estimator_, names)
-        values = np.empty(rows.table.shape, order="F")
-        for index, raw in enumerate(read_columns(rows.table)):
-            values[:, index] = raw.values
+        values = np.empty(table.shape, order="F")
+        for index, raw in enumerate(read_columns(table)):
             if raw.labels:
                 # Codes follow the order of the rows, and the folds must not.
                 ranks = np.argsort(np.argsort([str(label) for label in raw.labels]))
-                values[:, index], is_measure[index] = np.append(ranks, -1)[raw.values], False
-        kept = rows.counts > 0
-        return values, column_scales(values[kept], rows.counts[kept], is_measure)
+                values[:, index] = np.append(ranks, -1)[raw.values]
+                is_measure[index] = False
+            else:
+                values[:, index] = raw.values
+        return values, is_measure
+
+    def _dataset(self, values: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Dataset:
+        """The rows as the folds read them."""
+        columns = Columns(tuple(Column(str(index)) for index in range(values.shape[1])))
+        if not is_classifier(self):
+            return Dataset(values, y.reshape(len(y), -1), weight, columns)
+        target, n_classes = class_indices(y, self.classes_), len(self.classes_)
+        class_weight = inner.class_weights(self.estimator_, np.bincount(target, weight, n_classes))
+        return Dataset(values, target, weight, columns, n_classes, class_weight)
 
     def _unit_draws(self) -> np.ndarray:
-        """Draws for the columns that are perturbed; all zero around a tree, which needs none."""
+        """(n_draws, n_columns) draws; zero in the columns that are not perturbed."""
         draws, perturbed = np.zeros((self.n_draws, self.n_features_in_)), self.scales_ > 0
-        if perturbed.any() and not _is_tree(self.estimator_):
+        if perturbed.any():
             shape = (self.n_draws, int(perturbed.sum()))
             draws[:, perturbed] = unit_draws(*shape, self.distribution, seed_of(self.random_state))
         return draws
 
     def _held_out(
-        self, rows: Rows, values: np.ndarray, draws: np.ndarray, X_val: Any, y_val: Any
+        self,
+        data: FitDataWithTable,
+        y: np.ndarray,
+        draws: np.ndarray | None,
+        X_val: Any,
+        y_val: Any,
     ) -> Iterator[HeldOut]:
-        """Fitted models, each with rows that it has not seen."""
-        if X_val is not None:
-            table = self._checked_table(X_val)
-            unseen = Rows.read(table, self._read_target(y_val, table.shape[0], "y_val"), None, None)
-            pairs = iter([(self.estimator_, self._of_known_kind(unseen, "y_val"))])
-        elif _is_word(self.cv, "prefit"):
-            pairs = iter([(self.estimator_, self._of_known_kind(rows, "y"))])
-        else:
-            classes = getattr(self, "classes_", None)
-            splits = held_out_folds(rows, values, classes, self.cv, self.random_state)
-            pairs = ((inner.fit_clone(self.estimator, *seen), unseen) for seen, unseen in splits)
-        for fitted, unseen in pairs:
-            yield HeldOut.of(fitted, self._noisy_outputs(fitted, unseen.table, draws), unseen, rows)
+        """Fitted models, each with rows that it has not seen. `y` has all the user's rows."""
 
-    def _of_known_kind(self, unseen: Rows, name: str) -> Rows:
+        def held_out(fitted: Any, table: Any, target: np.ndarray, weight: np.ndarray) -> HeldOut:
+            if data.train.class_weight is not None:
+                weight = weight * ((target[:, None] == self.classes_) @ data.train.class_weight)
+            return HeldOut.of(fitted, self._noisy_outputs(fitted, table, draws), target, weight)
+
+        if X_val is not None:
+            table = with_takeable_text(self._checked_table(X_val))
+            warn_if_misaligned(table, y_val, "y_val")
+            target = self._read_target(y_val, table.shape[0], "y_val")
+            self._check_kind(table, target, "y_val")
+            yield held_out(self.estimator_, table, target, np.ones(len(target)))
+        elif _is_word(self.cv, "prefit"):
+            self._check_kind(data.table, y, "y")
+            table = take_rows(data.table, np.flatnonzero(data.kept))
+            yield held_out(self.estimator_, table, y[data.kept], data.train.weight)
+        else:
+            for seen, unseen in held_out_folds(data, self.cv, self.random_state):
+                fitted = fit_rows(self.estimator, data.table, y, data.groups, seen)
+                table = take_rows(data.table, unseen.rows)
+                yield held_out(fitted, table, y[unseen.rows], unseen.weight)
+
+    def _check_kind(self, table: Any, target: np.ndarray, name: str) -> None:
         """Check that a target has the fitted estimator's classes or number of outputs."""
         if is_classifier(self):
-            class_indices(unseen.target, self.classes_, name)
-            return unseen
-        n_outputs = np.size(self.estimator_.predict(take_rows(unseen.table, np.arange(1))))
-        if unseen.target[0].size != n_outputs:
+            class_indices(target, self.classes_, name)
+            return
+        n_outputs = np.size(self.estimator_.predict(take_rows(table, np.arange(1))))
+        if target[0].size != n_outputs:
             raise ValueError(
-                f"{name} has {unseen.target[0].size} outputs, but the estimator has {n_outputs}."
+                f"{name} has {target[0].size} outputs, but the estimator has {n_outputs}."
             )
-        return unseen
 
-    def _noisy_outputs(
-        self, fitted: Any, table: Any, draws: np.ndarray
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        """From the standard deviation of each column's noise to the model's averages on a table."""
-        if not _is_tree(fitted):
+    def _noisy_outputs(self, fitted: Any, table: Any, draws: np.ndarray | None) -> Outputs:
+        """A model's averages on a table: over `draws` or, without them, through its soft tree."""
+        if draws is not None:
             method = inner.averaged_method(fitted)
             return lambda deviations: average_over_draws(method, table, draws * deviations)
         tree, columns = _tree_of(fitted, table)
@@ -332,15 +366,13 @@ def _is_word(value: Any, word: str) -> bool:
     return isinstance(value, str) and value == word
 
 
-def _is_tree(fitted: Any) -> bool:
+def _is_tree(fitted: Any, table: Any) -> bool:
     model = inner.unfrozen(fitted)
-    return isinstance(model, CrispTreeRegressor | CrispTreeClassifier) or (
-        conversion.is_convertible(model)
-    )
+    return isinstance(model, _CRISP_TREES) or conversion.converts_faithfully(model, table)
 
 
 def _tree_of(fitted: Any, table: Any) -> tuple[Tree, Columns]:
     model = inner.unfrozen(fitted)
-    if conversion.is_convertible(model):
-        return conversion.convert(model), conversion.as_numbers(learn_columns(table)[0])
-    return model.tree_, model.columns_
+    if isinstance(model, _CRISP_TREES):
+        return with_mean_values(model.tree_), model.columns_
+    return conversion.convert(model), conversion.numeric_columns(table)
