@@ -90,3 +90,7 @@ class Columns:
     def is_numeric(self) -> np.ndarray:
         """Whether each column holds numbers or booleans."""
         return np.array([item.kind in NUMERIC_KINDS for item in self.items])
+
+    @cached_property
+    def has_only_numbers(self) -> bool:
+        return all(item.kind == "number" for item in self.items)

@@ -18,16 +18,14 @@ from softwood.core.columns import NUMERIC_KINDS, Column, Columns
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree
 from softwood.data.cells import RawColumn
-from softwood.data.frames import python_rows
+from softwood.data.frames import as_number_array, python_rows
 from softwood.data.labels import as_label, label_key
 from softwood.data.spelling import refuse_disguised_values
 from softwood.data.tables import Reader, is_frame, refuse_large_sparse
-from softwood.utils.blocks import block_rows, row_blocks
+from softwood.utils.blocks import CACHE_CELLS, block_rows, row_blocks
 
 # Taking a column out of a frame costs as much as encoding this many of its cells in Python.
-_MOST_ROWS_BY_CELL = 128
-# Beyond this many cells, tested or not, making Python objects of a frame's rows costs more.
-_MOST_CELLS_BY_CELL = 5000
+_MOST_ROWS_BY_CELL = 64
 # Every whole number below this is exact in float32.
 _LEAST_ROUNDED_FLOAT = 2**24
 
@@ -138,7 +136,9 @@ def _blocks(columns: Columns, table: Any, indices: np.ndarray) -> Iterator[np.nd
 def _encode_some(columns: Columns, table: Any, indices: np.ndarray) -> np.ndarray:
     """The columns at the ascending `indices`, as (n_rows, len(indices))."""
     n_rows, n_columns = table.shape
-    is_small = n_rows <= _MOST_ROWS_BY_CELL and n_rows * n_columns <= _MOST_CELLS_BY_CELL
+    if columns.has_only_numbers and n_rows * n_columns <= CACHE_CELLS:
+        table = as_number_array(table)
+    is_small = n_rows <= _MOST_ROWS_BY_CELL
     if not (is_small and is_frame(table)):
         return _encode_by_column(columns, Reader(table), indices)
     rows = python_rows(table)

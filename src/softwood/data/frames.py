@@ -1,7 +1,8 @@
 """Reading the columns of a pandas or polars DataFrame, through narwhals.
 
-narwhals has no factorisation, and takes a pandas frame's rows column by column. Its substitutes
-take ten times as long or more, so those two steps call pandas itself.
+Three steps call the frame's own library. narwhals has no factorisation, and its substitute is ten
+times slower on pandas text. It hides a categorical's codes. And on a few rows, wrapping the frame
+costs more than the prediction.
 """
 
 import warnings
@@ -32,11 +33,19 @@ def plain_number_columns(frame: nw.DataFrame[Any]) -> np.ndarray:
     return np.array([type(dtype) in _PLAIN_NUMBERS for dtype in frame.schema.dtypes()])
 
 
+def as_number_array(table: Any) -> Any:
+    """A pandas frame of NumPy numbers as an array; any other table as it is."""
+    if not is_pandas_dataframe(table):
+        return table
+    array = table.to_numpy()
+    return array if array.dtype.kind in "fiu" else table
+
+
 def python_rows(frame: Any) -> list[Any]:
     """A frame's rows as sequences of Python objects."""
     if is_pandas_dataframe(frame):
         return frame.to_numpy(dtype=object).tolist()
-    return wrap(frame).rows()
+    return frame.rows()
 
 
 def read_series(series: nw.Series[Any], name: str, as_labels: bool) -> RawColumn:
