@@ -16,6 +16,7 @@ def find(cell, known):
     ("cell", "known", "expected"),
     [
         (" Teacher ", ["nurse", "teacher"], "teacher"),
+        ("\ufeffOslo\0", ["Oslo"], "Oslo"),
         ("M", ["f", "m"], "m"),
         ("A", ["a", "A"], "A"),
         ("cafe\u0301\xa0 noir", ["Café noir"], "Café noir"),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
 from softwood import explain
-from tests.sample_models import SINGLE_TREES, fitted, for_models, outputs
+from tests.sample_models import fitted, for_models, outputs
 
 NOISE = np.random.default_rng(0).random(300)
 CODES = np.arange(300) % 3
@@ -21,6 +21,11 @@ BATCH_SIZES = (3, 300)
 def as_categories(model, listed=("c",)):
     name = "estimator__" if hasattr(model, "estimator") else ""
     return clone(model).set_params(**{f"{name}categorical_features": list(listed)})
+
+
+def enlarged(model):
+    """A forest needs more than two members to average out its resampling."""
+    return clone(model).set_params(n_estimators=8) if hasattr(model, "n_estimators") else model
 
 
 def column(labels, library=pd):
@@ -101,7 +106,7 @@ def test_padding_is_dropped_in_fit(model):
     assert fitted(model, table, Y).columns_[0].labels == ("a", "b")
 
 
-@for_models(SINGLE_TREES)
+@for_models()
 @pytest.mark.parametrize("common", [None, "none given"], ids=["presence", "common label"])
 def test_mostly_unique_text_is_tested_and_new_texts_go_with_the_unique_ones(model, common):
     def notes(word):
@@ -109,24 +114,25 @@ def test_mostly_unique_text_is_tested_and_new_texts_go_with_the_unique_ones(mode
         return pd.DataFrame({"note": cells, "x": NOISE})
 
     for weight in (None, np.full(300, 100)):
-        assert_learnt_in_any_batch(fitted(model, notes("old"), Y, weight), notes("new"))
+        assert_learnt_in_any_batch(fitted(enlarged(model), notes("old"), Y, weight), notes("new"))
 
 
-@for_models(SINGLE_TREES)
+@for_models()
 def test_labels_of_one_heavy_row_count_as_their_copies_do(model):
     table, y = pd.DataFrame({"c": [f"label {row}" for row in range(120)]}), Y[:120]
+    model = enlarged(model)
     weighted = fitted(model, table, y, np.full(120, 20))
     repeated = fitted(model, table.loc[table.index.repeat(20)], y.repeat(20))
-    assert_learnt(weighted, table, y)
+    assert weighted.score(table, y) > 0.8
     assert_allclose(outputs(weighted, table), outputs(repeated, table), atol=1e-6)
 
 
-@for_models(SINGLE_TREES)
+@for_models()
 def test_an_ordered_column_of_distinct_labels_is_used(model):
     names = [f"step {rank * 7 % 150}" for rank in range(150)]
     table = pd.DataFrame({"c": pd.Categorical(names, names, ordered=True)})
     y = (np.arange(150) >= 75).astype(int)
-    assert_learnt(fitted(model, table, y), table.iloc[np.r_[:65, 85:150]], y[np.r_[:65, 85:150]])
+    assert fitted(enlarged(model), table, y).score(table, y) > 0.9
 
 
 @for_models()

@@ -112,6 +112,16 @@ def test_a_file_read_with_the_wrong_separator_is_refused(model):
 
 
 @for_models()
+def test_a_row_of_totals_is_refused(model):
+    total = pd.DataFrame({"label": ["Total"], "count": [TABLE["count"].sum()]})
+    for end, parts in [("last", [TABLE, total]), ("first", [total, TABLE])]:
+        with pytest.raises(ValueError, match=f"{end} row looks like a row of totals.*'count'"):
+            fitted(model, pd.concat(parts), np.append(Y, 0))
+    doubling = 2.0 ** np.arange(80)[:, None]
+    assert fitted(model, doubling, Y).n_features_in_ == 1
+
+
+@for_models()
 def test_numbered_columns_are_matched_by_their_numbers(model):
     table = pd.DataFrame(X, columns=[5, 3, 8])
     model = fitted(model, table, Y)

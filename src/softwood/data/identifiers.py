@@ -11,6 +11,7 @@ import numpy as np
 
 from softwood.core.columns import OTHER_LABEL, Column, Columns
 from softwood.data.dataset import Dataset
+from softwood.data.merging import DistinctRows
 
 _FEWEST_UNIQUE_LABELS = 20
 
@@ -25,52 +26,41 @@ def pool_unique_labels(data: Dataset) -> Dataset:
 
     `data.values` is changed in place: with a column of labels, it is never the caller's array.
     """
-    candidates = np.flatnonzero(data.columns.n_categories >= _FEWEST_UNIQUE_LABELS).tolist()
-    common_labels = {index: _common_labels(data, index) for index in candidates}
+    labelled = np.flatnonzero(data.columns.n_categories >= _FEWEST_UNIQUE_LABELS).tolist()
+    candidates = [index for index in labelled if _may_be_mostly_unique(data, index)]
+    if not candidates:
+        return data
+    # Counting observations, not rows, treats whole weights and repeated rows alike.
+    distinct = DistinctRows.of(data)
+    n_observations = np.zeros(len(data))
+    n_observations[distinct.first] = distinct.observations(data)[0]
     items = list(data.columns)
-    for index, is_common in common_labels.items():
-        if is_common is None:
-            continue
-        items[index] = _pooled(items[index], is_common)
-        recode = np.where(is_common, np.cumsum(is_common) - 1, is_common.sum())
-        codes = data.values[:, index]
-        present = ~np.isnan(codes)
-        codes[present] = recode[codes[present].astype(np.intp)]
-    return replace(data, columns=Columns(tuple(items))) if candidates else data
+    for index in candidates:
+        rows, codes = _present_codes(data, index)
+        labels = items[index].labels
+        counts = np.bincount(codes, n_observations[rows], len(labels))
+        if is_mostly_unique(int(np.sum(counts == 1)), int(np.sum(counts > 0))):
+            is_common = (counts > 1) & [label != OTHER_LABEL for label in labels]
+            items[index] = _pooled(items[index], is_common)
+            recode = np.where(is_common, np.cumsum(is_common) - 1, is_common.sum())
+            data.values[rows, index] = recode[codes]
+    return replace(data, columns=Columns(tuple(items)))
 
 
-def _common_labels(data: Dataset, index: int) -> np.ndarray | None:
-    """Whether each label of a column has several observations; None if most labels have.
+def _may_be_mostly_unique(data: Dataset, index: int) -> bool:
+    """A quick test: a label that occurs with two targets has more than one observation."""
+    rows, codes = _present_codes(data, index)
+    target = data.target.reshape(len(data), -1)[rows, 0]
+    example = np.zeros(len(data.columns[index].labels))
+    example[codes] = target
+    n_seen = int(np.count_nonzero(np.bincount(codes)))
+    n_varied = int(np.count_nonzero(np.bincount(codes, target != example[codes])))
+    return is_mostly_unique(n_seen - n_varied, n_seen)
 
-    Equal rows are copies of one observation, so that whole weights and repeated rows agree. The
-    exception is a frequency table of this column alone, where observations cannot but be equal.
-    """
-    n_labels = len(data.columns[index].labels)
+
+def _present_codes(data: Dataset, index: int) -> tuple[np.ndarray, np.ndarray]:
     rows = np.flatnonzero(~np.isnan(data.values[:, index]))
-    codes = data.values[rows, index].astype(np.intp)
-    totals = np.bincount(codes, data.weight[rows], n_labels)
-    example = np.zeros(n_labels, dtype=np.intp)
-    example[codes] = rows
-    others = [values for other, values in enumerate(data.values.T) if other != index]
-    is_common = np.zeros(n_labels, dtype=bool)
-    for values in [*data.target.reshape(len(data), -1).T, *others]:
-        is_common[codes[_differ(values[rows], values[example[codes]])]] = True
-        undecided = ~is_common[codes] & (rows != example[codes])
-        rows, codes = rows[undecided], codes[undecided]
-        if not len(rows):
-            break
-    if not any(_differ(values, values[0]).any() for values in others):
-        are_counts = (data.weight == np.rint(data.weight)).all()
-        is_common |= (totals > 1) & are_counts
-    if OTHER_LABEL in data.columns[index].labels:
-        is_common[data.columns[index].labels.index(OTHER_LABEL)] = False
-    n_seen = int(np.count_nonzero(totals))
-    n_unique = n_seen - int(is_common.sum())
-    return is_common if is_mostly_unique(n_unique, n_seen) else None
-
-
-def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first != second) & ~(np.isnan(first) & np.isnan(second))
+    return rows, data.values[rows, index].astype(np.intp)
 
 
 def _pooled(column: Column, is_common: np.ndarray) -> Column:

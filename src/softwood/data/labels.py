@@ -20,6 +20,8 @@ Label = str | int | float | bool
 
 # An exponent needs its sign, as Python prints it, so that a code such as "12E3" stays text.
 _NUMERAL = re.compile(r"[-+]?(\d{1,100}\.?\d{0,100}|\.\d{1,100})(e[-+]\d{1,2})?", re.ASCII)
+# NUL, the zero-width space and the byte-order mark.
+_INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
 _TRUTH_VALUES = {"true": 1, "false": 0}
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -62,8 +64,8 @@ def may_be_rounded(cell: Any) -> bool:
 
 
 def plain_text(text: str) -> str:
-    """Text in one Unicode form, without padding, and with single spaces between words."""
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    """Text in one Unicode form, without invisible characters, and singly spaced."""
+    return " ".join(unicodedata.normalize("NFKC", text.translate(_INVISIBLE)).split())
 
 
 def label_key(label: Label) -> Hashable:

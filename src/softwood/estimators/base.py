@@ -30,6 +30,7 @@ from softwood.data.frames import warn_if_misaligned
 from softwood.data.identifiers import pool_unique_labels
 from softwood.data.learning import learn_columns
 from softwood.data.tables import as_table, column_keys, column_names, is_frame
+from softwood.data.totals import refuse_total_row
 from softwood.plotting.notebook import NotebookMixin
 from softwood.propagation import prediction
 
@@ -177,6 +178,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         kept = weight > 0
         rows = slice(None) if kept.all() else kept
         train = pool_unique_labels(self._training_set(values[rows], y, weight, rows))
+        refuse_total_row(train)
         self.columns_ = train.columns
         validation = None
         if X_val is not None:
