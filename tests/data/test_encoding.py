@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -84,6 +85,22 @@ def test_many_columns_of_mixed_numbers_lose_no_digits(frame, times):
         columns, values = learn_columns(table)
         assert values[-1].tolist() == [cells[name].item() for name in names]
         assert_array_equal(encode(columns, table), values)
+
+
+@sizes
+@pytest.mark.parametrize("dtype", ["Int64", "Float32", "double[pyarrow]", "Sparse[float]", object])
+def test_gaps_in_many_columns_of_any_type_of_number(dtype, times):
+    expected = np.tile([[1.0], [NAN], [3.0], [4.0]], (times, 10))
+    table = pd.DataFrame(expected).astype(dtype)
+    columns, values = learn_columns(table)
+    assert_array_equal(values, expected)
+    assert_array_equal(encode(columns, table), expected)
+
+
+def test_the_chunks_of_an_arrow_dictionary_have_their_own_codes():
+    chunks = [pa.array(cells).dictionary_encode() for cells in (["a", "b"], ["c", None, "a"])]
+    table = pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks))})
+    assert_array_equal(learn_columns(table)[1][:, 0], [0, 1, 2, NAN, 0])
 
 
 def test_declaring_a_column_categorical_lifts_the_checks_of_its_text(frame):

@@ -33,6 +33,15 @@ def plain_number_columns(frame: nw.DataFrame[Any]) -> np.ndarray:
     return np.array([type(dtype) in _PLAIN_NUMBERS for dtype in frame.schema.dtypes()])
 
 
+def number_matrix(frame: nw.DataFrame[Any]) -> np.ndarray:
+    """A frame of `plain_number_columns` as one array, without a copy if possible."""
+    array = frame.to_numpy()
+    if array.dtype != object:
+        return array
+    # The gaps of Arrow floats come as objects.
+    return np.column_stack([series.to_numpy() for series in frame.iter_columns()])
+
+
 def as_number_array(table: Any) -> Any:
     """A pandas frame of NumPy numbers as an array; any other table as it is."""
     if not is_pandas_dataframe(table):
@@ -62,9 +71,9 @@ def read_series(series: nw.Series[Any], name: str, as_labels: bool) -> RawColumn
         values = series.to_numpy()
         if values.dtype != object:
             return read_array(values, name, as_labels)
-    if (dtype.is_numeric() or dtype.is_boolean()) and not as_labels:
+    if (dtype.is_numeric() or family is nw.Boolean) and not as_labels:
         numbers = series.cast(nw.Float64).to_numpy()
-        return RawColumn("boolean" if dtype.is_boolean() else "number", numbers)
+        return RawColumn("boolean" if family is nw.Boolean else "number", numbers)
     return read_objects(*_factorise(series, name), name, as_labels)
 
 
@@ -90,7 +99,7 @@ def _categories(series: nw.Series[Any], name: str) -> tuple[np.ndarray, list[Any
         return native.array.codes, native.dtype.categories.tolist(), native.dtype.ordered
     if is_pandas_series(native):
         # narwhals does not report the order of an Arrow dictionary.
-        arrow = series.to_arrow()
+        arrow = native.array.__arrow_array__().combine_chunks()
         codes = arrow.indices.cast("int64").fill_null(-1).to_numpy()
         return codes, arrow.dictionary.to_pylist(), arrow.type.ordered
     codes, distinct = _factorise(series, name)
@@ -112,8 +121,6 @@ def _factorise(series: nw.Series[Any], name: str) -> tuple[np.ndarray, list[Any]
             return factorise(list(native.array), name)
     if len(series) < _FEWEST_QUERY_ROWS or type(series.dtype) not in _TEXT_TYPES:
         return factorise(series.to_list(), name)
-    texts = series.unique().drop_nulls().to_list()
-    if not texts:
-        return np.full(len(series), -1), []
-    codes = series.replace_strict(texts, list(range(len(texts))), default=-1)
-    return codes.to_numpy(), texts
+    filled = series.cast(nw.String).fill_null("")  # blank text is a gap too
+    texts = filled.unique().to_list()
+    return filled.replace_strict(texts, list(range(len(texts)))).to_numpy(), texts

@@ -168,7 +168,7 @@ class Reader:
         if len(indices) < self.shape[1]:
             part = part[:, indices.tolist()]
         if isinstance(part, nw.DataFrame):
-            part = part.to_numpy()
+            part = frames.number_matrix(part)
         elif sparse.issparse(part):
             part = part.astype(np.float64, copy=False).toarray()
         return np.asarray(part, dtype=np.float64)

@@ -34,4 +34,4 @@ def _is_total(value: float, terms: np.ndarray) -> bool:
     if len(terms) < _FEWEST_TERMS or not np.fmax.reduce(np.abs(terms)) < _LARGEST_SHARE * value:
         return False
     shares = terms[~np.isnan(terms)] / value
-    return np.count_nonzero(shares) >= _FEWEST_TERMS and bool(abs(shares.sum() - 1) < 1e-5)
+    return bool(np.count_nonzero(shares) >= _FEWEST_TERMS and abs(shares.sum() - 1) < 1e-5)
