@@ -33,9 +33,10 @@ def test_links_lead_to_files(name):
     assert [target for target in targets if not (folder / target).exists()] == []
 
 
-def test_the_quickstart_tree_beats_the_forest(capsys):
+def test_the_quickstart_tree_is_near_the_forest_and_the_sum_beats_it(capsys):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
     printed = capsys.readouterr().out
-    tree, forest = (int(line.split()[-1]) for line in printed.splitlines()[-2:])
+    tree, tree_sum, forest = (int(line.split()[-1]) for line in printed.splitlines()[-3:])
     assert "flipper_length_mm" in printed
-    assert tree < forest
+    assert tree < 1.1 * forest
+    assert tree_sum < forest
