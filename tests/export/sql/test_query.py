@@ -183,6 +183,21 @@ def test_a_forest_of_more_trees_than_an_expression_may_be_deep(database):
     database.assert_agrees(model_of(TABLE, *stumps), ROWS)
 
 
+@only("postgresql")
+@pytest.mark.parametrize("classes", [None, [0, 1]])
+def test_postgresql_is_not_tempted_to_compile_a_large_model(database, classes):
+    """Its JIT compiler starts by the plan's cost, and takes minutes on thousands of leaves."""
+    database.store(ROWS)
+    link = "logistic" if classes else "identity"
+    costs = []
+    for n_trees in (1, 100):
+        model = model_of(TABLE, *[Split(0, 0.0, 1.0, 50, 5)] * n_trees, classes=classes, link=link)
+        query = to_sql(model, "homes", dialect="postgresql")
+        plan = database.execute(f"EXPLAIN (FORMAT JSON) {query}").fetchone()[0]
+        costs.append(plan[0]["Plan"]["Total Cost"])
+    assert costs[0] == costs[1]
+
+
 def test_a_table_in_a_schema(database):
     database.execute('CREATE TABLE homes AS SELECT 70 AS "size"')
     schema = "public" if database.dialect == "postgresql" else "main"

@@ -4,6 +4,7 @@ The base class writes what both SQLite and DuckDB run, for `to_sql` without a di
 any column hold text, as its ``.import`` command makes them all do, so no cell's type is assumed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from softwood.core.columns import Column
@@ -20,7 +21,7 @@ class Binding:
     """
 
     source: str
-    references: list[str]
+    references: Sequence[str] = ()
     own_columns: str = f"{ALIAS}.*"
 
 
@@ -29,6 +30,10 @@ class Dialect:
 
     padding = "' \t\r\n'"
     has_untyped_columns = True
+    # Whether to `bind` a model's outputs, of which a classifier uses each several times. SQLite and
+    # DuckDB share no way that keeps the table's indexes and hides the bound columns.
+    binds_classifiers = False
+    binds_regressors = False
 
     def literal(self, value: Label) -> str:
         """A constant. Floats get an exponent, without which DuckDB reads them as decimals.
@@ -80,13 +85,13 @@ class Dialect:
     def exp(self, x: str) -> str:
         return f"exp({x})"
 
-    def bind(self, table: str, expressions: list[str]) -> Binding | None:
-        """None, as SQLite and DuckDB share no way that keeps indexes and hides its own columns."""
-        return None
+    def bind(self, table: str, expressions: list[str]) -> Binding:
+        raise NotImplementedError
 
 
 class SQLite(Dialect):
     padding = "char(32, 9, 10, 13, 160)"
+    binds_classifiers = True
 
     def is_numeral(self, cell: str) -> str:
         return self.is_finite(self.text(cell))
@@ -106,6 +111,7 @@ class SQLite(Dialect):
 class _TypedDialect(Dialect):
     padding = r"E' \t\n\r' || chr(160)"
     has_untyped_columns = False
+    binds_classifiers = True
 
     def bound(self, value: float) -> str:
         return self.literal(value)
@@ -121,12 +127,15 @@ class DuckDB(_TypedDialect):
     def bind(self, table: str, expressions: list[str]) -> Binding:
         # A lateral join would lose the order of the rows.
         names = [identifier(f"softwood output {k}") for k in range(len(expressions))]
-        inner = f"SELECT {_listed(expressions, names)},\n  {ALIAS}.*\nFROM {table} AS {ALIAS}"
+        named = [f"{text} AS {name}" for text, name in zip(expressions, names, strict=True)]
+        inner = f"SELECT {_listed(named)},\n  {ALIAS}.*\nFROM {table} AS {ALIAS}"
         own_columns = f"{ALIAS}.* EXCLUDE ({', '.join(names)})"
         return Binding(f"({inner}) AS {ALIAS}", [f"{ALIAS}.{n}" for n in names], own_columns)
 
 
 class PostgreSQL(_TypedDialect):
+    binds_regressors = True
+
     def literal(self, value: Label) -> str:
         if isinstance(value, float):
             return f"'{float(value)!r}'::float8"
@@ -150,10 +159,11 @@ class PostgreSQL(_TypedDialect):
         return f"exp(greatest(-700, least({x}, 700)))"
 
     def bind(self, table: str, expressions: list[str]) -> Binding:
-        # OFFSET keeps the planner from writing an expression out again at each use.
-        names = [f"output_{k}" for k in range(len(expressions))]
-        row = f"LATERAL (SELECT {_listed(expressions, names)}\nOFFSET 0)"
-        references = [f"scores.{name}" for name in names]
+        # PostgreSQL's JIT compiler would spend minutes on a large model. It leaves alone a row of
+        # VALUES that holds a subquery, and a second row keeps the list from becoming a SELECT.
+        nulls = ", ".join(["NULL"] * (len(expressions) + 1))
+        row = f"LATERAL (VALUES ({_listed(expressions)}, 1 IN (SELECT 1)), ({nulls}) LIMIT 1)"
+        references = [f"scores.column{k + 1}" for k in range(len(expressions))]
         return Binding(f"{table} AS {ALIAS}\nCROSS JOIN {row} AS scores", references)
 
 
@@ -170,7 +180,5 @@ def _quoted(text: str, mark: str) -> str:
     return mark + text.replace(mark, mark * 2) + mark
 
 
-def _listed(expressions: list[str], names: list[str] | None = None) -> str:
-    if names:
-        expressions = [f"{text} AS {name}" for text, name in zip(expressions, names, strict=True)]
+def _listed(expressions: list[str]) -> str:
     return ",\n  ".join(expressions)

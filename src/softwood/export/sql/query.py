@@ -1,11 +1,13 @@
 """A fitted model as one SELECT."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from softwood.core.tree import Tree
+from softwood.data.labels import Label
 from softwood.export.sql import links
 from softwood.export.sql.dialects import ALIAS, DIALECTS, Binding, Dialect, identifier
 from softwood.export.sql.shares import ShareWriter
@@ -54,26 +56,35 @@ def to_sql(
     fitted = find_tree(model)
     _check_expressible(fitted)
     scores = links.Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
-    plain = Binding(f"{table_name} AS {ALIAS}", [])
-    if not fitted.classes:
-        targets = links.predictions(scores)
-        names = [f"prediction_{k}" for k in range(len(targets))]
-        return _select(plain, targets, names if len(names) > 1 else ["prediction"])
-
-    outputs = scores.outputs()
-    binding = database.bind(table_name, outputs) or plain
-    if binding.references:
-        outputs = binding.references
-        scores = links.Scores(fitted.tree, database, partial(_weighted_sum, outputs))
-    if probabilities:
-        results = links.probabilities(scores)
-        names = [f"P({label})" for label in fitted.classes]
+    binding = Binding(f"{table_name} AS {ALIAS}")
+    if database.binds_classifiers if fitted.classes else database.binds_regressors:
+        binding = database.bind(table_name, scores.outputs())
+        scores = replace(scores, weighted=partial(_weighted_sum, binding.references))
+    if fitted.classes:
+        columns = _classifier_columns(scores, fitted.classes, probabilities)
     else:
-        classes = [c if isinstance(c, str | int | float) else str(c) for c in fitted.classes]
-        results = [links.best_class(scores, classes)]
-        names = ["prediction"]
-    output_names = [f"softwood_score_{k}" for k in range(len(outputs))]
-    return _select(binding, outputs + results, output_names + names)
+        columns = _regressor_columns(scores)
+    added = [f"{text} AS {identifier(name)}" for name, text in columns]
+    return ",\n  ".join([f"SELECT {binding.own_columns}", *added]) + f"\nFROM {binding.source}"
+
+
+def _regressor_columns(scores: links.Scores) -> list[tuple[str, str]]:
+    """The name and the expression of each new column."""
+    targets = links.predictions(scores)
+    if len(targets) == 1:
+        return [("prediction", targets[0])]
+    return [(f"prediction_{k}", target) for k, target in enumerate(targets)]
+
+
+def _classifier_columns(
+    scores: links.Scores, classes: list[Any], probabilities: bool
+) -> list[tuple[str, str]]:
+    columns = [(f"softwood_score_{k}", output) for k, output in enumerate(scores.outputs())]
+    if probabilities:
+        names = [f"P({label})" for label in classes]
+        return [*columns, *zip(names, links.probabilities(scores), strict=True)]
+    labels = [label if isinstance(label, Label) else str(label) for label in classes]
+    return [*columns, ("prediction", links.best_class(scores, labels))]
 
 
 def _name_parts(table: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -113,10 +124,10 @@ class _TreeWriter:
     """Writes a tree out, as often as the query's limit on length allows."""
 
     def __init__(self, fitted: FittedTree, dialect: Dialect) -> None:
-        self.tree: Tree = fitted.tree
+        self.tree = fitted.tree
         self.dialect = dialect
         self.advice = "Fit a smaller or shallower model."
-        if fitted.classes and dialect is DIALECTS[None]:
+        if fitted.classes and not dialect.binds_classifiers:
             self.advice = "Pass a `dialect`, which shortens a classifier's, or fit a smaller model."
         self.n_written = 0
         self._check_length(len(self.tree.tests) * _FEWEST_CHARACTERS_PER_TEST)
@@ -144,16 +155,12 @@ class _TreeWriter:
             )
 
 
-def _weighted_sum(outputs: list[str], weights: np.ndarray) -> str:
+def _weighted_sum(outputs: Sequence[str], weights: np.ndarray) -> str:
     """A sum with weights of -1, 0 or 1.
 
     >>> _weighted_sum(["a", "b", "c"], np.array([-1, 0, 1]))
     '- a + c'
     """
-    terms = [f"{'+' if weights[k] > 0 else '-'} {outputs[k]}" for k in np.flatnonzero(weights)]
+    pairs = zip(outputs, weights.tolist(), strict=True)
+    terms = [f"{'+' if weight > 0 else '-'} {output}" for output, weight in pairs if weight]
     return " ".join(terms).removeprefix("+ ")
-
-
-def _select(binding: Binding, expressions: list[str], names: list[str]) -> str:
-    added = (f"{text} AS {identifier(name)}" for text, name in zip(expressions, names, strict=True))
-    return ",\n  ".join([f"SELECT {binding.own_columns}", *added]) + f"\nFROM {binding.source}"
