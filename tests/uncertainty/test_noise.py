@@ -7,7 +7,7 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from softwood.data.dataset import Dataset
+from softwood.data.dataset import Dataset, read_weights
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.uncertainty.validation import check_noise_model
 from tests.sample_trees import SEEDS, Split, examples, mixed_table, model_of
@@ -20,8 +20,8 @@ GRID = np.zeros((3, 8))
 def fitted(table, y, *roots, weight=None, link="identity", out_of_bag=None):
     model = model_of(table, *roots, link=link, model=IntervalRegressor())
     weight = np.ones(len(y)) if weight is None else weight
-    train = Dataset(model._encode(table), np.reshape(y, (len(y), -1)), weight, model.columns_)
-    model._fit_intervals(train, out_of_bag)
+    train = Dataset(model._encode(table), np.reshape(y, (len(y), -1)), read_weights(weight, len(y)), model.columns_)
+    model._fit_intervals(train, out_of_bag, weight)
     check_noise_model(model.noise_model_, model.n_outputs_, len(model.columns_))
     return model
 
@@ -93,6 +93,19 @@ def test_rates_are_covered_in_proportion_to_their_exposure(rng):
     low, high = fitted(X, rate, 10, weight=exposure).predict_quantiles(X, [0.05, 0.95]).T
     covered = (low <= new_rate) & (new_rate <= high)
     assert np.average(covered, weights=exposure) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("floor", [0, 1])
+def test_a_rate_over_a_known_exposure_gets_the_width_of_that_exposure(rng, floor):
+    exposure = 1000 * np.exp(X[:, 5] + rng.normal(size=len(X)))
+    rate = 10 + rng.normal(size=len(X)) * np.sqrt(floor + 1000 / exposure)
+    model, new = fitted(X, rate, 10, weight=exposure), np.array([100, 1000, 10_000])
+    found = model.predict_quantiles(GRID, [0.05, 0.95], sample_weight=new) - 10
+    assert_allclose(found, np.outer(np.sqrt(floor + 1000 / new), [-1.645, 1.645]), rtol=0.2)
+    with pytest.raises(ValueError, match="zero in row 1"):
+        model.predict_quantiles(GRID, sample_weight=[1, 0, 1])
+    with pytest.raises(ValueError, match="not fitted with weights"):
+        fitted(X, rate, 10).predict_quantiles(GRID, sample_weight=new)
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e300])

@@ -121,7 +121,7 @@ class _FuzzyTree(TreeModel):
             # With many classes, a covariance with the ramps would outweigh the tree many times.
             with_ramps = data.train.n_classes <= 2
             self.position_std_, self.covariance_root_ = covariances(fit, self.tree_, with_ramps)
-            self._describe_noise(data)
+            self._describe_noise(data, sample_weight)
         return self
 
     def _check_parameters(self) -> None:
@@ -167,7 +167,7 @@ class _FuzzyTree(TreeModel):
     def _loss(self, data: FitData) -> LossFactory:
         raise NotImplementedError
 
-    def _describe_noise(self, data: FitData) -> None:
+    def _describe_noise(self, data: FitData, sample_weight: Any) -> None:
         """A classifier's probabilities already do."""
 
 
@@ -246,8 +246,8 @@ class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
     def _loss(self, data: FitData) -> LossFactory:
         return regression_loss(self.criterion, self.power, self.quantile, data)
 
-    def _describe_noise(self, data: FitData) -> None:
-        self._fit_intervals(data.train)
+    def _describe_noise(self, data: FitData, sample_weight: Any) -> None:
+        self._fit_intervals(data.train, sample_weight=sample_weight)
 
 
 class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):

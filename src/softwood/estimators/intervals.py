@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from softwood.data.dataset import Dataset
+from softwood.data.dataset import Dataset, read_weights
 from softwood.data.encoding import encode_blocks
+from softwood.data.frames import warn_if_misaligned
 from softwood.estimators.base import TreeRegressor
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.fitting import fit_noise_model
@@ -39,7 +40,9 @@ class IntervalRegressor(TreeRegressor):
         predictions, stds = np.concatenate(blocks, axis=2).transpose(1, 2, 0)
         return self._shaped(predictions), self._shaped(stds)
 
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
+    def predict_quantiles(
+        self, X: Any, quantiles: Any = (0.05, 0.5, 0.95), *, sample_weight: Any = None
+    ) -> np.ndarray:
         """Predict quantiles of a new target. They never cross, nor leave the target's support.
 
         Parameters
@@ -47,6 +50,9 @@ class IntervalRegressor(TreeRegressor):
         X : array, sparse matrix or DataFrame of shape (n_rows, n_columns)
         quantiles : float or list of float, default=(0.05, 0.5, 0.95)
             Levels strictly between 0 and 1. ``[0.05, 0.95]`` gives a 90 % interval.
+        sample_weight : float or array of shape (n_rows,), optional
+            Each row's exposure, in the units of the weights in `fit`: a rate over more of it varies
+            less. Without it, the quantiles are for a row drawn in proportion to its weight.
 
         Returns
         -------
@@ -56,37 +62,75 @@ class IntervalRegressor(TreeRegressor):
         levels = _read_levels(quantiles)
         blocks = [
             np.stack([one.quantiles(levels.ravel()) for one in block], axis=1)
-            for block in self._forecasts(X, levels.size)
+            for block in self._forecasts(X, levels.size, sample_weight)
         ]
         found = self._shaped(np.concatenate(blocks))
         return found if levels.ndim else found[..., 0]
 
-    def _fit_intervals(self, train: Dataset, out_of_bag: np.ndarray | None = None) -> None:
-        """Model the noise around `tree_`, through `covariance_root_` or out-of-bag outputs."""
-        root = vars(self).get("covariance_root_")
-        self.noise_model_, self.noise_std_ = fit_noise_model(self.tree_, train, root, out_of_bag)
+    def _fit_intervals(
+        self, train: Dataset, out_of_bag: np.ndarray | None = None, sample_weight: Any = None
+    ) -> None:
+        """Model the noise around `tree_`, through `covariance_root_` or out-of-bag outputs.
 
-    def _forecasts(self, X: Any, n_levels: int = 1) -> Iterator[list[Forecast]]:
+        `sample_weight` is what the user passed to `fit`, whose units `train` may have lost.
+        """
+        exposure = None
+        if sample_weight is not None and np.ptp(train.weight) > 0:
+            given = np.asarray(sample_weight, dtype=np.float64)
+            exposure = train.weight * (given.max() / train.weight.max())
+        root = vars(self).get("covariance_root_")
+        self.noise_model_, self.noise_std_ = fit_noise_model(
+            self.tree_, train, root, out_of_bag, exposure
+        )
+
+    def _forecasts(
+        self, X: Any, n_levels: int = 1, sample_weight: Any = None
+    ) -> Iterator[list[Forecast]]:
         """For each block of rows, one forecast per output."""
-        tree = self._fitted_tree()
+        tree, table = self._fitted_tree(), self._checked_table(X)
+        noises = self._noises(sample_weight)
+        exposures = None if sample_weight is None else _read_exposure(sample_weight, table)
+        tested, columns = self.noise_model_.tested, self.columns_
+        read = np.unique(np.concatenate([tested, *(noise.columns for noise in noises)]))
+        first = 0
+        for encoded in encode_blocks(columns, table, read[read < len(columns)]):
+            for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_levels):
+                values = encoded[rows]
+                exposure = None if exposures is None else exposures[first : first + len(values)]
+                first += len(values)
+                output = outputs(tree, values)
+                prediction = tree.link.inverse(output)
+                errors = spread_of_unknowns(tree, columns, tested, values, prediction)
+                if "covariance_root_" in vars(self):
+                    of_fit = prediction_errors(tree, self.covariance_root_, values, output)
+                    errors = np.hypot(errors, of_fit)
+                yield [
+                    Forecast(noise, columns, values, prediction[:, k], errors[:, k], exposure)
+                    for k, noise in enumerate(noises)
+                ]
+
+    def _noises(self, sample_weight: Any) -> list[Bunch]:
         if "noise_model_" not in vars(self):
             raise ValueError(
                 f"This {type(self).__name__} comes from a model file that holds no intervals. "
                 "Fit it again to get them."
             )
-        model, columns = self.noise_model_, self.columns_
-        read = np.unique(np.concatenate([model.tested, *(one.columns for one in model.outputs)]))
-        for encoded in encode_blocks(columns, self._checked_table(X), read):
-            for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_levels):
-                values = encoded[rows]
-                output = outputs(tree, values)
-                prediction = tree.link.inverse(output)
-                errors = spread_of_unknowns(tree, columns, model.tested, values, prediction)
-                if "covariance_root_" in vars(self):
-                    of_fit = prediction_errors(tree, self.covariance_root_, values, output)
-                    errors = np.hypot(errors, of_fit)
-                by_output = zip(model.outputs, prediction.T, errors.T, strict=True)
-                yield [Forecast(noise, columns, values, *arrays) for noise, *arrays in by_output]
+        if sample_weight is None:
+            return self.noise_model_.outputs
+        if not self.noise_model_.by_exposure:
+            raise ValueError(
+                "`sample_weight` gives each row's exposure, but this model was not fitted with "
+                "weights that differ, and cannot know how the noise depends on them."
+            )
+        return self.noise_model_.by_exposure
+
+
+def _read_exposure(sample_weight: Any, table: Any) -> np.ndarray:
+    warn_if_misaligned(table, sample_weight, "sample_weight")
+    is_zero = read_weights(sample_weight, table.shape[0]) == 0
+    if is_zero.any():
+        raise ValueError(f"sample_weight is zero in row {is_zero.argmax()}, which has no rate.")
+    return np.broadcast_to(np.asarray(sample_weight, dtype=np.float64), is_zero.shape)
 
 
 def _read_levels(quantiles: Any) -> np.ndarray:

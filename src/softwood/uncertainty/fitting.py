@@ -1,17 +1,19 @@
 """A regressor's `noise_model_`, from residuals as large as those of rows that it has not seen."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.utils import Bunch
 
 from softwood.core.tree import Tree
 from softwood.data.dataset import Dataset
 from softwood.propagation.prediction import outputs
-from softwood.uncertainty.noise import fit_noise
+from softwood.uncertainty.noise import fit_noise, with_exposure
 from softwood.uncertainty.sampling import distinct_sample
 from softwood.uncertainty.standard_errors import prediction_errors, root_mean_square
 
 # A test that was searched for hides more noise than its parameters do: this many rows' worth.
-_SEARCH_ALLOWANCE = 0.5
+_SEARCH_ALLOWANCE = 1.0
 _MOST_LEVERAGE = 0.6
 
 
@@ -20,6 +22,7 @@ def fit_noise_model(
     train: Dataset,
     covariance_root: np.ndarray | None,
     out_of_bag: np.ndarray | None,
+    exposure: np.ndarray | None,
 ) -> tuple[Bunch, np.ndarray]:
     """Model the noise of each output, given one of two ways to undo the fit's shrinking of it.
 
@@ -29,34 +32,49 @@ def fit_noise_model(
         As `softwood.uncertainty.standard_errors` defines it.
     out_of_bag : (n_rows, n_outputs) array or None
         Each row's output before the link, from members that have not seen it; NaN if all have.
+    exposure : (n_rows,) array or None
+        The weights in the user's units, if they differ.
 
     Returns
     -------
     model : Bunch
-        ``outputs``, a list of what `softwood.uncertainty.noise.fit_noise` returns, and ``tested``,
-        the columns in which a value that training lacked widens an interval.
+        ``outputs``, a list of what `softwood.uncertainty.noise.fit_noise` returns, for a row drawn
+        in proportion to its weight; ``by_exposure``, the same for a row of known exposure, or an
+        empty list; and ``tested``, the columns in which an unknown value widens an interval.
     std : (n_outputs,) array
         The root mean square residual.
     """
-    sample, rows, n_effective = distinct_sample(train)
-    supports = _supports(train.target, sample.target)
-    if out_of_bag is not None and (unseen := ~np.isnan(out_of_bag[rows, 0])).any():
-        sample, output = sample.take(unseen), out_of_bag[rows[unseen]]
-    else:
-        output = outputs(tree, sample.values)
-    prediction = tree.link.inverse(output)
-    residual = sample.target - prediction
-    if covariance_root is not None:
-        errors = prediction_errors(tree, covariance_root, sample.values, output)
-        allowance = _SEARCH_ALLOWANCE * len(tree.tests) / n_effective
-        leverage = _leverage(errors, root_mean_square(residual, sample.weight)) + allowance
-        residual /= 1 - np.minimum(leverage, _MOST_LEVERAGE)
-    by_output = zip(sample.target.T, prediction.T, residual.T, supports, strict=True)
-    model = Bunch(
-        outputs=[fit_noise(sample, *arrays) for arrays in by_output],
-        tested=np.unique(tree.column[tree.tests]),
-    )
-    return model, root_mean_square(residual, sample.weight)
+
+    def fit(data: Dataset, exposure: np.ndarray | None) -> tuple[list[Bunch], np.ndarray]:
+        sample, rows, n_effective = distinct_sample(data, exposure)
+        supports = _supports(data.target, sample.target)
+        if out_of_bag is not None and not np.isnan(out_of_bag[rows, 0]).all():
+            is_unseen = ~np.isnan(out_of_bag[rows, 0])
+            sample, rows = sample.take(is_unseen), rows[is_unseen]
+            output = out_of_bag[rows]
+        else:
+            output = outputs(tree, sample.values)
+        prediction = tree.link.inverse(output)
+        # The noise of a mean over some exposure falls as its root. The scale learns any departure.
+        precision = 1.0 if exposure is None else np.sqrt(exposure[rows, None])
+        residual = (sample.target - prediction) * precision
+        if covariance_root is not None:
+            errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
+            leverage = _leverage(errors, root_mean_square(residual, sample.weight))
+            leverage += _SEARCH_ALLOWANCE * len(tree.tests) / n_effective
+            residual /= 1 - np.minimum(leverage, _MOST_LEVERAGE)
+        if exposure is not None:
+            columns, values = with_exposure(sample.columns, sample.values, exposure[rows])
+            sample = replace(sample, columns=columns, values=values)
+        by_output = zip(sample.target.T, prediction.T, residual.T, supports, strict=True)
+        noises = [fit_noise(sample, *arrays) for arrays in by_output]
+        return noises, root_mean_square(residual, sample.weight)
+
+    noises, std = fit(train, None)
+    model = Bunch(outputs=noises, by_exposure=[], tested=np.unique(tree.column[tree.tests]))
+    if exposure is not None:
+        model.by_exposure, _ = fit(replace(train, weight=np.ones(len(train))), exposure)
+    return model, std
 
 
 def _leverage(errors: np.ndarray, noise_std: np.ndarray) -> np.ndarray:

@@ -21,5 +21,6 @@ def upgrade_format_1(state: dict[str, Any]) -> None:
     state["covariance_root_"] = root
     state["noise_model_"] = Bunch(
         outputs=[gaussian_noise(std, np.array([-np.inf, np.inf])) for std in noise_std],
+        by_exposure=[],
         tested=np.empty(0, dtype=np.intp),
     )

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from sklearn.utils import Bunch
 
-from softwood.core.columns import Columns
+from softwood.core.columns import Column, Columns
 from softwood.data.dataset import Dataset
 from softwood.uncertainty.scale import N_KNOTS, fit_scale, side_scales
 
@@ -74,6 +74,13 @@ def gaussian_noise(std: float, support: np.ndarray) -> Bunch:
     )
 
 
+def with_exposure(
+    columns: Columns, values: np.ndarray, exposure: np.ndarray
+) -> tuple[Columns, np.ndarray]:
+    """The columns and the encoded rows, with the exposure as one more column."""
+    return Columns((*columns, Column("exposure"))), np.column_stack([values, exposure])
+
+
 class Forecast:
     """One output's distribution at some encoded rows, given (n_rows,) predictions and errors."""
 
@@ -84,9 +91,14 @@ class Forecast:
         values: np.ndarray,
         prediction: np.ndarray,
         error: np.ndarray,
+        exposure: np.ndarray | None,
     ) -> None:
         self.model, self.prediction, self.error = model, prediction, error
-        self.scales = side_scales(model, columns, values, prediction)
+        if exposure is None:
+            self.scales = side_scales(model, columns, values, prediction)
+        else:
+            scales = side_scales(model, *with_exposure(columns, values, exposure), prediction)
+            self.scales = scales / np.sqrt(exposure)
         self.knot_weights = _knot_weights(model.knots[0], prediction)
         self.noise_std = np.hypot(*(self.scales * (model.side_stds @ self.knot_weights)))
         self.std = np.hypot(self.noise_std, error)

@@ -8,17 +8,21 @@ from softwood.data.dataset import Dataset
 from softwood.utils.blocks import row_blocks
 
 # The sample grows slowly past this size, so that it stays a small part of the work of a fit.
-_FULLY_USED_ROWS = 2500
+_FULLY_USED_ROWS = 2000
 _ROWS_PER_FURTHER_ROW = 40
 
 
-def distinct_sample(data: Dataset) -> tuple[Dataset, np.ndarray, float]:
+def distinct_sample(
+    data: Dataset, exposure: np.ndarray | None
+) -> tuple[Dataset, np.ndarray, float]:
     """Some distinct rows, each with the weight of all its copies, and their indices in `data`.
 
     The weights are scaled to sum to their effective sample size, ``(sum w)^2 / sum w^2``. The
     last result estimates that size for all distinct rows.
     """
     keys = _hashes(data.values, seed=0) + _hashes(data.target, seed=1)
+    if exposure is not None:
+        keys += _hashes(exposure[:, None], seed=2)
     ordered = np.sort(keys)
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     n_distinct = len(distinct)

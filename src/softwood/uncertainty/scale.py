@@ -15,6 +15,7 @@ from softwood.core.columns import Columns
 from softwood.core.splits import ramp
 from softwood.data.dataset import Dataset
 from softwood.data.scales import quantile_indices
+from softwood.utils.blocks import CACHE_CELLS, slices
 
 _KNOT_SHARES = np.array([0.01, 0.1, 0.35, 0.65, 0.9, 0.99])
 N_KNOTS = len(_KNOT_SHARES)
@@ -130,18 +131,29 @@ def _screen_columns(sample: Dataset, ratio: np.ndarray) -> np.ndarray:
     if variance < 1e-12:
         return np.empty(0, dtype=np.intp)
     n_labels = sample.columns.n_categories
+    blocks = slices(len(n_labels), CACHE_CELLS // len(weight) + 1)
+    variances = weight * weight * variance
+    chi_square, freedom = np.hstack(
+        [_chi_squares(values[:, some], n_labels[some], deviation, variances) for some in blocks]
+    )
+    excess = chi_square - chdtri(np.maximum(freedom, 1), _FALSE_ALARM / len(n_labels))
+    best = np.argsort(-excess, kind="stable")[:_MOST_COLUMNS]
+    return best[excess[best] > 0]
+
+
+def _chi_squares(
+    values: np.ndarray, n_labels: np.ndarray, deviation: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    """Each column's statistic and degrees of freedom, as (2, n_columns)."""
     n_bins = np.where(n_labels > 0, n_labels, 4) + 1
     first_bin = n_bins.cumsum() - n_bins
     bins = _bins(values, n_labels > 0) + first_bin[:, None]
     sums, squares = (
         np.bincount(bins.ravel(), np.tile(part, len(bins)), n_bins.sum())
-        for part in (deviation, weight * weight * variance)
+        for part in (deviation, variances)
     )
-    chi_square = np.add.reduceat(sums * sums / np.where(squares > 0, squares, 1), first_bin)
-    freedom = np.add.reduceat(squares > 0, first_bin) - 1
-    excess = chi_square - chdtri(np.maximum(freedom, 1), _FALSE_ALARM / len(bins))
-    best = np.argsort(-excess, kind="stable")[:_MOST_COLUMNS]
-    return best[excess[best] > 0]
+    terms = sums * sums / np.where(squares > 0, squares, 1)
+    return np.add.reduceat([terms, squares > 0], first_bin, axis=1) - [[0], [1]]
 
 
 def _bins(values: np.ndarray, is_category: np.ndarray) -> np.ndarray:

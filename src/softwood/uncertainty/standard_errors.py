@@ -54,8 +54,8 @@ def root_mean_square(deviations: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def column_norms(matrices: np.ndarray) -> np.ndarray:
     """Lengths along the middle axis of (n_outputs, n_terms, n_rows). No square overflows."""
-    unit = np.abs(matrices).max(axis=(1, 2), keepdims=True)
-    # Dividing by a power of two is exact, so a row's length does not depend on its batch.
-    exponent = np.frexp(unit)[1]
-    scaled = np.ldexp(matrices, -exponent)
-    return np.ldexp(np.sqrt(np.einsum("ktr,ktr->kr", scaled, scaled)), exponent[:, 0])
+    largest = np.maximum(matrices.max(axis=(1, 2)), -matrices.min(axis=(1, 2)))
+    # Scaling by a power of two is exact, so a row's length does not depend on its batch.
+    factor = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
+    scaled = matrices * factor[:, None, None]
+    return np.sqrt(np.einsum("ktr,ktr->kr", scaled, scaled)) / factor[:, None]

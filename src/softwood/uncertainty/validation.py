@@ -14,11 +14,19 @@ def check_noise_model(model: Any, n_outputs: int, n_columns: int) -> None:
     if not (
         isinstance(model, Bunch)
         and _are_columns(model.get("tested"), n_columns)
-        and isinstance(model.get("outputs"), list)
-        and len(model.outputs) == n_outputs
-        and all(_is_noise(noise, n_columns) for noise in model.outputs)
+        and _are_noises(model.get("outputs"), n_outputs, n_columns)
+        and (
+            model.get("by_exposure") == []
+            or _are_noises(model.get("by_exposure"), n_outputs, n_columns + 1)
+        )
     ):
         raise ValueError("`noise_model_` is not valid")
+
+
+def _are_noises(noises: Any, n_outputs: int, n_columns: int) -> bool:
+    if not isinstance(noises, list) or len(noises) != n_outputs:
+        return False
+    return all(_is_noise(noise, n_columns) for noise in noises)
 
 
 def _is_noise(noise: Any, n_columns: int) -> bool:
