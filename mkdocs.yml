@@ -38,6 +38,7 @@ nav:
   - Fitting:
       - choosing.md
       - data.md
+      - intervals.md
       - crisp-trees.md
       - dual-bagging.md
   - Reading:

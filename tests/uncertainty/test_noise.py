@@ -20,7 +20,12 @@ GRID = np.zeros((3, 8))
 def fitted(table, y, *roots, weight=None, link="identity", out_of_bag=None):
     model = model_of(table, *roots, link=link, model=IntervalRegressor())
     weight = np.ones(len(y)) if weight is None else weight
-    train = Dataset(model._encode(table), np.reshape(y, (len(y), -1)), read_weights(weight, len(y)), model.columns_)
+    train = Dataset(
+        model._encode(table),
+        np.reshape(y, (len(y), -1)),
+        read_weights(weight, len(y)),
+        model.columns_,
+    )
     model._fit_intervals(train, out_of_bag, weight)
     check_noise_model(model.noise_model_, model.n_outputs_, len(model.columns_))
     return model

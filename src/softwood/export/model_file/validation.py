@@ -46,10 +46,10 @@ def check_fitted_state(estimator: Any) -> None:
         (_check_classes if is_classifier(estimator) else _check_outputs)(state, tree)
     if "position_std_" in state:
         _check_array("position_std_", state["position_std_"], "f", (len(tree.tests),))
-    if isinstance(estimator, FuzzyTreeRegressor):
-        _check_uncertainty(state, tree)
-    if "noise_model_" in state:
-        check_noise_model(state["noise_model_"], tree.value.shape[1], len(columns))
+    if isinstance(estimator, FuzzyTreeRegressor) or "covariance_root_" in state:
+        _check_covariance(state, tree)
+    if isinstance(estimator, FuzzyTreeRegressor) or "noise_model_" in state:
+        _check_noise(state, tree.value.shape[1], len(columns))
 
 
 def _check_wrapper(wrapper: DualBaggingWrapper) -> None:
@@ -180,17 +180,19 @@ def _check_outputs(state: dict[str, Any], tree: Tree) -> None:
     require(state.get("n_outputs_", n_outputs) == n_outputs, "`n_outputs_` does not fit the tree")
 
 
-def _check_uncertainty(state: dict[str, Any], tree: Tree) -> None:
-    """What ``predict(X, return_std=True)`` reads: a leaf has one parameter, and a test two."""
-    n_outputs, n_parameters = tree.value.shape[1], len(tree.leaves) + 2 * len(tree.tests)
-    shapes = {
-        "noise_std_": (n_outputs,),
-        "covariance_root_": (n_outputs, n_parameters, n_parameters),
-    }
-    for name, shape in shapes.items():
-        _check_array(name, state.get(name), "f", shape)
-        require(np.isfinite(state[name]).all(), f"`{name}` is not finite")
-    require((state["noise_std_"] >= 0).all(), "`noise_std_` is negative")
+def _check_covariance(state: dict[str, Any], tree: Tree) -> None:
+    """A leaf has one parameter and, unless there are more than two classes, a test has two."""
+    has_ramps = len(state.get("classes_", ())) <= 2
+    size = len(tree.leaves) + (2 * len(tree.tests) if has_ramps else 0)
+    root: Any = state.get("covariance_root_")
+    _check_array("covariance_root_", root, "f", (tree.value.shape[1], size, size))
+    require(np.isfinite(root).all(), "`covariance_root_` is not finite")
+
+
+def _check_noise(state: dict[str, Any], n_outputs: int, n_columns: int) -> None:
+    _check_array("noise_std_", state.get("noise_std_"), "f", (n_outputs,))
+    require(_within(state["noise_std_"], 0, np.finfo(float).max), "`noise_std_` is not valid")
+    check_noise_model(state.get("noise_model_"), n_outputs, n_columns)
 
 
 def _check_classes(state: dict[str, Any], tree: Tree) -> None:
