@@ -134,6 +134,28 @@ def test_limits_give_scikit_learns_tree(criterion, size, limit):
     assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-12)
 
 
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_poisson_gives_scikit_learns_tree(n_outputs):
+    X, score = sample("squared_error", n_outputs, 2000, seed=5, gaps=0.1)
+    generator = np.random.default_rng(0)
+    y, weight = generator.poisson(np.exp(score / 2 - 1)), generator.random(len(X))
+    options = {"criterion": "poisson", "max_depth": 4}
+    ours = CrispTreeRegressor(pruning=None, **options).fit(X, y, weight)
+    theirs = DecisionTreeRegressor(random_state=0, **options).fit(X, y, weight)
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_allclose(np.exp(ours.memberships(X) @ ours.leaf_values_), ours.predict(X))
+
+
+def test_no_poisson_leaf_has_a_mean_of_zero():
+    generator = np.random.default_rng(0)
+    X = generator.integers(12, size=(400, 2))
+    y = generator.poisson(0.3 * (X[:, 0] > 5) * (X[:, 1] > 5))
+    model = CrispTreeRegressor(criterion="poisson", pruning=None, categorical_features=[0])
+    predicted = model.fit(X, y).predict(X)
+    assert predicted.min() > 1e-4
+    assert predicted.sum() == pytest.approx(y.sum())
+
+
 def test_class_weights_and_importances_are_scikit_learns():
     X, y = sample("gini", 3, 2000, seed=3)
     ours, theirs = (

@@ -14,7 +14,13 @@ from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     ("criterion", "size", "n_labels"),
-    [("squared_error", 1, 9), ("squared_error", 3, 6), ("gini", 2, 9), ("entropy", 4, 6)],
+    [
+        ("squared_error", 1, 9),
+        ("poisson", 1, 9),
+        ("squared_error", 3, 6),
+        ("gini", 2, 9),
+        ("entropy", 4, 6),
+    ],
 )
 def test_finds_the_best_subset_with_missing_as_a_category(criterion, size, n_labels, seed):
     generator = np.random.default_rng(seed)
@@ -23,7 +29,9 @@ def test_finds_the_best_subset_with_missing_as_a_category(criterion, size, n_lab
     subsets = np.array(list(product([0, 1], repeat=n_labels))).T[codes]
     X = np.where(codes == 0, np.nan, codes)[:, None]
     options = {"max_depth": 1, "criterion": criterion}
-    if criterion == "squared_error":
+    if criterion == "poisson":
+        y = np.exp(y)
+    if criterion in ("squared_error", "poisson"):
         kinds, method = (CrispTreeRegressor, DecisionTreeRegressor), "predict"
     else:
         kinds, method = (CrispTreeClassifier, DecisionTreeClassifier), "predict_proba"

@@ -1,9 +1,12 @@
 """The crisp estimators' parameters, pruning and handling of columns."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import KFold
 
@@ -26,6 +29,27 @@ from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=f"`{name}`"):
         CrispTreeRegressor(**{name: value}).fit([[0], [1]], [0, 1])
+
+
+def test_a_negative_count_is_named_by_its_row():
+    with pytest.raises(ValueError, match="row 2 has -1"):
+        CrispTreeRegressor(criterion="poisson").fit([[0], [1], [2]], [0, 1, -1], [0, 1, 1])
+
+
+def test_a_single_positive_count_gives_the_mean_rate():
+    X = np.arange(20)[:, None]
+    model = CrispTreeRegressor(criterion="poisson").fit(X, X[:, 0] == 3)
+    assert model.predict(X) == pytest.approx(0.05)
+
+
+def test_a_wide_sparse_table_takes_less_than_three_times_its_dense_size():
+    X = sparse.random_array((2000, 1500), density=0.01, format="csr", rng=0)
+    y = X[:, :50].sum(axis=1) > 0.3
+    tracemalloc.start()
+    CrispTreeClassifier(max_depth=2).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * 8 * X.shape[0] * X.shape[1]
 
 
 def test_pruning_beats_the_full_tree_on_noisy_data():

@@ -62,7 +62,8 @@ def test_a_series_of_any_type_gives_its_own_labels_back(model):
 def test_too_few_rows_or_classes_give_a_small_tree(model, y):
     rows = np.arange(len(y))[:, None]
     model = fitted(model, rows, y)
-    assert model.get_depth() <= 1
+    # A crisp tree discounts a cut that rests on one row, and reaches that row in two tests.
+    assert model.get_depth() <= (2 if type(model).__name__.startswith("Crisp") else 1)
     assert round(model.predict(rows)[0]) == y[0]
 
 

@@ -1,13 +1,13 @@
 """Pruning: the choice of a size from a sequence of nested trees, crisp or fuzzy."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable
+from typing import Protocol
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from softwood.data.dataset import Dataset, FitData
-from softwood.data.folds import Part, weighted_folds
+from softwood.data.folds import Part
 
 
 class PruningSequence(Protocol):
@@ -17,17 +17,6 @@ class PruningSequence(Protocol):
     def n_leaves(self) -> np.ndarray: ...
 
     def errors(self, held_out: Dataset) -> np.ndarray: ...
-
-
-class PruningMixin:
-    """Chooses a size. The host has `pruning`, `cv` and `random_state`."""
-
-    pruning: str | None
-    cv: Any
-    random_state: Any
-
-    def _folds(self, data: FitData) -> Iterator[tuple[Part, Part]]:
-        return weighted_folds(self.cv, self.random_state, data)
 
 
 def held_out_errors(

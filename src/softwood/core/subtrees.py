@@ -17,6 +17,15 @@ def levels_of_tests(tree: Tree) -> list[np.ndarray]:
     return levels
 
 
+def with_averaged_tests(tree: Tree) -> Tree:
+    """The tree in which each test's value is the mean of its children's, by weight."""
+    value = tree.value.copy()
+    for tests in levels_of_tests(tree)[::-1]:
+        left, right = value[tree.children[tests].T]
+        value[tests] = left + tree.training_share[tests, None] * (right - left)
+    return replace(tree, value=value)
+
+
 def subtree(tree: Tree, tests: np.ndarray, roots: np.ndarray) -> Tree:
     """The trees below `roots` that keep only `tests`, which must include their own ancestors."""
     is_test = np.zeros(tree.n_nodes, dtype=bool)

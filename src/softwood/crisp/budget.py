@@ -1,4 +1,4 @@
-"""The best-first tree of a given size, out of growth that goes a level at a time.
+"""The best-first tree of a given size, out of growth that goes one depth at a time.
 
 Best-first growth reaches a test only after all those above it, so a test's *priority* is the least
 gain on its path. Once enough tests of higher priority are known, a branch cannot make the budget
@@ -12,7 +12,7 @@ import numpy as np
 from softwood.core.tree import LEAF, Tree
 
 
-def comparable(gains: np.ndarray) -> np.ndarray:
+def rounded_gains(gains: np.ndarray) -> np.ndarray:
     """Gains cut to 24 significant bits, so that rounding does not order equal ones."""
     fraction, exponent = np.frexp(gains)
     return np.ldexp(fraction.astype(np.float32).astype(np.float64), exponent)
@@ -26,7 +26,7 @@ class Budget:
         self._highest = [np.empty(0)] * n_trees
 
     def admits(self, priority: np.ndarray, tree: np.ndarray) -> np.ndarray:
-        """Record some tests, and tell which of them may yet be among the best."""
+        """TreeBuilder some tests, and tell which of them may yet be among the best."""
         bar = np.zeros(len(self._highest))
         for index, known in enumerate(self._highest):
             highest = np.sort(np.concatenate([known, priority[tree == index]]))[-self._n_tests :]
@@ -38,7 +38,7 @@ class Budget:
 
 def best_first_tests(tree: Tree, root: int, n_tests: int) -> np.ndarray:
     """The first tests that best-first growth from `root` makes."""
-    cost = -comparable(tree.gain)
+    cost = -rounded_gains(tree.gain)
     chosen: list[int] = []
     candidates = [(0.0, root)] if tree.column[root] != LEAF else []
     while candidates and len(chosen) < n_tests:

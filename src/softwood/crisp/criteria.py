@@ -1,4 +1,4 @@
-"""What a crisp test gains: variance, Gini impurity or information.
+"""What a crisp test gains: variance, Poisson deviance, Gini impurity or information.
 
 Within a node, weights are taken as shares of the node's weight and a numeric target is mapped onto
 a unit range. Every gain then lies in [0, 0.7], whatever the units, and one cumulative sum can run
@@ -11,29 +11,40 @@ p log p. Moving one row across changes one term of it, so the cost is the same f
 classes.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy.special import kl_div
 
-from softwood.crisp.levels import Runs
+from softwood.crisp.orderings import Segments
 from softwood.data.dataset import Dataset
 
 # Below this share, a side's sums are mostly rounding.
-_LEAST_SHARE = 1e-8
+LEAST_SHARE = 1e-8
 _ROUNDING = 1e-13
-# NumPy accumulates integers seven times as fast as floats, so residuals are multiples of 1 / _ONE.
-_ONE = 2.0**61
+# NumPy accumulates integers seven times as fast as floats, so residuals are in fixed point.
+FIXED_ONE = 2.0**61
 _TINY = np.finfo(float).tiny
 
-# From rows in the order of some lines, (n_lines, n_places), to the gain of a cut after each place.
+# From sorted rows, (n_orderings, n_places), to the gain of a cut after each place.
 Scan = Callable[[np.ndarray], np.ndarray]
+T = TypeVar("T")
 
 
-class Summary(NamedTuple):
-    """Some nodes. `impurity` is zero if one is pure; `unit` makes gains comparable between them.
+class NodeStats(NamedTuple):
+    """Statistics of some nodes, each (n_nodes,) but for `value`.
 
-    `rounding` is how far off a node's gains may be, even if its impurity is tiny.
+    Attributes
+    ----------
+    weight, value
+    impurity
+        In the node's own scale, like its gains; zero in a pure node.
+    unit
+        The factor from that scale to the weighted loss, in which nodes can be compared.
+    rounding
+        The greatest rounding error of a gain.
     """
 
     weight: np.ndarray
@@ -42,11 +53,11 @@ class Summary(NamedTuple):
     unit: np.ndarray
     rounding: np.ndarray
 
-    def take(self, nodes: np.ndarray) -> "Summary":
-        return Summary(*(part.take(nodes, axis=-1) for part in self))
+    def take(self, nodes: np.ndarray) -> "NodeStats":
+        return NodeStats(*(part.take(nodes, axis=-1) for part in self))
 
 
-class Criterion:
+class Criterion(ABC):
     """Scores tests in the nodes that it summarised last, or in any selection of them."""
 
     def __init__(self, data: Dataset) -> None:
@@ -55,74 +66,94 @@ class Criterion:
         self._weight = data.loss_weight()
         self._is_even = bool(self._weight.min() == self._weight.max())
         self._share = np.empty(len(data))
+        # Share times centred target, (n_outputs, n_rows). Of classes, only two have them.
+        self._residuals = np.empty(
+            (1 if data.n_classes else self.n_directions, len(data)), np.int64
+        )
 
-    def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
-        raise NotImplementedError
+    @abstractmethod
+    def summarise(self, rows: np.ndarray, nodes: Segments) -> NodeStats:
+        """Describe the nodes, and prepare their rows for the other methods."""
 
-    def scan(self, nodes: Runs, summary: Summary) -> Scan:
-        raise NotImplementedError
+    @abstractmethod
+    def scan(self, nodes: Segments, stats: NodeStats) -> Scan: ...
 
-    def group_sums(self, rows: np.ndarray, groups: Runs) -> np.ndarray:
+    @abstractmethod
+    def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
+        """Each row's unweighted loss at its node's value."""
+
+    @abstractmethod
+    def group_sums(self, rows: np.ndarray, groups: Segments) -> np.ndarray:
         """Additive statistics of groups of rows, (1 + n_outputs, n_groups); the share is first."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
+        """The part of each node's variance that lies between its groups, without class weights."""
 
     def purity(self, sums: np.ndarray) -> np.ndarray:
         """A test gains the purity of its two sides, less that of their union."""
-        return np.square(sums[1:]).sum(axis=0) / np.maximum(sums[0], _LEAST_SHARE)
+        return np.square(sums[1:]).sum(axis=0) / np.maximum(sums[0], LEAST_SHARE)
 
-    def explained(self, sums: np.ndarray, nodes: Runs, impurity: np.ndarray) -> np.ndarray:
-        """The part of each node's variance that lies between its groups, without class weights."""
-        raise NotImplementedError
+    def shares(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's share of its node's weight."""
+        return self._share.take(rows, mode="wrap")
 
-    def left_shares(self, nodes: Runs) -> Callable[[np.ndarray], np.ndarray]:
-        """From rows in the order of some lines to the share left of a cut after each place."""
+    def left_shares(self, nodes: Segments) -> Callable[[np.ndarray], np.ndarray]:
+        """From sorted rows to the share left of a cut after each place."""
         if not self._is_even:
-            return lambda rows: nodes.accumulate(self._share.take(rows, mode="wrap"), 1.0)
-        passed = np.arange(1, nodes.n_places + 1) - nodes.spread(nodes.first)
-        shares = passed / nodes.spread(nodes.sizes)
+            return lambda rows: nodes.cumsum(self.shares(rows), 1.0)
+        passed = np.arange(1, nodes.n_places + 1) - nodes.repeat(nodes.first)
+        shares = passed / nodes.repeat(nodes.sizes)
         return lambda _: shares
 
-    def _set_shares(self, rows: np.ndarray, nodes: Runs) -> tuple[np.ndarray, np.ndarray]:
+    def left_residuals(self, rows: np.ndarray) -> np.ndarray:
+        """For sorted rows, positive where the left of a cut has the higher mean. Fixed point."""
+        return centred_cumsum(self._residuals[0], rows)
+
+    def _set_shares(self, rows: np.ndarray, nodes: Segments) -> tuple[np.ndarray, np.ndarray]:
         """Each node's weight, and each row's share of it."""
         if self._is_even:
-            total, share = nodes.sizes * self._weight[0], nodes.spread(1 / nodes.sizes)
+            total, share = nodes.sizes * self._weight[0], nodes.repeat(1 / nodes.sizes)
         else:
             share = self._weight.take(rows)
             total = nodes.sum(share)
-            share /= nodes.spread(total)
+            share /= nodes.repeat(total)
         self._share[rows] = share
         return total, share
 
-    def _per_cut(
-        self, nodes: Runs, function: Callable[[np.ndarray], np.ndarray]
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        """A function of the left shares, worked out only once if all lines have the same."""
+    def per_cut(
+        self, nodes: Segments, function: Callable[[np.ndarray], T]
+    ) -> Callable[[np.ndarray], T]:
+        """A function of the left shares, computed once if all orderings have the same."""
         left_shares = self.left_shares(nodes)
         if not self._is_even:
             return lambda rows: function(left_shares(rows))
         shared = function(left_shares(nodes.first))
         return lambda _: shared
 
-    def _variance_scan(self, nodes: Runs, residuals: np.ndarray) -> Scan:
-        """`residuals` is (n_outputs, n_rows), in fixed point."""
-        factor = self._per_cut(
-            nodes, lambda left: _ONE**-2 / np.maximum(left - left * left, _LEAST_SHARE)
+    def _variance_scan(self, nodes: Segments) -> Scan:
+        factor = self.per_cut(
+            nodes, lambda left: FIXED_ONE**-2 / np.maximum(left - left * left, LEAST_SHARE)
         )
 
         def squared_sums(residual: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            steps = residual.take(rows, mode="wrap")
-            # A node's residuals sum to zero, so the sums restart by themselves.
-            sums = steps.cumsum(axis=-1, out=steps).astype(np.float64)
+            sums = centred_cumsum(residual, rows)
             return np.square(sums, out=sums)
 
         def gains(rows: np.ndarray) -> np.ndarray:
-            result = squared_sums(residuals[0], rows)
-            for residual in residuals[1:]:
+            result = squared_sums(self._residuals[0], rows)
+            for residual in self._residuals[1:]:
                 result += squared_sums(residual, rows)
             result *= factor(rows)
             return result
 
         return gains
+
+
+def centred_cumsum(fixed_point: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Running sums along sorted rows, of numbers that sum to zero in each node and so restart."""
+    steps = fixed_point.take(rows, mode="wrap")
+    return steps.cumsum(axis=-1, out=steps).astype(np.float64)
 
 
 class Variance(Criterion):
@@ -131,22 +162,21 @@ class Variance(Criterion):
     def __init__(self, data: Dataset) -> None:
         super().__init__(data)
         self._target = np.ascontiguousarray(data.target.T)
-        self._residuals = np.empty(self._target.shape, dtype=np.int64)
 
-    def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
+    def summarise(self, rows: np.ndarray, nodes: Segments) -> NodeStats:
         weight, share = self._set_shares(rows, nodes)
         target = self._target.take(rows, axis=1)
         low = nodes.min(target)
-        target -= nodes.spread(low)
+        target -= nodes.repeat(low)
         span = nodes.max(target).sum(axis=0)
-        target /= nodes.spread(np.maximum(span, _TINY))
+        target /= nodes.repeat(np.maximum(span, _TINY))
         mean = nodes.sum(target * share)
-        target -= nodes.spread(mean)
+        target -= nodes.repeat(mean)
         residuals = target * share
         for kept, residual in zip(self._residuals, residuals, strict=True):
-            kept[rows] = (residual * _ONE).astype(np.int64)
+            kept[rows] = (residual * FIXED_ONE).astype(np.int64)
         impurity = nodes.sum(target * residuals).sum(axis=0)
-        return Summary(
+        return NodeStats(
             weight,
             low + span * mean,
             impurity,
@@ -154,10 +184,13 @@ class Variance(Criterion):
             np.full(len(nodes), _ROUNDING),
         )
 
-    def scan(self, nodes: Runs, summary: Summary) -> Scan:
-        return self._variance_scan(nodes, self._residuals)
+    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
+        return self._variance_scan(nodes)
 
-    def group_sums(self, rows: np.ndarray, groups: Runs) -> np.ndarray:
+    def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
+        return np.square(self._target.take(rows, axis=1) - nodes.repeat(stats.value)).sum(axis=0)
+
+    def group_sums(self, rows: np.ndarray, groups: Segments) -> np.ndarray:
         sums = np.empty((1 + len(self._residuals), len(groups)))
         if self._is_even:
             sums[0] = self._share.take(rows.take(groups.first)) * groups.sizes
@@ -165,11 +198,72 @@ class Variance(Criterion):
             sums[0] = groups.sum(self._share.take(rows))
         running = self._residuals.take(rows, axis=1).cumsum(axis=1).take(groups.last, axis=1)
         running[:, 1:] -= running[:, :-1]
-        sums[1:] = running / _ONE
+        sums[1:] = running / FIXED_ONE
         return sums
 
-    def explained(self, sums: np.ndarray, nodes: Runs, impurity: np.ndarray) -> np.ndarray:
+    def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
         return nodes.sum(self.purity(sums)) / impurity
+
+
+class Poisson(Variance):
+    """Half the Poisson deviance, summed over the outputs. The target must lie within [0, 1].
+
+    A side with share P and sum Y of share times target has the purity ``Y log(Y / P)``. The
+    impurity is Pearson's approximation to the deviance, the variance over twice the mean.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        super().__init__(data)
+        self._amounts = np.empty_like(self._target)
+
+    def summarise(self, rows: np.ndarray, nodes: Segments) -> NodeStats:
+        stats = super().summarise(rows, nodes)
+        target = self._target.take(rows, axis=1)
+        peak = np.maximum(nodes.max(target).sum(axis=0), _TINY)
+        self._amounts[:, rows] = self.shares(rows) * target / nodes.repeat(peak)
+        variance = stats.impurity * stats.unit / stats.weight
+        impurity = variance / np.maximum(2 * stats.value.sum(axis=0) * peak, _TINY)
+        return stats._replace(impurity=impurity, unit=stats.weight * peak)
+
+    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
+        left_shares = self.left_shares(nodes)
+        peak = stats.unit / stats.weight
+        totals = np.vstack([np.ones(len(nodes)), stats.value / peak])
+        before = nodes.repeat(self.purity(totals))
+
+        def gains(rows: np.ndarray) -> np.ndarray:
+            left = np.empty((len(totals), *rows.shape))
+            right = np.empty_like(left)
+            left[0] = left_shares(rows)
+            right[0] = 1 - left[0]
+            for output, amounts in enumerate(self._amounts, start=1):
+                # Sums in fixed point are exactly zero on a side without a positive target.
+                steps = (amounts.take(rows) * FIXED_ONE).astype(np.int64)
+                total = nodes.sum(steps[0])
+                running = nodes.cumsum(steps, total)
+                left[output] = running / FIXED_ONE
+                right[output] = (nodes.repeat(total) - running) / FIXED_ONE
+            return self.purity(left) + self.purity(right) - before
+
+        return gains
+
+    def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
+        mean = np.maximum(nodes.repeat(stats.value), _TINY)
+        return kl_div(self._target.take(rows, axis=1), mean).sum(axis=0)
+
+    def group_sums(self, rows: np.ndarray, groups: Segments) -> np.ndarray:
+        return groups.sum(np.vstack([self.shares(rows), self._amounts.take(rows, axis=1)]))
+
+    def purity(self, sums: np.ndarray) -> np.ndarray:
+        """A side whose mean is zero has no finite logarithm, so its purity forbids the test."""
+        means = np.maximum(sums[1:], _TINY) / np.maximum(sums[0], LEAST_SHARE)
+        purity = (sums[1:] * np.log(means)).sum(axis=0)
+        return np.where(sums[1:].min(axis=0) > _ROUNDING, purity, -1.0)
+
+    def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
+        totals = nodes.sum(sums)
+        between = nodes.sum(super().purity(sums)) - super().purity(totals)
+        return between / np.maximum(2 * totals[1:].sum(axis=0) * impurity, _TINY)
 
 
 class ClassCriterion(Criterion):
@@ -182,17 +276,21 @@ class ClassCriterion(Criterion):
         self._n_classes = data.n_classes
         self._class_weight = data.class_weight
 
-    def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
+    def summarise(self, rows: np.ndarray, nodes: Segments) -> NodeStats:
         weight, share = self._set_shares(rows, nodes)
         sums = self._class_sums(rows, nodes, self._weight)
         value = sums / sums.sum(axis=0)
-        return Summary(weight, value, self._impurity(value), weight, self._rounding(share, nodes))
+        if self._n_classes == 2:
+            # With this factor, the variance of the residuals is the Gini impurity.
+            centred = (self._labels.take(rows) - nodes.repeat(value[1])) * np.sqrt(2)
+            self._residuals[0][rows] = centred * share * FIXED_ONE
+        return NodeStats(weight, value, self._impurity(value), weight, self._rounding(share, nodes))
 
-    def group_sums(self, rows: np.ndarray, groups: Runs) -> np.ndarray:
+    def group_sums(self, rows: np.ndarray, groups: Segments) -> np.ndarray:
         sums = self._class_sums(rows, groups, self._share)
         return np.concatenate([sums.sum(axis=0, keepdims=True), sums])
 
-    def explained(self, sums: np.ndarray, nodes: Runs, impurity: np.ndarray) -> np.ndarray:
+    def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
         counts = sums[1:]
         if self._class_weight is not None:
             counts = counts / np.where(self._class_weight > 0, self._class_weight, 1)[:, None]
@@ -203,23 +301,27 @@ class ClassCriterion(Criterion):
         )
         return (nodes.sum(within) - overall) / np.maximum(totals.sum(axis=0) - overall, _TINY)
 
-    def _impurity(self, value: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+    @abstractmethod
+    def _impurity(self, value: np.ndarray) -> np.ndarray: ...
 
-    def _rounding(self, share: np.ndarray, nodes: Runs) -> np.ndarray:
+    def _own_probabilities(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
+        """The probability that each row's node gives to the row's class."""
+        return stats.value[self._labels.take(rows), nodes.index()]
+
+    def _rounding(self, share: np.ndarray, nodes: Segments) -> np.ndarray:
         if self._is_even:
             return np.full(len(nodes), _ROUNDING)
         # Running terms lose digits where one side is a single light row.
-        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), _LEAST_SHARE)
+        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), LEAST_SHARE)
 
-    def _class_sums(self, rows: np.ndarray, runs: Runs, weight: np.ndarray) -> np.ndarray:
-        cells = self._labels.take(rows) * np.intp(len(runs)) + runs.index()
-        sums = np.bincount(cells, weight.take(rows), self._n_classes * len(runs))
-        return sums.reshape(self._n_classes, len(runs))
+    def _class_sums(self, rows: np.ndarray, segments: Segments, weight: np.ndarray) -> np.ndarray:
+        cells = self._labels.take(rows) * np.intp(len(segments)) + segments.index()
+        sums = np.bincount(cells, weight.take(rows), self._n_classes * len(segments))
+        return sums.reshape(self._n_classes, len(segments))
 
     def _running_terms(
         self,
-        nodes: Runs,
+        nodes: Segments,
         value: np.ndarray,
         change: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
         totals: np.ndarray | float,
@@ -230,25 +332,25 @@ class ClassCriterion(Criterion):
         that of its class in the node. `totals` is what it sums to in each node.
         """
         prepared: list[np.ndarray] = []
-        classes: list[tuple[Runs, np.ndarray]] = []
+        classes: list[tuple[Segments, np.ndarray]] = []
 
         def terms(rows: np.ndarray) -> np.ndarray:
             labels = self._labels.take(rows, mode="wrap")
-            # By class, then node, then value: the same runs in every line.
+            # By class, then node, then value: the same segments in every ordering.
             order = labels.argsort(axis=-1, kind="stable")
             if not classes:
                 cells = (labels[0] * np.intp(len(nodes)) + nodes.index()).take(order[0])
-                runs = Runs.of_equal(cells)
-                classes.append((runs, value.take(cells.take(runs.first))))
-            runs, in_node = classes[0]
+                segments = Segments.of_equal(cells)
+                classes.append((segments, value.take(cells.take(segments.first))))
+            segments, in_node = classes[0]
             order += np.arange(0, order.size, order.shape[1])[:, None]
             if not (prepared and self._is_even):
                 share = self._share.take(rows.take(order[:1] if self._is_even else order))
-                crossed = runs.accumulate(share.copy(), in_node)
-                prepared[:] = [change(share, crossed, runs.spread(in_node))]
+                crossed = segments.cumsum(share.copy(), in_node)
+                prepared[:] = [change(share, crossed, segments.repeat(in_node))]
             steps = np.empty(order.shape, prepared[0].dtype)
             steps.ravel()[order] = prepared[0]
-            return nodes.accumulate(steps, totals)
+            return nodes.cumsum(steps, totals)
 
         return terms
 
@@ -257,18 +359,23 @@ class Gini(ClassCriterion):
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         return (value * (1 - value)).sum(axis=0)
 
-    def scan(self, nodes: Runs, summary: Summary) -> Scan:
-        squares = 1 - summary.impurity
+    def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
+        return 2 - 2 * self._own_probabilities(rows, nodes, stats) - nodes.repeat(stats.impurity)
+
+    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
+        if self._n_classes == 2:
+            return self._variance_scan(nodes)
+        squares = 1 - stats.impurity
 
         def change(share: np.ndarray, left: np.ndarray, total: np.ndarray) -> np.ndarray:
-            # The two sides travel as one complex number, through one scatter and one sum.
+            # One complex number holds both sides, which saves a scatter and a sum.
             return share * ((2 * left - share) + 1j * (2 * (left - total) - share))
 
-        terms = self._running_terms(nodes, summary.value, change, squares * (1 - 1j))
-        sides = self._per_cut(
-            nodes, lambda left: 1 / np.maximum(np.array([left, 1 - left]), _LEAST_SHARE)
+        terms = self._running_terms(nodes, stats.value, change, squares * (1 - 1j))
+        sides = self.per_cut(
+            nodes, lambda left: 1 / np.maximum(np.array([left, 1 - left]), LEAST_SHARE)
         )
-        before = nodes.spread(squares)
+        before = nodes.repeat(squares)
 
         def gains(rows: np.ndarray) -> np.ndarray:
             running, (per_left, per_right) = terms(rows), sides(rows)
@@ -277,43 +384,32 @@ class Gini(ClassCriterion):
         return gains
 
 
-class TwoClassGini(Gini):
-    def __init__(self, data: Dataset) -> None:
-        super().__init__(data)
-        self._residuals = np.empty((1, len(data)), dtype=np.int64)
-
-    def summarise(self, rows: np.ndarray, nodes: Runs) -> Summary:
-        summary = super().summarise(rows, nodes)
-        centred = self._labels.take(rows) - nodes.spread(summary.value[1])
-        self._residuals[0][rows] = centred * self._share.take(rows) * (np.sqrt(2) * _ONE)
-        return summary
-
-    def scan(self, nodes: Runs, summary: Summary) -> Scan:
-        return self._variance_scan(nodes, self._residuals)
-
-
 class Entropy(ClassCriterion):
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         return -_p_log_p(value).sum(axis=0)
 
+    def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
+        return -np.log(np.maximum(self._own_probabilities(rows, nodes, stats), _TINY))
+
     def purity(self, sums: np.ndarray) -> np.ndarray:
         return _p_log_p(sums[1:]).sum(axis=0) - _p_log_p(sums[0])
 
-    def scan(self, nodes: Runs, summary: Summary) -> Scan:
+    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
         def change(share: np.ndarray, left: np.ndarray, total: np.ndarray) -> np.ndarray:
             return _both_sides(left, total) - _both_sides(left - share, total)
 
-        terms = self._running_terms(nodes, summary.value, change, 0.0)
-        sides = self._per_cut(nodes, lambda left: _both_sides(left, 1.0))
+        terms = self._running_terms(nodes, stats.value, change, 0.0)
+        sides = self.per_cut(nodes, lambda left: _both_sides(left, 1.0))
         return lambda rows: terms(rows) - sides(rows)
 
 
-def make_criterion(name: str, data: Dataset) -> Criterion:
-    if not data.n_classes:
-        return Variance(data)
-    if name == "gini":
-        return TwoClassGini(data) if data.n_classes == 2 else Gini(data)
-    return Entropy(data)
+CRITERIA: dict[str, Callable[[Dataset], Criterion]] = {
+    "squared_error": Variance,
+    "poisson": Poisson,
+    "gini": Gini,
+    "entropy": Entropy,
+    "log_loss": Entropy,
+}
 
 
 def _p_log_p(share: np.ndarray) -> np.ndarray:

@@ -6,60 +6,98 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softwood.crisp.criteria import Criterion, Summary
-from softwood.crisp.levels import Runs, ranks_of, rows_of
+from softwood.crisp.criteria import FIXED_ONE, Criterion, NodeStats
+from softwood.crisp.evidence import Evidence
+from softwood.crisp.orderings import MISSING_RANK, Segments, ranks_of, rows_of
 
-# Gains lie in [0, 0.7], and a forbidden cut has one taken off.
+# Gains lie in [0, 0.7], and one is subtracted from that of a forbidden cut.
 LEAST_ALLOWED_GAIN = -0.25
 # Gains closer than this part of the node's impurity are tied, whatever rounding made of them.
 _TIE = 1e-10
 # What reaches a minimum but for rounding counts as reaching it.
 _NEARLY = 1 - 1e-9
+# A smaller sum of residuals is rounding.
+_LEAST_RESIDUAL = 1e-12 * FIXED_ONE
 
 
 @dataclass
 class OpenNodes:
     """The nodes of one depth that may be split, and what it takes to score their cuts.
 
-    `count` is the number of rows that each row stands for. A leaf needs `least_count` rows, and
-    `least_share` of its parent's weight.
+    Attributes
+    ----------
+    count : (n_rows,)
+        How many rows each row stands for.
+    n_observations : (n_nodes,)
+        How many independent observations each node holds.
+    least_count : int
+        The fewest rows in a leaf.
+    least_share : (n_nodes,) or None
+        The least share of each node's weight in either child.
+    directions : (n_columns,) int
+        The monotonic constraint on each column.
+    noise : (n_nodes,)
+        What chance gains in each node, as a weighted loss; zero if evidence is not weighed.
+    evidence : Evidence or None
+        What discounts the gains, if anything does.
     """
 
-    runs: Runs
-    summary: Summary
+    segments: Segments
+    stats: NodeStats
     criterion: Criterion
     count: np.ndarray
+    n_observations: np.ndarray
     least_count: int
     least_share: np.ndarray | None
+    directions: np.ndarray
+    noise: np.ndarray
+    evidence: Evidence | None
 
     def __post_init__(self) -> None:
-        self.tolerance = _TIE * self.summary.impurity + self.summary.rounding
-        self._scan = self.criterion.scan(self.runs, self.summary)
+        self.tolerance = _TIE * self.stats.impurity + self.stats.rounding
+        self._scan = self.criterion.scan(self.segments, self.stats)
 
-    def cut_gains(self, entries: np.ndarray, has_ties: bool = True) -> np.ndarray:
-        """The gain of a cut after each entry of some lines; negative where none may fall."""
-        runs, rows = self.runs, rows_of(entries)
+    def cut_gains(
+        self, entries: np.ndarray, direction: np.ndarray, has_ties: bool = True
+    ) -> np.ndarray:
+        """The gain of a cut after each entry, (n_orderings, n_places); negative if forbidden.
+
+        `direction` is the monotonic constraint at each entry, and broadcasts to that shape.
+        """
+        segments, rows = self.segments, rows_of(entries)
         gains = self._scan(rows)
+        if self.evidence:
+            gains = self.evidence.discount_cuts(gains, rows)
+        if direction.any():
+            gains -= self._runs_against(direction, entries)
         if has_ties:
             ranks = ranks_of(entries).ravel()
             gains.ravel()[:-1] -= ranks[1:] == ranks[:-1]
         if self.least_count > 1:
             gains -= self._too_few_rows(rows if self.counts_vary else rows[0])
         if self.least_share is not None:
-            left = self.criterion.left_shares(runs)(rows)
-            gains -= is_too_small(left, 1.0, runs.spread(self.least_share))
-        gains[:, runs.last] = -1
+            left = self.criterion.left_shares(segments)(rows)
+            gains -= is_too_small(left, 1.0, segments.repeat(self.least_share))
+        gains[:, segments.last] = -1
         return gains
 
     @cached_property
     def counts_vary(self) -> bool:
         return bool(self.count.min() < self.count.max())
 
+    def _runs_against(self, direction: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        """Whether each cut's means are in the wrong order. Missing values alone have no order."""
+        is_wrong = self.criterion.left_residuals(rows_of(entries)) * direction > _LEAST_RESIDUAL
+        ranks = ranks_of(entries)
+        is_wrong &= ranks > 0
+        is_wrong[:, :-1] &= ranks[:, 1:] < MISSING_RANK
+        return is_wrong
+
     def _too_few_rows(self, rows: np.ndarray) -> np.ndarray:
         counts = self.count.take(rows)
-        total = self.runs.sum(counts)
-        left = self.runs.accumulate(counts, total)
-        return is_too_small(left, self.runs.spread(total), self.least_count)
+        total = self.segments.sum(counts)
+        left = self.segments.cumsum(counts, total)
+        return is_too_small(left, self.segments.repeat(total), self.least_count)
 
 
 def is_too_small(left: np.ndarray, total: Any, least: Any) -> np.ndarray:
@@ -76,14 +114,18 @@ class Cuts(NamedTuple):
 
 
 def place_cuts(
-    values: np.ndarray, rows: np.ndarray, nodes: Runs, column: np.ndarray, cut: np.ndarray
+    values: np.ndarray, source: np.ndarray, nodes: Segments, column: np.ndarray, cut: np.ndarray
 ) -> Cuts:
-    """The tests that cut each node's `rows`, sorted by its `column`, after the place `cut`."""
+    """The tests that cut each node after the place `cut`.
+
+    `source` has the row of `values` at each place, sorted in each node by that node's `column`.
+    """
     places = np.array([nodes.first, cut, np.minimum(cut + 1, nodes.last), nodes.last])
-    first, below, above, last = values[rows.take(places), column]
-    goes_right = np.arange(nodes.n_places) > nodes.spread(cut)
-    if (gaps_alone_left := np.isnan(below)).any():
-        goes_right ^= nodes.spread(gaps_alone_left)
+    first, below, above, last = values[source.take(places), column]
+    goes_right = np.arange(nodes.n_places) > nodes.repeat(cut)
+    gaps_alone_left = np.isnan(below)
+    if gaps_alone_left.any():
+        goes_right ^= nodes.repeat(gaps_alone_left)
     gaps_right = np.isnan(last) | gaps_alone_left
     missing_share = np.where(gaps_right | np.isnan(first), gaps_right, np.nan)
     return Cuts(_between(below, above), missing_share, goes_right)

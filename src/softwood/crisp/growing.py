@@ -1,184 +1,292 @@
-"""Growing crisp trees, a whole level at a time.
+"""Growing crisp trees, one whole depth at a time.
 
-A level costs a fixed number of array operations, however many nodes it has. Several small trees,
+A depth costs a fixed number of array operations, however many nodes it has. Several small trees,
 such as those of cross-validation, therefore grow side by side and share that cost.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from softwood.core.subtrees import subtree
 from softwood.core.tree import Tree
-from softwood.crisp.budget import Budget, best_first_tests, comparable
-from softwood.crisp.criteria import Criterion, Summary, make_criterion
+from softwood.crisp.budget import Budget, best_first_tests, rounded_gains
+from softwood.crisp.builder import TreeBuilder
+from softwood.crisp.criteria import CRITERIA, Criterion, NodeStats
 from softwood.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes
-from softwood.crisp.levels import CLOSED, LEFT, RIGHT, Lines, Runs
-from softwood.crisp.record import Record
+from softwood.crisp.evidence import Evidence, net_gains, row_noise
+from softwood.crisp.orderings import CLOSED, LEFT, RIGHT, Orderings, Segments, rows_of
 from softwood.crisp.search import (
     CutRule,
-    Tests,
+    SplitInfo,
     best_cuts,
     choose_tests,
-    precedence_of_lines,
-    score_lines,
+    precedence_of_orderings,
+    score_orderings,
 )
 from softwood.crisp.thresholds import bootstrapped_cuts, smoothed_cuts
 from softwood.data.dataset import Dataset
-from softwood.data.folds import merge_copies
+from softwood.data.folds import Part
+from softwood.data.merging import DistinctRows
+from softwood.utils.parameters import check_choice, check_count
+from softwood.utils.resampling import seed_of
 
 N_RESAMPLES = 25
 
 
-@dataclass(frozen=True)
-class GrowthRules:
+class CrispGrowingMixin:
+    """Grows crisp trees within the limits that the host's parameters set."""
+
+    _criteria: ClassVar[tuple[str, ...]]
     criterion: str
-    max_leaf_nodes: int | None = None
-    max_depth: int | None = None
-    min_samples_leaf: int = 1
-    min_weight_fraction_leaf: float = 0.0
-    threshold: str = "best"
-    seed: int = 0
+    max_leaf_nodes: int | None
+    max_depth: int | None
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    threshold: str
+    random_state: Any
+
+    def _check_growing_parameters(self) -> None:
+        check_choice("criterion", self.criterion, self._criteria)
+        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, optional=True)
+        check_count("max_depth", self.max_depth, 1, optional=True)
+        check_count("min_samples_leaf", self.min_samples_leaf, 1)
+        fraction = self.min_weight_fraction_leaf
+        if not isinstance(fraction, Real) or not 0 <= fraction <= 0.5:
+            raise ValueError(f"`min_weight_fraction_leaf` must be from 0 to 0.5; got {fraction!r}.")
+        check_choice("threshold", self.threshold, ("best", "smoothed", "bootstrap"))
+
+    def _grower(
+        self, train: Dataset, directions: np.ndarray, weighs_evidence: bool
+    ) -> "TreeGrower":
+        distinct = DistinctRows.of(train)
+        observations, _ = distinct.observations(train)
+        return TreeGrower(
+            train=train,
+            distinct=distinct,
+            observations_per_weight=(observations / distinct.weight)[distinct.of_row],
+            directions=directions,
+            weighs_evidence=weighs_evidence,
+            criterion=self.criterion,
+            max_leaf_nodes=self.max_leaf_nodes,
+            max_depth=self.max_depth,
+            min_samples_leaf=self.min_samples_leaf,
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            threshold=self.threshold,
+            seed=seed_of(self.random_state),
+        )
 
 
-def grow_trees(samples: Sequence[Dataset], rules: GrowthRules) -> Tree:
-    """A tree for each sample, with its root at the sample's index.
+@dataclass(frozen=True)
+class TreeGrower:
+    """Grows trees on parts of one training set.
 
-    A numeric target must lie within [-1, 1], and no class of any row may have weight zero.
+    Attributes
+    ----------
+    train : Dataset
+        A numeric target must lie within [-1, 1], and no row's class may have weight zero.
+    observations_per_weight : (n_rows,) float
+    directions : (n_columns,) int
+        No cut of a column is made against its monotonic direction.
+    weighs_evidence : bool
+        Whether gains are discounted as `softwood.crisp.evidence` describes.
     """
-    if rules.threshold == "bootstrap":
-        # Random weights must fall on the same rows, however those are ordered or repeated.
-        samples = [merge_copies(sample) for sample in samples]
-    roots = Runs(np.array([len(sample) for sample in samples]))
-    trees = _Growth(stacked(samples), roots, rules).run().freeze()
-    if rules.max_leaf_nodes is None:
-        return trees
-    tests = [best_first_tests(trees, root, rules.max_leaf_nodes - 1) for root in trees.roots]
-    return subtree(trees, np.concatenate(tests), trees.roots)
+
+    train: Dataset
+    distinct: DistinctRows
+    observations_per_weight: np.ndarray
+    directions: np.ndarray
+    weighs_evidence: bool
+    criterion: str
+    max_leaf_nodes: int | None
+    max_depth: int | None
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    threshold: str
+    seed: int
+
+    def grow(self, parts: Sequence[Part]) -> Tree:
+        """A tree for each part, with its root at the part's index. Every value is a mean."""
+        if self.threshold == "bootstrap":
+            # Random weights must fall on the same rows, however those are ordered or repeated.
+            parts = [self._merged(part) for part in parts]
+        trees = _Growth(self, parts).run()
+        if self.max_leaf_nodes is None:
+            return trees
+        tests = [best_first_tests(trees, root, self.max_leaf_nodes - 1) for root in trees.roots]
+        return subtree(trees, np.concatenate(tests), trees.roots)
+
+    def _merged(self, part: Part) -> Part:
+        weight = np.bincount(self.distinct.of_row[part.rows], part.weight)
+        present = np.flatnonzero(weight)
+        return Part(self.distinct.first[present], weight[present])
 
 
-def stacked(samples: Sequence[Dataset]) -> Dataset:
-    if len(samples) == 1:
-        return samples[0]
-    names = ("values", "target", "weight")
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in samples]) for name in names
-    }
-    return replace(samples[0], **arrays)
+class _Frontier(NamedTuple):
+    """The nodes of one depth: `n_left` left children, then the right ones."""
 
-
-class _Level(NamedTuple):
-    """Nodes of one depth: `n_left` left children, then right ones, with the rows of each."""
-
-    rows: np.ndarray
-    runs: Runs
+    rows: np.ndarray  # (n_places,)
+    segments: Segments
     n_left: int
-    tree: np.ndarray
-    priority: np.ndarray
+    tree: np.ndarray  # (n_nodes,)
+    priority: np.ndarray  # (n_nodes,)
 
 
 class _Growth:
-    """The working state of trees that grow side by side, each from one run of the rows."""
+    """The working state of trees that grow side by side. Their rows are numbered end to end."""
 
-    def __init__(self, data: Dataset, roots: Runs, rules: GrowthRules) -> None:
-        self.data, self.roots, self.rules = data, roots, rules
-        self.lines = Lines.sort(data.values, roots, *_usable_columns(data))
-        self.criterion = make_criterion(rules.criterion, data)
-        self.cut_rule = _cut_rule(data, rules)
-        self.budget = Budget(rules.max_leaf_nodes - 1, len(roots)) if rules.max_leaf_nodes else None
-        self.least_weight = rules.min_weight_fraction_leaf * roots.sum(data.loss_weight())
-        self.precedence: np.ndarray | None = None
+    def __init__(self, grower: TreeGrower, parts: Sequence[Part]) -> None:
+        train = grower.train
+        self.grower = grower
+        self.roots = Segments(np.array([len(part.rows) for part in parts]))
+        self.source = np.concatenate([part.rows for part in parts])
+        # The inputs are read through `source`, so that no fold copies them.
+        self.data = replace(
+            train,
+            values=np.empty((len(self.source), 0)),
+            target=train.target[self.source],
+            weight=np.concatenate([part.weight for part in parts]),
+        )
+        self.observations = self.data.weight * grower.observations_per_weight[self.source]
+        is_category = train.columns.n_categories > 0
+        self.orderings = Orderings.sort(train.values, self.source, self.roots, is_category)
+        self.criterion = CRITERIA[grower.criterion](self.data)
+        self.least_weight = grower.min_weight_fraction_leaf * self.roots.sum(
+            self.data.loss_weight()
+        )
+        self.budget = None
+        if grower.max_leaf_nodes:
+            self.budget = Budget(grower.max_leaf_nodes - 1, len(parts))
+        # The roots set these two.
+        self.precedence = np.zeros((len(self.orderings.column), len(parts)), dtype=np.int32)
+        self.usual_noise = np.zeros(len(parts))
 
-    def run(self) -> Record:
+    def run(self) -> Tree:
         n_rows, n_trees = len(self.data), len(self.roots)
-        deepest = min(self.rules.max_depth or n_rows, (self.rules.max_leaf_nodes or n_rows) - 1)
-        record = Record()
-        level = _Level(
+        deepest = min(self.grower.max_depth or n_rows, (self.grower.max_leaf_nodes or n_rows) - 1)
+        cut_rule = self._cut_rule()
+        builder = TreeBuilder()
+        frontier = _Frontier(
             np.arange(n_rows), self.roots, n_trees, np.arange(n_trees), np.full(n_trees, np.inf)
         )
         for depth in range(deepest + 1):
-            summary = self.criterion.summarise(level.rows, level.runs)
-            first_number = record.add_nodes(summary)
-            at = (summary.impurity > 0).nonzero()[0]
-            if depth == deepest or not len(at) or not len(self.lines.column):
+            stats = self.criterion.summarise(frontier.rows, frontier.segments)
+            first_number = builder.add_nodes(stats)
+            impure = (stats.impurity > 0).nonzero()[0]
+            if depth == deepest or not len(impure):
                 break
-            nodes, tree, priority = (
-                self._open(level, summary, at),
-                level.tree[at],
-                level.priority[at],
-            )
-            tests = self._best_tests(nodes, tree)
+            tree, priority = frontier.tree[impure], frontier.priority[impure]
+            segments = self._partition(frontier, impure)
+            nodes = self._open(segments, stats.take(impure), tree, is_root=depth == 0)
+            tests = self._best_tests(nodes, tree, cut_rule, is_root=depth == 0)
             made = tests.gain > LEAST_ALLOWED_GAIN
-            tests.gain[:] *= (tests.gain > nodes.tolerance) * nodes.summary.unit
+            gain = np.where(tests.gain > nodes.tolerance, tests.gain * nodes.stats.unit, 0.0)
+            gain = net_gains(gain, nodes.noise)
             if self.budget:
-                priority = np.minimum(priority, comparable(tests.gain))
+                priority = np.minimum(priority, rounded_gains(gain))
                 made[made] = self.budget.admits(priority[made], tree[made])
             if not made.any():
                 break
-            record.add_tests(at + first_number, tests, made)
-            level = _children(tests, nodes.runs, made, tree, priority)
-        return record
+            builder.add_tests(impure + first_number, tests._replace(gain=gain), made)
+            frontier = _children(tests, segments, made, tree, priority)
+        return builder.freeze()
 
-    def _open(self, level: _Level, summary: Summary, at: np.ndarray) -> OpenNodes:
-        """Bring the lines from the order of the parents to that of the nodes `at`."""
-        node_side = np.full(len(level.runs), CLOSED, dtype=np.int8)
-        n_left = at.searchsorted(level.n_left)
-        node_side[at[:n_left]], node_side[at[n_left:]] = LEFT, RIGHT
-        runs, summary = Runs(level.runs.sizes.take(at)), summary.take(at)
-        left_rows = int(runs.sizes[:n_left].sum())
-        self.lines.partition(
-            level.rows, level.runs.spread(node_side), left_rows, runs.n_places - left_rows
+    def _partition(self, frontier: _Frontier, opened: np.ndarray) -> Segments:
+        """Bring the orderings from the order of the parents to that of the `opened` nodes."""
+        n_left = opened.searchsorted(frontier.n_left)
+        side = np.full(len(frontier.segments), CLOSED, dtype=np.int8)
+        side[opened[:n_left]] = LEFT
+        side[opened[n_left:]] = RIGHT
+        segments = Segments(frontier.segments.sizes.take(opened))
+        n_left_rows = int(segments.sizes[:n_left].sum())
+        n_right_rows = segments.n_places - n_left_rows
+        sent = frontier.segments.repeat(side)
+        self.orderings.partition(frontier.rows, sent, n_left_rows, n_right_rows)
+        return segments
+
+    def _open(
+        self, segments: Segments, stats: NodeStats, tree: np.ndarray, is_root: bool
+    ) -> OpenNodes:
+        rows = rows_of(self.orderings.entries[0])
+        n_observations = segments.sum(self.observations.take(rows))
+        least_share = evidence = None
+        if self.grower.min_weight_fraction_leaf:
+            least_share = self.least_weight[tree] / stats.weight
+        node_noise = np.zeros(len(segments))
+        if self.grower.weighs_evidence:
+            noise = row_noise(self.criterion, rows, segments, stats, self.observations)
+            node_noise = segments.sum(noise)
+            if is_root:
+                self.usual_noise[tree] = node_noise
+            usual = self.usual_noise[tree]
+            # A chance gain is a weighted mean of noise over share, so it cannot exceed their most.
+            if (segments.max(noise / self.criterion.shares(rows)) > usual).any():
+                evidence = Evidence(
+                    self.criterion, rows, segments, stats, noise, usual, n_observations
+                )
+        return OpenNodes(
+            segments=segments,
+            stats=stats,
+            criterion=self.criterion,
+            count=self.data.weight,
+            n_observations=n_observations,
+            least_count=self.grower.min_samples_leaf,
+            least_share=least_share,
+            directions=self.grower.directions,
+            noise=node_noise,
+            evidence=evidence,
         )
-        least_share = None
-        if self.rules.min_weight_fraction_leaf:
-            least_share = self.least_weight[level.tree[at]] / summary.weight
-        least_count = self.rules.min_samples_leaf
-        return OpenNodes(runs, summary, self.criterion, self.data.weight, least_count, least_share)
 
-    def _best_tests(self, nodes: OpenNodes, tree: np.ndarray) -> Tests:
-        scored = score_lines(self.lines, nodes)
-        if self.precedence is None:
-            at_roots = precedence_of_lines(self.lines, scored[0], nodes.tolerance)
-            self.precedence = np.zeros((len(at_roots), len(self.roots)), dtype=at_roots.dtype)
-            self.precedence[:, tree] = at_roots
+    def _best_tests(
+        self, nodes: OpenNodes, tree: np.ndarray, cut_rule: CutRule, is_root: bool
+    ) -> SplitInfo:
+        scores, subsets = score_orderings(self.orderings, nodes)
+        if is_root:
+            self.precedence[:, tree] = precedence_of_orderings(
+                self.orderings, scores, nodes.tolerance
+            )
+        best = scores.max(axis=0)
         precedence = self.precedence.take(tree, axis=1)
-        return choose_tests(self.data.values, self.lines, nodes, scored, precedence, self.cut_rule)
+        precedence *= scores >= best - nodes.tolerance
+        ordering = precedence.argmax(axis=0)
+        values = self.grower.train.values
+        return choose_tests(
+            values, self.source, self.orderings, nodes, ordering, best, subsets, cut_rule
+        )
+
+    def _cut_rule(self) -> CutRule:
+        if self.grower.threshold == "bootstrap":
+            return partial(bootstrapped_cuts, resamples=list(self._resamples()))
+        return smoothed_cuts if self.grower.threshold == "smoothed" else best_cuts
+
+    def _resamples(self) -> Iterator[Criterion]:
+        """The Bayesian bootstrap: no row's weight is zero, so no node is ever empty."""
+        generator = np.random.default_rng(self.grower.seed)
+        shape = np.maximum(self.observations, 1)
+        for _ in range(N_RESAMPLES):
+            weight = self.data.weight * generator.gamma(shape) / shape
+            yield CRITERIA[self.grower.criterion](replace(self.data, weight=weight))
 
 
 def _children(
-    tests: Tests, runs: Runs, made: np.ndarray, tree: np.ndarray, priority: np.ndarray
-) -> _Level:
-    at, is_split = made.nonzero()[0], runs.spread(made)
-    n_right = runs.sum(tests.goes_right.astype(np.intp)).take(at)
-    sides = (is_split > tests.goes_right, is_split & tests.goes_right)
-    rows = np.concatenate([tests.rows.compress(side) for side in sides])
-    sizes, twice = (
-        np.concatenate([runs.sizes.take(at) - n_right, n_right]),
-        np.concatenate([at, at]),
+    tests: SplitInfo, segments: Segments, made: np.ndarray, tree: np.ndarray, priority: np.ndarray
+) -> _Frontier:
+    """The frontier below the tests that are `made`."""
+    split = made.nonzero()[0]
+    is_split = segments.repeat(made)
+    left_rows = tests.rows.compress(is_split & ~tests.goes_right)
+    right_rows = tests.rows.compress(is_split & tests.goes_right)
+    n_right = segments.sum(tests.goes_right.astype(np.intp)).take(split)
+    n_left = segments.sizes.take(split) - n_right
+    parent = np.concatenate([split, split])
+    return _Frontier(
+        rows=np.concatenate([left_rows, right_rows]),
+        segments=Segments(np.concatenate([n_left, n_right])),
+        n_left=len(split),
+        tree=tree.take(parent),
+        priority=priority.take(parent),
     )
-    return _Level(rows, Runs(sizes), len(at), tree.take(twice), priority.take(twice))
-
-
-def _usable_columns(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of numbers and those of categories. Identifiers and empty columns are neither."""
-    usable = np.array([not column.is_free or column.kind == "ordered" for column in data.columns])
-    is_labelled = data.columns.n_categories > 0
-    return np.flatnonzero(usable & ~is_labelled), np.flatnonzero(usable & is_labelled)
-
-
-def _cut_rule(data: Dataset, rules: GrowthRules) -> CutRule:
-    if rules.threshold == "bootstrap":
-        return partial(bootstrapped_cuts, resamples=list(_resamples(data, rules)))
-    return smoothed_cuts if rules.threshold == "smoothed" else best_cuts
-
-
-def _resamples(data: Dataset, rules: GrowthRules) -> Iterator[Criterion]:
-    """The Bayesian bootstrap: no row's weight is zero, so no node is ever empty."""
-    generator = np.random.default_rng(rules.seed)
-    copies = np.maximum(data.weight, 1)
-    for _ in range(N_RESAMPLES):
-        weight = data.weight * generator.gamma(copies) / copies
-        yield make_criterion(rules.criterion, replace(data, weight=weight))

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softwood.crisp.budget import comparable
+from softwood.crisp.budget import rounded_gains
 from softwood.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes, place_cuts
-from softwood.crisp.levels import MISSING_RANK, Lines, rows_of
+from softwood.crisp.orderings import MISSING_RANK, Orderings, rows_of
 from softwood.crisp.subsets import Groups, best_subsets
 
 # From the rows of each node in order, and the gain of a cut after each, to each node's cut.
 CutRule = Callable[[np.ndarray, np.ndarray, OpenNodes], np.ndarray]
 
 
-class Listing(NamedTuple):
+class CategorySides(NamedTuple):
     """The categories that tests list, by node and then by code."""
 
     node: np.ndarray
@@ -22,77 +22,90 @@ class Listing(NamedTuple):
     goes_right: np.ndarray
 
 
-class Tests(NamedTuple):
+class SplitInfo(NamedTuple):
     """A test for each open node, whose gain is negative if it has none, and where its rows go."""
 
     column: np.ndarray
     position: np.ndarray
     missing_share: np.ndarray
     gain: np.ndarray
-    listing: Listing | None
+    categories: CategorySides | None
     rows: np.ndarray
     goes_right: np.ndarray
 
 
 def best_cuts(rows: np.ndarray, gains: np.ndarray, nodes: OpenNodes) -> np.ndarray:
-    return nodes.runs.first_best(gains, nodes.tolerance)
+    return nodes.segments.argmax(gains, nodes.tolerance)
 
 
-def score_lines(lines: Lines, nodes: OpenNodes) -> tuple[np.ndarray, list[Groups]]:
-    """The best gain of each line in each node, (n_lines, n_nodes), and the category subsets."""
-    scores = np.empty((len(lines.column), len(nodes.runs)))
-    for block in lines.numeric_blocks():
-        gains = nodes.cut_gains(lines.entries[block], bool(lines.has_ties[block].any()))
-        scores[block] = nodes.runs.max(gains)
+def score_orderings(orderings: Orderings, nodes: OpenNodes) -> tuple[np.ndarray, list[Groups]]:
+    """The best gains, (n_orderings, n_nodes), and the best subsets of categories."""
+    scores = np.empty((len(orderings.column), len(nodes.segments)))
+    for block in orderings.numeric_blocks():
+        direction = nodes.directions[orderings.column[block], None]
+        has_ties = bool(orderings.has_ties[block].any())
+        gains = nodes.cut_gains(orderings.entries[block], direction, has_ties)
+        scores[block] = nodes.segments.max(gains)
     subsets = []
-    for block in lines.category_blocks():
-        scores[block], groups = best_subsets(lines.entries[block], block.start, nodes)
+    for block in orderings.category_blocks():
+        scores[block], groups = best_subsets(orderings.entries[block], block.start, nodes)
         if groups is not None:
             subsets.append(groups)
     return scores, subsets
 
 
-def precedence_of_lines(lines: Lines, root_scores: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """Which line wins a tie in each tree: the higher number, as (n_lines, n_trees).
+def precedence_of_orderings(
+    orderings: Orderings, root_scores: np.ndarray, tolerance: np.ndarray
+) -> np.ndarray:
+    """Numbers that break ties in each tree, (n_orderings, n_trees); the higher wins.
 
-    Small nodes are full of ties, and a column that did well at the root is the likelier to matter.
+    Ties are common in small nodes. They go to the column that gained more at the root.
     """
-    merit = comparable(np.where(root_scores > tolerance, root_scores, 0))
-    column = np.broadcast_to(lines.column[:, None], merit.shape)
+    merit = rounded_gains(np.where(root_scores > tolerance, root_scores, 0))
+    column = np.broadcast_to(orderings.column[:, None], merit.shape)
     standing = np.lexsort((column, -merit), axis=0).argsort(axis=0)
-    return (len(merit) - standing).astype(np.min_scalar_type(len(merit)))
+    return len(merit) - standing
 
 
 def choose_tests(
     values: np.ndarray,
-    lines: Lines,
+    source: np.ndarray,
+    orderings: Orderings,
     nodes: OpenNodes,
-    scored: tuple[np.ndarray, list[Groups]],
-    precedence: np.ndarray,
+    ordering: np.ndarray,
+    best: np.ndarray,
+    subsets: list[Groups],
     cut_rule: CutRule,
-) -> Tests:
-    """Take each node's best line, and find the test in it. `precedence` is (n_lines, n_nodes)."""
-    scores, subsets = scored
-    best = scores.max(axis=0)
-    line = ((scores >= best - nodes.tolerance) * precedence).argmax(axis=0)
-    entries, column = lines.pick(line, nodes.runs), lines.column.take(line)
+) -> SplitInfo:
+    """Find each node's test in its `ordering`, which gains `best`.
+
+    `source` maps the rows of the orderings to those of `values`.
+    """
+    segments = nodes.segments
+    entries = orderings.pick(ordering, segments)
     rows = rows_of(entries)
-    gains = nodes.cut_gains(entries[None])[0]
+    column = orderings.column.take(ordering)
+    gains = nodes.cut_gains(entries[None], segments.repeat(nodes.directions.take(column)))[0]
     cut = cut_rule(rows, gains, nodes)
-    position, missing_share, goes_right = place_cuts(values, rows, nodes.runs, column, cut)
-    gain, listing = np.where(line < lines.n_numeric, gains.take(cut), best), None
-    if subsets and (is_labelled := (line >= lines.n_numeric) & (best > LEAST_ALLOWED_GAIN)).any():
-        groups = _winning_groups(subsets, np.where(is_labelled, line, -1))
-        goes_right[nodes.runs.spread(is_labelled)] = groups.goes_right.repeat(groups.size)
-        position[is_labelled] = 0
+    position, missing_share, goes_right = place_cuts(
+        values, source.take(rows), segments, column, cut
+    )
+    is_numeric = ordering < orderings.n_numeric
+    gain = np.where(is_numeric, gains.take(cut), best)
+    is_subset = ~is_numeric & (best > LEAST_ALLOWED_GAIN)
+    categories = None
+    if is_subset.any():
+        groups = _winning_groups(subsets, np.where(is_subset, ordering, -1))
+        goes_right[segments.repeat(is_subset)] = groups.goes_right.repeat(groups.size)
+        position[is_subset] = 0
         gaps = groups.rank == MISSING_RANK
         missing_share[groups.node[gaps]] = groups.goes_right[gaps]
-        listing = Listing(groups.node[~gaps], groups.rank[~gaps], groups.goes_right[~gaps])
-    return Tests(column, position, missing_share, gain, listing, rows, goes_right)
+        categories = CategorySides(groups.node[~gaps], groups.rank[~gaps], groups.goes_right[~gaps])
+    return SplitInfo(column, position, missing_share, gain, categories, rows, goes_right)
 
 
-def _winning_groups(subsets: list[Groups], line: np.ndarray) -> Groups:
+def _winning_groups(subsets: list[Groups], ordering: np.ndarray) -> Groups:
     groups = Groups(*map(np.concatenate, zip(*subsets, strict=True)))
-    won = (groups.line == line.take(groups.node)).nonzero()[0]
+    won = (groups.ordering == ordering.take(groups.node)).nonzero()[0]
     won = won.take(groups.node.take(won).argsort(kind="stable"))
     return Groups(*(part.take(won) for part in groups))

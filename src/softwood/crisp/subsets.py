@@ -15,7 +15,7 @@ import numpy as np
 
 from softwood.crisp.criteria import Criterion
 from softwood.crisp.cuts import OpenNodes, is_too_small
-from softwood.crisp.levels import Runs, ranks_of, rows_of
+from softwood.crisp.orderings import Segments, ranks_of, rows_of
 
 MOST_ENUMERATED_GROUPS = 6
 _POWER_STEPS = 4
@@ -24,7 +24,7 @@ _POWER_STEPS = 4
 class Groups(NamedTuple):
     """The groups of some searches, each with the side that the search's best subset gives it."""
 
-    line: np.ndarray
+    ordering: np.ndarray
     node: np.ndarray
     rank: np.ndarray
     size: np.ndarray
@@ -32,54 +32,64 @@ class Groups(NamedTuple):
 
 
 def best_subsets(
-    entries: np.ndarray, first_line: int, nodes: OpenNodes
+    entries: np.ndarray, first_ordering: int, nodes: OpenNodes
 ) -> tuple[np.ndarray, Groups | None]:
-    """The credited gain of each line in each node, (n_lines, n_nodes), and the subsets."""
-    runs = nodes.runs
-    scores = np.full((len(entries), len(runs)), -1.0)
+    """The credited gains, (n_orderings, n_nodes), and the subsets."""
+    segments = nodes.segments
+    scores = np.full((len(entries), len(segments)), -1.0)
     # Deep in a tree, most columns have a single category left in most nodes.
-    varies = ranks_of(entries.take(runs.first, axis=1)) != ranks_of(entries.take(runs.last, axis=1))
-    line, node = varies.nonzero()
-    if not len(line):
+    varies = ranks_of(entries.take(segments.first, axis=1)) != ranks_of(
+        entries.take(segments.last, axis=1)
+    )
+    ordering, node = varies.nonzero()
+    if not len(ordering):
         return scores, None
-    entries = entries.compress(runs.spread(varies).ravel())
+    entries = entries.compress(segments.repeat(varies).ravel())
     rows, ranks = rows_of(entries), ranks_of(entries)
-    groups, searches = _group(ranks, Runs(runs.sizes.take(node)))
-    scores[line, node], goes_right = _search(rows, groups, searches, nodes, node)
-    owners = (searches.spread(line + first_line), searches.spread(node))
-    return scores, Groups(*owners, ranks.take(groups.first), groups.sizes, goes_right)
+    groups, searches = _group(ranks, Segments(segments.sizes.take(node)))
+    scores[ordering, node], goes_right = _search(rows, groups, searches, nodes, node)
+    return scores, Groups(
+        ordering=searches.repeat(ordering + first_ordering),
+        node=searches.repeat(node),
+        rank=ranks.take(groups.first),
+        size=groups.sizes,
+        goes_right=goes_right,
+    )
 
 
-def _group(ranks: np.ndarray, stretches: Runs) -> tuple[Runs, Runs]:
+def _group(ranks: np.ndarray, stretches: Segments) -> tuple[Segments, Segments]:
     """The rows of each group and the groups of each search, from the rows of each search."""
     starts = np.empty(len(ranks), dtype=bool)
     np.not_equal(ranks[1:], ranks[:-1], out=starts[1:])
     starts[stretches.first] = True
-    groups = Runs.starting_at(starts.nonzero()[0], len(ranks))
+    groups = Segments.starting_at(starts.nonzero()[0], len(ranks))
     is_first = np.zeros(len(ranks), dtype=bool)
     is_first[stretches.first] = True
-    return groups, Runs.starting_at(is_first.take(groups.first).nonzero()[0], len(groups))
+    return groups, Segments.starting_at(is_first.take(groups.first).nonzero()[0], len(groups))
 
 
 def _search(
-    rows: np.ndarray, groups: Runs, searches: Runs, nodes: OpenNodes, node: np.ndarray
+    rows: np.ndarray, groups: Segments, searches: Segments, nodes: OpenNodes, node: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The credited gain of each search, which lies in `node`, and the side of each group."""
-    table = sums = nodes.criterion.group_sums(rows, groups)
-    count = (
-        groups.sum(nodes.count.take(rows)) if nodes.counts_vary else groups.sizes * nodes.count[0]
-    )
+    sums = nodes.criterion.group_sums(rows, groups)
+    # Below the criterion's sums, the table has a row for each rule that needs one.
+    extras = []
     if nodes.least_count > 1:
-        table = np.concatenate([sums, count[None]])
+        extras.append(groups.sum(nodes.count.take(rows)))
+    if nodes.evidence:
+        extras.append(groups.sum(nodes.evidence.imbalance.take(rows)))
+    table = np.vstack([sums, *extras])
     order = _order_of_groups(sums, searches, nodes.criterion)
     gain, goes_right = _best_cut(table, order, searches, nodes, node)
     if nodes.criterion.n_directions > 1:
         for n_groups in range(3, MOST_ENUMERATED_GROUPS + 1):
-            if len(few := (searches.sizes == n_groups).nonzero()[0]):
+            few = (searches.sizes == n_groups).nonzero()[0]
+            if len(few):
                 at = searches.first[few, None] + np.arange(n_groups)
                 gain[few], goes_right[at] = _best_of_all(table[:, at], nodes, node[few])
-    explained = nodes.criterion.explained(sums, searches, nodes.summary.impurity.take(node))
-    credibility = _credibility(explained, searches.sizes, searches.sum(count))
+    explained = nodes.criterion.explained(sums, searches, nodes.stats.impurity.take(node))
+    credibility = _credibility(explained, searches.sizes, nodes.n_observations.take(node))
     return np.where(gain > 0, gain * credibility, gain), goes_right
 
 
@@ -94,7 +104,7 @@ def _credibility(explained: np.ndarray, n_groups: np.ndarray, count: np.ndarray)
     return np.maximum(1 - by_chance / np.maximum(explained * (count - 2), 1e-10), 0)
 
 
-def _order_of_groups(sums: np.ndarray, searches: Runs, criterion: Criterion) -> np.ndarray:
+def _order_of_groups(sums: np.ndarray, searches: Segments, criterion: Criterion) -> np.ndarray:
     """Sort each search's groups by their mean, and equal means by their category."""
     share = np.maximum(sums[0], np.finfo(float).tiny)
     if criterion.n_directions > 1:
@@ -106,43 +116,43 @@ def _order_of_groups(sums: np.ndarray, searches: Runs, criterion: Criterion) -> 
     return keys.argsort(kind="stable")
 
 
-def _along_main_direction(means: np.ndarray, share: np.ndarray, searches: Runs) -> np.ndarray:
+def _along_main_direction(means: np.ndarray, share: np.ndarray, searches: Segments) -> np.ndarray:
     """Project group means on their first principal component, found by power iteration."""
-    centred = means - searches.spread(searches.sum(means * share))
-    farthest = searches.first_best(np.square(centred).sum(axis=0) * share, 1e-12)
+    centred = means - searches.repeat(searches.sum(means * share))
+    farthest = searches.argmax(np.square(centred).sum(axis=0) * share, 1e-12)
     direction = centred[:, farthest]
     for _ in range(_POWER_STEPS):
         direction /= np.maximum(np.linalg.norm(direction, axis=0), 1e-10)
-        projected = (centred * searches.spread(direction)).sum(axis=0)
+        projected = (centred * searches.repeat(direction)).sum(axis=0)
         direction = searches.sum(centred * (projected * share))
     return projected
 
 
 def _gains(left: np.ndarray, total: np.ndarray, nodes: OpenNodes, node: np.ndarray) -> np.ndarray:
-    """The gains of splits, from sums that end with the count of rows if leaves have a minimum."""
-    forbidden: np.ndarray | int = 0
-    if nodes.least_count > 1:
-        forbidden, left, total = (
-            is_too_small(left[-1], total[-1], nodes.least_count),
-            left[:-1],
-            total[:-1],
-        )
-    if nodes.least_share is not None:
-        forbidden |= is_too_small(left[0], total[0], nodes.least_share[node])
+    """The gains of splits, from the table's sums on the left and in the whole node."""
+    n_extras = int(nodes.least_count > 1) + int(nodes.evidence is not None)
+    n_sums = len(left) - n_extras
     purity = nodes.criterion.purity
-    return purity(left) + purity(total - left) - purity(total) - forbidden
+    gains = purity(left[:n_sums]) + purity((total - left)[:n_sums]) - purity(total[:n_sums])
+    if nodes.evidence:
+        gains = nodes.evidence.discount_subsets(gains, left[0], left[-1], node)
+    if nodes.least_count > 1:
+        gains -= is_too_small(left[n_sums], total[n_sums], nodes.least_count)
+    if nodes.least_share is not None:
+        gains -= is_too_small(left[0], total[0], nodes.least_share[node])
+    return gains
 
 
 def _best_cut(
-    table: np.ndarray, order: np.ndarray, searches: Runs, nodes: OpenNodes, node: np.ndarray
+    table: np.ndarray, order: np.ndarray, searches: Segments, nodes: OpenNodes, node: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     totals = searches.sum(table)
-    left = searches.accumulate(table.take(order, axis=1), totals)
-    gains = _gains(left, searches.spread(totals), nodes, searches.spread(node))
+    left = searches.cumsum(table.take(order, axis=1), totals)
+    gains = _gains(left, searches.repeat(totals), nodes, searches.repeat(node))
     gains[searches.last] = -1
-    cut = searches.first_best(gains, nodes.tolerance.take(node))
+    cut = searches.argmax(gains, nodes.tolerance.take(node))
     goes_right = np.empty(len(order), dtype=bool)
-    goes_right[order] = np.arange(len(order)) > searches.spread(cut)
+    goes_right[order] = np.arange(len(order)) > searches.repeat(cut)
     return gains.take(cut), goes_right
 
 

@@ -126,12 +126,6 @@ def _has_replicates(data: Dataset, distinct: "_DistinctRows", n_folds: int) -> n
     return must_coincide | (n_targets[inputs] > 1) | is_heavy
 
 
-def merge_copies(data: Dataset) -> Dataset:
-    """The distinct rows with their total weights, in an order that their content decides."""
-    distinct = _DistinctRows.of(data)
-    return replace(data.take(distinct.first), weight=distinct.weight)
-
-
 class _DistinctRows(NamedTuple):
     """The distinct rows, in the order of a 64-bit hash of their ranks in the input columns."""
 

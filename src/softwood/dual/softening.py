@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from softwood.core.links import IDENTITY
-from softwood.core.subtrees import levels_of_tests
+from softwood.core.subtrees import with_averaged_tests
 from softwood.core.tree import Noise, Tree
 from softwood.data.scales import distribution, robust_scale
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
@@ -34,8 +34,4 @@ def with_mean_values(tree: Tree) -> Tree:
 
     Dual bagging averages predictions. A median or a logarithm at a test is not that average.
     """
-    value = np.array(tree.link.inverse(tree.value))
-    for tests in levels_of_tests(tree)[::-1]:
-        left, right = value[tree.children[tests].T]
-        value[tests] = left + tree.training_share[tests, None] * (right - left)
-    return replace(tree, value=value, link=IDENTITY)
+    return with_averaged_tests(replace(tree, value=tree.link.inverse(tree.value), link=IDENTITY))

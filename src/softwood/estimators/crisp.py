@@ -1,13 +1,18 @@
 """Crisp regression and classification trees."""
 
-from numbers import Real
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
-from softwood.crisp.fitting import CrispFittingMixin
-from softwood.crisp.growing import GrowthRules
+import numpy as np
+
+from softwood.core.subtrees import with_averaged_tests
+from softwood.crisp.errors import POISSON_DEVIANCE, SQUARED_ERROR
+from softwood.crisp.growing import CrispGrowingMixin
+from softwood.crisp.monotonic import make_monotonic
+from softwood.crisp.pruning import CrispPruningMixin
+from softwood.data.constraints import check_target_domain, read_monotonic
+from softwood.data.dataset import Dataset, FitData
 from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing
-from softwood.utils.parameters import check_choice, check_count, check_splitter
-from softwood.utils.resampling import seed_of
 
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         Grow best first, and stop at this many leaves.
@@ -17,12 +22,16 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         The fewest rows in a leaf. A row of weight 3 counts as three.
     min_weight_fraction_leaf : float, default=0.0
         The least part of the total weight, class weights included, in a leaf; at most 0.5.
+    monotonic_cst : array of -1, 0 and 1, dict of column names, or None, default=None
+        The columns in which the prediction, or the probability of the second of two classes, must
+        never fall (1) or never rise (-1), whatever the other columns hold.
     threshold : {"best", "smoothed", "bootstrap"}, default="best"
         Where a test cuts its column: at the top of the score curve, at the top of a moving average
         of it, or at the mean of the best cuts of 25 resamples. The last two vary less.
     pruning : {"cv", None}, default="cv"
         With "cv", prune worst first to the size that does best on `X_val` and `y_val` if they are
-        passed to `fit`, and otherwise in cross-validation. With None, keep the grown tree.
+        passed to `fit`, and otherwise in cross-validation. Growth then discounts gains that rest on
+        a few wild rows. With None, grow as CART does and keep the whole tree.
     cv : int, splitter or iterable of (train, test) indices, default=5
         A number of folds shuffles reproducibly, stratifies classes and respects `groups`.
     categorical_features : "from_dtype" or list, default="from_dtype"
@@ -43,14 +52,8 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         Only if the columns have names."""
 
 
-class _CrispTree(CrispFittingMixin, TreeModel):
-    _criteria: ClassVar[tuple[str, ...]]
-    criterion: str
-    max_leaf_nodes: int | None
-    max_depth: int | None
-    min_samples_leaf: int
-    min_weight_fraction_leaf: float
-    threshold: str
+class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
+    monotonic_cst: Any
 
     def fit(
         self,
@@ -76,25 +79,59 @@ class _CrispTree(CrispFittingMixin, TreeModel):
         groups : array of shape (n_rows,), optional
             Rows of one group stay in one fold.
         """
-        rules = self._checked_rules()
+        self._check_growing_parameters()
+        self._check_pruning_parameters()
         with all_or_nothing(self):
-            data = self._read_fit_data(X, y, sample_weight, X_val, y_val, groups)
-            self.tree_, self.pruning_path_ = self._grow_and_prune(data, rules)
+            self._fit(self._read_fit_data(X, y, sample_weight, X_val, y_val, groups))
         return self
 
-    def _checked_rules(self) -> GrowthRules:
-        check_choice("criterion", self.criterion, self._criteria)
-        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, optional=True)
-        check_count("max_depth", self.max_depth, 1, optional=True)
-        check_count("min_samples_leaf", self.min_samples_leaf, 1)
-        fraction = self.min_weight_fraction_leaf
-        if not isinstance(fraction, Real) or not 0 <= fraction <= 0.5:
-            raise ValueError(f"`min_weight_fraction_leaf` must be from 0 to 0.5; got {fraction!r}.")
-        check_choice("threshold", self.threshold, ("best", "smoothed", "bootstrap"))
-        check_choice("pruning", self.pruning, ("cv", None))
-        check_splitter(self.cv)
-        limits = (self.max_leaf_nodes, self.max_depth, self.min_samples_leaf, fraction)
-        return GrowthRules(self.criterion, *limits, self.threshold, seed_of(self.random_state))
+    def _fit(self, data: FitData) -> None:
+        train = data.train
+        n_outputs = max(train.n_classes - 1, 1) if train.n_classes else train.target.shape[1]
+        directions = read_monotonic(self.monotonic_cst, self.columns_, n_outputs)
+        metric = SQUARED_ERROR
+        if self.criterion == "poisson":
+            metric = POISSON_DEVIANCE
+            check_target_domain(train.target, "poisson", kept=data.kept)
+            if data.validation is not None:
+                check_target_domain(data.validation.target, "poisson", name="y_val")
+
+        data, exponent = _within_unit_range(_without_weightless_classes(data))
+        grower = self._grower(data.train, directions, weighs_evidence=self.pruning is not None)
+        tree, path = self._pruned_tree(grower, data, metric)
+        tree, self.columns_ = make_monotonic(tree, self.columns_, directions)
+
+        tree = replace(tree, value=metric.output(np.ldexp(tree.value, exponent)), link=metric.link)
+        # Neither a logarithm nor pooling leaves a test with the mean of its children.
+        is_stale = metric is POISSON_DEVIANCE or directions.any()
+        self.tree_ = with_averaged_tests(tree) if is_stale else tree
+        with np.errstate(over="ignore"):
+            path.train_error = np.ldexp(path.train_error, metric.degree * exponent)
+            path.pruning_error = np.ldexp(path.pruning_error, metric.degree * exponent)
+        self.pruning_path_ = path
+
+
+def _without_weightless_classes(data: FitData) -> FitData:
+    train = data.train
+    if train.class_weight is None or train.class_weight.all():
+        return data
+    has_weight = train.class_weight[train.target] > 0
+    kept = data.kept.copy()
+    kept[data.kept] = has_weight
+    return replace(data, train=train.take(has_weight), kept=kept)
+
+
+def _within_unit_range(data: FitData) -> tuple[FitData, int]:
+    """Divide a numeric target by a power of two, which is exact, so that no square overflows."""
+    if data.train.n_classes:
+        return data, 0
+    exponent = int(np.frexp(np.abs(data.train.target).max())[1])
+
+    def scaled(rows: Dataset) -> Dataset:
+        return replace(rows, target=np.ldexp(rows.target, -exponent))
+
+    validation = None if data.validation is None else scaled(data.validation)
+    return replace(data, train=scaled(data.train), validation=validation), exponent
 
 
 class CrispTreeRegressor(_CrispTree, TreeRegressor):
@@ -102,8 +139,9 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
 
     Parameters
     ----------
-    criterion : {{"squared_error"}}, default="squared_error"
-        With several outputs, their squared errors are added as they are.
+    criterion : {{"squared_error", "poisson"}}, default="squared_error"
+        "poisson" is for counts and rates: it uses the Poisson deviance and a log link, and every
+        leaf has a positive mean. With several outputs, their errors are added as they are.
     {_SHARED_PARAMETERS}
 
     Attributes
@@ -119,7 +157,7 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
     (2, array([10., 25.]))
     """
 
-    _criteria = ("squared_error",)
+    _criteria = ("squared_error", "poisson")
 
     def __init__(
         self,
@@ -129,6 +167,7 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
         max_depth: int | None = None,
         min_samples_leaf: int = 1,
         min_weight_fraction_leaf: float = 0.0,
+        monotonic_cst: Any = None,
         threshold: str = "best",
         pruning: str | None = "cv",
         cv: Any = 5,
@@ -140,6 +179,7 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.monotonic_cst = monotonic_cst
         self.threshold = threshold
         self.pruning = pruning
         self.cv = cv
@@ -180,6 +220,7 @@ class CrispTreeClassifier(_CrispTree, TreeClassifier):
         max_depth: int | None = None,
         min_samples_leaf: int = 1,
         min_weight_fraction_leaf: float = 0.0,
+        monotonic_cst: Any = None,
         threshold: str = "best",
         pruning: str | None = "cv",
         cv: Any = 5,
@@ -192,6 +233,7 @@ class CrispTreeClassifier(_CrispTree, TreeClassifier):
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.monotonic_cst = monotonic_cst
         self.threshold = threshold
         self.pruning = pruning
         self.cv = cv

@@ -1,0 +1,129 @@
+"""Discounting a gain that rests on a few rows, such as a wild target or a rare class.
+
+A gain is about ``S^2 / (P (1 - P))``, with P the share of the node's weight left of the cut and S
+the left sum of residuals. CART ranks gains as if all rows were equally noisy. The sandwich estimate
+of the gain that chance alone gives (White, Econometrica 48, 1980) takes each row's own loss::
+
+    chance = ((1 - P)^2 L + P^2 (T - L)) / (P (1 - P))
+
+Here T is the node's sum of ``share^2 loss / observations``, and L is the part of it on the left.
+The test itself explains ``gain / m`` of that, where m counts the observations on the smaller side.
+This part is removed in the proportion ``(m - 1) / m``, since one row cannot tell signal from noise.
+
+The *usual* chance gain is the T of the tree's root. A test whose rows are no noisier keeps its
+gain. Any other is credited with ``gain * usual / chance``, a score statistic on the root's scale,
+and is forbidden unless its gain is several times the excess. Pruning ranks the chosen tests by what
+they gain beyond several times their own node's T.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from softwood.crisp.criteria import FIXED_ONE, LEAST_SHARE, Criterion, NodeStats, centred_cumsum
+from softwood.crisp.orderings import Segments
+
+# How many chance gains a test must exceed. A chi-square passes 3 with probability 0.08.
+_MARGIN = 3.0
+# Tests within that margin keep this part of their gain, which orders them among themselves.
+_UNPROVEN_SHARE = 1e-3
+_TINY = np.finfo(float).tiny
+
+
+def row_noise(
+    criterion: Criterion,
+    rows: np.ndarray,
+    nodes: Segments,
+    stats: NodeStats,
+    observations: np.ndarray,
+) -> np.ndarray:
+    """Each place's term of T, in units of the weighted loss."""
+    losses = criterion.losses(rows, nodes, stats)
+    weight = nodes.repeat(stats.weight)
+    return np.square(criterion.shares(rows)) * weight * losses / observations.take(rows)
+
+
+def net_gains(gains: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The part of each gain that the summed `row_noise` of its node cannot explain."""
+    return np.maximum(gains - _MARGIN * noise, _UNPROVEN_SHARE * gains)
+
+
+class _Nodes(NamedTuple):
+    """What the discount needs of each node, or of the node at each cut. Gains' own scale."""
+
+    total: np.ndarray
+    usual: np.ndarray
+    n_observations: np.ndarray
+    rounding: np.ndarray
+
+
+class _Discount(NamedTuple):
+    """The terms of the discount that are the same in every ordering."""
+
+    nodes: _Nodes
+    per_imbalance: np.ndarray
+    explained_share: np.ndarray
+
+    @classmethod
+    def of(cls, nodes: _Nodes, left_share: np.ndarray) -> Self:
+        balance = np.maximum(left_share * (1 - left_share), LEAST_SHARE)
+        per_imbalance = nodes.total * (1 - 2 * left_share) / (balance * FIXED_ONE)
+        n_smaller = np.maximum(np.minimum(left_share, 1 - left_share) * nodes.n_observations, 1)
+        return cls(nodes, per_imbalance, (n_smaller - 1) / np.square(n_smaller))
+
+    def apply(self, gains: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
+        """`imbalance` is ``L / T - P`` in fixed point. Both arguments are overwritten."""
+        chance = np.multiply(imbalance, self.per_imbalance, out=imbalance)
+        chance += self.nodes.total
+        chance -= gains * self.explained_share
+        np.maximum(chance, self.nodes.usual, out=chance)
+        least_gain = chance - self.nodes.usual
+        least_gain *= _MARGIN
+        least_gain -= self.nodes.rounding
+        is_forbidden = gains < least_gain
+        gains *= np.divide(self.nodes.usual, chance, out=chance)
+        gains -= is_forbidden
+        return gains
+
+
+class Evidence:
+    """Discounts the gains of tests in the open nodes of one depth.
+
+    Parameters
+    ----------
+    rows, noise : (n_places,)
+        The nodes' rows, and their `row_noise`.
+    usual, n_observations : (n_nodes,)
+        The summed noise of each node's root, and the node's own number of observations.
+    """
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        rows: np.ndarray,
+        segments: Segments,
+        stats: NodeStats,
+        noise: np.ndarray,
+        usual: np.ndarray,
+        n_observations: np.ndarray,
+    ) -> None:
+        total = np.maximum(segments.sum(noise), _TINY)
+        # In a node so quiet that the unit underflows, any finite scale leaves the gains alone.
+        unit = np.maximum(stats.unit, 1e-100 * usual + _TINY)
+        self._nodes = _Nodes(total / unit, usual / unit, n_observations, stats.rounding)
+        imbalance = noise / segments.repeat(total) - criterion.shares(rows)
+        self.imbalance = np.empty(rows.max() + 1, dtype=np.int64)
+        self.imbalance[rows] = imbalance * FIXED_ONE
+        per_place = _Nodes(*map(segments.repeat, self._nodes))
+        self._discount = criterion.per_cut(segments, lambda left: _Discount.of(per_place, left))
+
+    def discount_cuts(self, gains: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The credited gain of a cut after each of some sorted rows; negative if forbidden."""
+        return self._discount(rows).apply(gains, centred_cumsum(self.imbalance, rows))
+
+    def discount_subsets(
+        self, gains: np.ndarray, left_share: np.ndarray, imbalance: np.ndarray, node: np.ndarray
+    ) -> np.ndarray:
+        """The same for any tests, given each one's `node` and its left sum of `self.imbalance`."""
+        nodes = _Nodes(*(part[node] for part in self._nodes))
+        return _Discount.of(nodes, left_share).apply(gains, imbalance.copy())

@@ -1,0 +1,83 @@
+"""The order in which pruning removes a crisp tree's tests.
+
+The worst branch is the one that gains least per test: the weakest link of Breiman, Friedman, Olshen
+and Stone, *Classification and Regression Trees* (1984). Its tests are removed from the bottom up,
+one at a time, so the sequence has a tree of every size.
+"""
+
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from softwood.core.tree import LEAF, Tree
+from softwood.crisp.budget import rounded_gains
+
+
+def best_first(trees: Tree) -> list[np.ndarray]:
+    """The tests of each tree by their priority in best-first growth."""
+    return _strongest_first(trees, trees.gain)
+
+
+def worst_last(trees: Tree) -> list[np.ndarray]:
+    """The tests of each tree in the reverse of the order in which pruning removes them."""
+    return _strongest_first(trees, _link_strengths(trees))
+
+
+def _strongest_first(trees: Tree, strength: np.ndarray) -> list[np.ndarray]:
+    """A test counts as no stronger than those above it, and so comes after them."""
+    least, root = _least_on_path(trees, strength)
+    order = np.argsort(-rounded_gains(least), kind="stable")
+    tests, root = trees.tests.take(order), root.take(order)
+    return [tests.compress(root == tree) for tree in trees.roots]
+
+
+def _least_on_path(trees: Tree, per_node: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each test, the least value from its root down to it, and that root. Pointer doubling."""
+    least = per_node[trees.tests]
+    above = (np.cumsum(trees.column != LEAF) - 1)[_parent_or_self(trees)[trees.tests]]
+    for _ in range(len(least).bit_length()):
+        least, higher = np.minimum(least, least.take(above)), above.take(above)
+        if (higher == above).all():
+            break
+        above = higher
+    return least, trees.tests.take(above)
+
+
+def _parent_or_self(trees: Tree) -> np.ndarray:
+    return np.where(trees.parent < 0, np.arange(trees.n_nodes), trees.parent)
+
+
+def _link_strengths(tree: Tree) -> np.ndarray:
+    """For each test, the greatest mean gain of any subtree that starts with it.
+
+    From the bottom up, each test takes over a heap of the blocks of tests below it that are pruned
+    together, and absorbs those that are stronger than itself. A block that is no stronger than any
+    test above it will never be absorbed, and is dropped.
+    """
+    tests, strengths = tree.tests, tree.gain.copy()
+    weakest, _ = _least_on_path(tree, tree.gain[_parent_or_self(tree)])
+    waiting: dict[int, list[tuple[float, int]]] = {}
+    columns = (tests, tree.parent[tests], tree.gain[tests], weakest)
+    for test, parent, gain, floor in zip(*(part[::-1].tolist() for part in columns), strict=True):
+        blocks, size = waiting.pop(test, None), 1
+        if blocks:
+            while blocks and -blocks[0][0] * size > gain:
+                negated_mean, n_tests = heappop(blocks)
+                gain -= negated_mean * n_tests
+                size += n_tests
+            gain /= size
+            strengths[test] = gain
+        if gain > floor:
+            blocks = blocks or []
+            heappush(blocks, (-gain, size))
+            waiting[parent] = _merged(blocks, waiting[parent]) if parent in waiting else blocks
+    return strengths
+
+
+def _merged(heap: list[Any], other: list[Any]) -> list[Any]:
+    if len(heap) < len(other):
+        heap, other = other, heap
+    for item in other:
+        heappush(heap, item)
+    return heap
