@@ -26,6 +26,7 @@ plugins:
           options:
             # The estimators' docstrings are f-strings, which exist only once imported.
             force_inspection: true
+            extensions: [docs/choices.py]
             docstring_style: numpy
             docstring_section_style: list
             inherited_members: true

@@ -30,6 +30,21 @@ def test_nothing_in_the_file_is_lost(path):
 
 
 @format_1_files
+def test_new_parameters_describe_the_old_fit(path):
+    written = json.loads(path.read_text())["model"]["parameters"]
+    added = {k: v for k, v in load(path).get_params(deep=False).items() if k not in written}
+    # `power` and `quantile` do nothing under the squared error.
+    for unused in ("power", "quantile"):
+        added.pop(unused, None)
+    limits = {name: value for name, value in added.items() if value is not None}
+    assert limits.items() <= {
+        ("criterion", "squared_error"),
+        ("min_samples_leaf", 1),
+        ("max_rounds", 0),
+    }
+
+
+@format_1_files
 def test_a_migrated_model_is_saved_in_the_current_format(path, tmp_path):
     save(load(path), tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text())["version"] == 2

@@ -98,6 +98,7 @@ def test_save_then_load_is_exact(path, seed, noise):
     "model",
     [
         FuzzyTreeRegressor(max_trees=3),
+        FuzzyTreeRegressor(criterion="gamma", monotonic_cst={"size": 1}, interaction_cst=[{0, 1}]),
         FuzzyTreeClassifier(class_weight={"top": 2.5}),
         FuzzyTreeClassifier(criterion="squared_error", max_trees=2),
         FuzzyForestRegressor(oob_score=True, max_leaf_nodes=8),
@@ -130,6 +131,7 @@ def test_fitted_models_keep_every_parameter_and_attribute(path, model):
         np.empty((0, 3)),
         np.float64("inf"),
         Bunch(sizes=np.arange(3), chosen=np.int64(1), type="array"),
+        [{0, "size"}, set()],
         {1: (None, [0.5]), "type": "\ud800"},
     ],
     ids=lambda value: type(value).__name__,
@@ -146,6 +148,20 @@ def test_predictive_deviations_survive_and_are_checked(path):
     found = reloaded(model, path).predict(ROWS, return_std=True)
     np.testing.assert_array_equal(found, model.predict(ROWS, return_std=True))
     path.write_text(path.read_text().replace("covariance_root_", "something_else_"))
+    with pytest.raises(ValueError, match=r"damaged.*covariance_root_"):
+        load(path)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifiers_covariance_is_checked(path, n_classes):
+    model = FuzzyTreeClassifier(max_leaf_nodes=4).fit(
+        TABLE, LABELS if n_classes == 3 else TARGET > 8
+    )
+    assert_same(reloaded(model, path), model)
+    document = json.loads(path.read_text())
+    del document["checksum"]
+    document["model"]["attributes"]["covariance_root_"].update(shape=[1, 1, 1], data=[1.0])
+    path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match=r"damaged.*covariance_root_"):
         load(path)
 

@@ -5,10 +5,8 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if not any(
-        value is choice or (isinstance(value, str) and value == choice) for choice in choices
-    ):
+def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"`{name}` must be one of {list(choices)}; got {value!r}.")
 
 
@@ -35,5 +33,6 @@ def check_fraction(name: str, value: Any) -> None:
 
 
 def check_splitter(cv: Any) -> None:
-    if (not hasattr(cv, "__iter__") and not hasattr(cv, "split")) or isinstance(cv, str):
+    gives_folds = hasattr(cv, "__iter__") or hasattr(cv, "split")
+    if not gives_folds or isinstance(cv, str):
         check_count("cv", cv, 2)

@@ -20,8 +20,11 @@ class EstimatorRecord:
     attributes: dict[str, Any]
 
 
-# By class: the parameters that format 1 lacks, at the values that describe a fit without them.
-_PARAMETERS_ADDED_IN_2: dict[str, dict[str, Any]] = {}
+# By class: the parameters that format 1 lacks and whose defaults would not describe its fit.
+_PARAMETERS_ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "FuzzyTreeClassifier": {"min_samples_leaf": 1},
+    "FuzzyTreeRegressor": {"min_samples_leaf": 1},
+}
 
 
 def _add_parameters(record: EstimatorRecord) -> None:

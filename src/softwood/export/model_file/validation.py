@@ -40,10 +40,13 @@ def check_fitted_state(estimator: Any) -> None:
     _check_names(state, columns)
     _check_arrays(tree)
     _check_structure(tree, len(columns))
-    _check_levels(tree, columns)
+    _check_categories(tree, columns)
     with np.errstate(over="ignore", invalid="ignore"):
         _check_numbers(tree)
-        (_check_classes if is_classifier(estimator) else _check_outputs)(state, tree)
+        if is_classifier(estimator):
+            _check_classes(state, tree)
+        else:
+            _check_outputs(state, tree)
     if "position_std_" in state:
         _check_array("position_std_", state["position_std_"], "f", (len(tree.tests),))
     if isinstance(estimator, FuzzyTreeRegressor) or "covariance_root_" in state:
@@ -55,10 +58,8 @@ def check_fitted_state(estimator: Any) -> None:
 def _check_wrapper(wrapper: DualBaggingWrapper) -> None:
     """The wrapped models were checked when they were read."""
     state = vars(wrapper)
-    given, fitted = (
-        model.estimator if isinstance(model, FrozenEstimator) else model
-        for model in (wrapper.estimator, state.get("estimator_"))
-    )
+    given = _thawed(wrapper.estimator)
+    fitted = _thawed(state.get("estimator_"))
     require(is_fitted_model(fitted) and type(given) is type(fitted), "it wraps no fitted model")
     for name in ("n_features_in_", "feature_names_in_", "classes_"):
         own, wrapped = state.get(name, ()), getattr(fitted, name, ())
@@ -66,8 +67,13 @@ def _check_wrapper(wrapper: DualBaggingWrapper) -> None:
         require(is_same, f"`{name}` differs from the wrapped model's")
     if "offsets_" in state:
         offsets, n_columns = state["offsets_"], state["n_features_in_"]
-        _check_array("offsets_", offsets, "f", (np.size(offsets) // n_columns or 1, n_columns))
+        n_draws = max(np.size(offsets) // n_columns, 1)
+        _check_array("offsets_", offsets, "f", (n_draws, n_columns))
         require(np.isfinite(offsets).all() and "tree_" not in state, "`offsets_` is not valid")
+
+
+def _thawed(model: Any) -> Any:
+    return model.estimator if isinstance(model, FrozenEstimator) else model
 
 
 def _check_array(name: str, array: Any, kinds: str, shape: tuple[int, ...]) -> None:
@@ -147,7 +153,7 @@ def _check_structure(tree: Tree, n_columns: int) -> None:
     require(len(np.unique(children)) == children.size, "a node has two parents")
 
 
-def _check_levels(tree: Tree, columns: Columns) -> None:
+def _check_categories(tree: Tree, columns: Columns) -> None:
     offsets = tree.level_offsets
     require(
         offsets[0] == 0

@@ -55,6 +55,8 @@ def to_json(value: Any) -> Any:
             return [to_json(item) for item in value]
         case tuple():
             return {"type": "tuple", "items": to_json(list(value))}
+        case set() | frozenset():
+            return {"type": "set", "items": to_json(sorted(value, key=str))}
         case np.ndarray():
             return {"type": "array", **array_to_json(value)}
         case Bunch():
@@ -85,6 +87,8 @@ def from_json(data: Any, version: int) -> Any:
             return float_from_json(text)
         case {"type": "tuple", "items": list(items)}:
             return tuple(read(items))
+        case {"type": "set", "items": list(items)}:
+            return set(read(items))
         case {"type": "array", "dtype": str(dtype), "shape": list(shape), "data": list(items)}:
             return array_from_json(dtype, shape, items)
         case {"type": "bunch", "fields": dict(named)}:

@@ -38,8 +38,9 @@ def to_sql(
     ----------
     model : fitted crisp or fuzzy tree or forest, or a search that ends in one
         A Pipeline is accepted only if it transforms nothing.
-    table : str, or tuple of str such as ``("schema", "table")``
-        The name of a table or view with the columns that the model tests. It is quoted.
+    table : str or tuple of str
+        A table or view with the columns that the model tests, by its name or as
+        ``("schema", "table")``. It is quoted.
     probabilities : bool, default=True
         If False, a classifier gives its most probable class, as ``prediction``.
     dialect : {"sqlite", "duckdb", "postgresql"}, optional

@@ -5,8 +5,8 @@ its size and right for rows that take both branches. Two things are added to tha
 
 - SQLite's parser has a stack of 100 entries. A subtree that would nest too deeply is *hoisted*:
   it becomes a term of the outermost sum, times the product of the shares on its path.
-- A database evaluates both sides of a product. Every few levels a subtree is *guarded* by a CASE
-  on its share, so that a row costs about the nodes that it reaches.
+- A database evaluates both sides of a product. A subtree of more than a few leaves is *guarded*
+  by a CASE on its share, so that a row costs about the nodes that it reaches.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +15,9 @@ from dataclasses import dataclass
 from softwood.core.tree import LEAF, Tree
 
 # Parser stack entries held open by "share * (", by an earlier "term +", and by a guard's CASE.
-_FACTOR_COST, _SECOND_TERM_COST, _GUARD_COST = 3, 2, 5
+_FACTOR_COST = 3
+_SECOND_TERM_COST = 2
+_GUARD_COST = 5
 # The rest of the stack is for the deepest share, and for the statement around the query.
 _MOST_COST = 28
 _MOST_UNGUARDED_LEAVES = 8
@@ -24,11 +26,14 @@ _GROUP = 32
 
 # Text, or the leaf whose value stands there.
 Piece = str | int
+# The SQL for the share that a test sends to one side.
 Share = Callable[[int, int], str]
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """By node: its relatives, and the parser stack entries that its subtree's text needs."""
+
     children: list[list[int]]
     parent: list[int]
     cost: list[int]
@@ -55,6 +60,7 @@ def expression(tree: Tree, share: Share) -> Iterator[Piece]:
 
 def _plan(tree: Tree) -> _Plan:
     plan = _Plan(tree.children.tolist(), tree.parent.tolist(), [0] * tree.n_nodes, set(), set())
+    # The leaves under each node that are evaluated whenever it is; a guarded subtree counts once.
     unguarded = [1] * tree.n_nodes
     for test in tree.tests[::-1].tolist():
         nested = [child for child in plan.children[test] if child not in plan.hoisted]
@@ -77,13 +83,17 @@ def _plan(tree: Tree) -> _Plan:
 def _subtree(plan: _Plan, top: int, share: Share) -> Iterator[Piece]:
     stack: list[str | tuple[int, str]] = [(top, "\n    ")]
     while stack:
-        if isinstance(item := stack.pop(), str):
+        item = stack.pop()
+        if isinstance(item, str):
             yield item
             continue
         node, indent = item
         nested = [child for child in plan.children[node] if child not in plan.hoisted]
-        if LEAF in nested or not nested:
-            yield node if nested else "0"
+        if LEAF in nested:
+            yield node
+            continue
+        if not nested:
+            yield "0"
             continue
         terms: list[str | tuple[int, str]] = []
         for child in sorted(nested, key=plan.cost.__getitem__, reverse=True):
@@ -114,6 +124,7 @@ def _grouping(count: int, operator: str) -> Iterator[tuple[str, str]]:
     """
     sizes = [size for size in (_GROUP, _GROUP**2, _GROUP**3) if size < count]
     for index in range(count):
-        opened = sum(index % size == 0 for size in sizes)
-        closed = sum((index + 1) % size == 0 or index + 1 == count for size in sizes)
-        yield (operator if index else "") + "(" * opened, ")" * closed
+        is_last = index == count - 1
+        opened = "".join("(" for size in sizes if index % size == 0)
+        closed = "".join(")" for size in sizes if is_last or (index + 1) % size == 0)
+        yield (operator if index else "") + opened, closed
