@@ -52,12 +52,6 @@ def test_an_earlier_file_predicts_as_it_did(path):
     assert explain(model, ROWS).contributions.any()
 
 
-def test_a_format_1_regressor_keeps_its_deviations():
-    _, std = load(FOLDER / "v1/FuzzyTreeRegressor.model.json").predict(ROWS[:6], return_std=True)
-    released = [0.670054894, 0.717288585, 0.676913644, 0.656394092, 0.672059054, 0.663765666]
-    np.testing.assert_allclose(std, released, rtol=1e-8)
-
-
 def test_every_estimator_can_be_loaded_and_has_a_fixture():
     public = {name for name in softwood.__all__ if hasattr(getattr(softwood, name), "fit")}
     assert public <= set(ESTIMATORS)

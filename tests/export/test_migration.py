@@ -55,7 +55,9 @@ def test_a_regressor_keeps_its_deviations_and_is_converted_only_once(tmp_path):
     model = load(FORMAT_1 / "FuzzyTreeRegressor.model.json")
     save(model, tmp_path / "again.json")
     for found in (model, load(tmp_path / "again.json")):
-        np.testing.assert_allclose(found.predict(ROWS, return_std=True)[1], FORMAT_1_STDS, 1e-7)
+        predictions, stds = found.predict(ROWS, return_std=True)
+        np.testing.assert_allclose(predictions, model.predict(ROWS))
+        np.testing.assert_allclose(stds, FORMAT_1_STDS, 1e-7)
 
 
 def test_a_wrapped_regressor_is_converted_too(tmp_path):
