@@ -19,6 +19,23 @@ from softwood.inspection import explain
 
 FOLDER = Path(__file__).with_name("fixtures")
 CURRENT = FOLDER / f"v{FORMAT_VERSION}"
+LEVELS = [0.05, 0.5, 0.95]
+SMALL = {
+    "max_leaf_nodes": 6,
+    "estimator__max_leaf_nodes": 6,
+    "n_estimators": 2,
+    "max_rounds": 3,
+    "noise": 0.2,
+}
+# Beside each estimator at its defaults: state that only other parameters leave.
+VARIANTS = {
+    "FuzzyTreeRegressor-poisson": {
+        "criterion": "poisson",
+        "max_trees": 2,
+        "monotonic_cst": {"size": 1},
+        "interaction_cst": [{"size", "town"}],
+    },
+}
 
 
 def table(rows):
@@ -58,11 +75,19 @@ def test_every_estimator_can_be_loaded_and_has_a_fixture():
     assert {path.name.split(".")[0] for path in CURRENT.glob("*.model.json")} >= set(ESTIMATORS)
 
 
-def small_model(name):
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("v*/*.quantiles.json")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_an_earlier_file_gives_the_quantiles_that_it_did(path):
+    model = load(path.with_name(path.name.replace(".quantiles", ".model")))
+    expected = json.loads(path.read_text())
+    np.testing.assert_allclose(model.predict_quantiles(ROWS, LEVELS), expected, rtol=1e-9)
+
+
+def small_model(name, parameters):
     inner = [ESTIMATORS["CrispTreeRegressor"]()] if name == "DualBaggingWrapper" else []
-    model = ESTIMATORS[name](*inner)
-    options = {"max_leaf_nodes": 6, "estimator__max_leaf_nodes": 6, "n_estimators": 2, "noise": 0.2}
-    model.set_params(**{key: options[key] for key in options.keys() & model.get_params()})
+    model = ESTIMATORS[name](*inner, **parameters)
+    model.set_params(**{key: SMALL[key] for key in SMALL.keys() & model.get_params()})
     X = table(np.arange(200))
     y = (
         X["size"].fillna(60) / 9
@@ -73,9 +98,19 @@ def small_model(name):
     return model.fit(X, pd.qcut(y, 3, ["low", "mid", "top"]) if is_classifier(model) else y)
 
 
-if __name__ == "__main__":
+def write_missing_fixtures():
     CURRENT.mkdir(parents=True, exist_ok=True)
-    for name in ESTIMATORS:
-        if not (path := CURRENT / f"{name}.model.json").exists():
-            save(fitted := small_model(name), path)
-            (CURRENT / f"{name}.outputs.json").write_text(f"{outputs(fitted).tolist()}\n")
+    for stem, parameters in ({name: {} for name in ESTIMATORS} | VARIANTS).items():
+        path = CURRENT / f"{stem}.model.json"
+        if path.exists():
+            continue
+        model = small_model(stem.partition("-")[0], parameters)
+        save(model, path)
+        (CURRENT / f"{stem}.outputs.json").write_text(f"{outputs(model).tolist()}\n")
+        if hasattr(model, "noise_model_"):
+            quantiles = model.predict_quantiles(ROWS, LEVELS)
+            (CURRENT / f"{stem}.quantiles.json").write_text(f"{quantiles.tolist()}\n")
+
+
+if __name__ == "__main__":
+    write_missing_fixtures()
