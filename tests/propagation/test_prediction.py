@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from softwood.core.splits import NEW_LABEL
 from softwood.core.sums import weighted_sum
-from softwood.propagation import bitmasks
-from softwood.propagation.binning import Bins
+from softwood.propagation import bitplanes
 from softwood.propagation.frontier import frontier_outputs
 from softwood.propagation.prediction import outputs
+from softwood.propagation.slots import Bins
 from tests.sample_trees import SEEDS, Split, build_tree, chain, examples
 
 N_LABELS = 6
@@ -53,7 +53,7 @@ def check(tree, values):
 
 
 @examples(25)
-@given(SEEDS, st.sampled_from([1, 2, 8, 9, 33, 64, 65]), st.sampled_from([1, 3]))
+@given(SEEDS, st.sampled_from([1, 2, 5, 12, 25, 50]), st.sampled_from([1, 3]))
 def test_a_sum_of_soft_and_crisp_trees_gives_the_same_bits_in_any_batch(seed, n_leaves, n_outputs):
     rng = np.random.default_rng(seed)
     softnesses = rng.permutation([0] * 10 + [0.2] * rng.integers(3))
@@ -75,10 +75,10 @@ def test_many_trees_and_many_rows_go_through_in_groups_and_blocks():
     check(weighted_sum(trees, np.ones(300)), random_rows(rng, 17_000))
 
 
-def test_bit_masks_leave_only_the_rows_that_take_both_branches():
+def test_bit_planes_leave_only_the_rows_that_take_both_branches():
     tree = build_tree(Split(0, 1, 2, 0.5, missing=1), Split(1, 10, 20, levels={0: 0, 2: 1}))
     values = np.array([[0.5, 0], [np.nan, 2], [1, 1], [1, np.nan], [1, NEW_LABEL], [1, 7]])
-    found, split = bitmasks.masked_outputs(tree, values)
+    found, split = bitplanes.crisp_sum_outputs(tree, values)
     assert_array_equal(found[:2, 0], [11, 22])
     assert_array_equal(split, [2, 3, 4, 5])
 

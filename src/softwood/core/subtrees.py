@@ -1,4 +1,4 @@
-"""Parts of a tree: its levels, and the smaller trees within it."""
+"""The smaller trees within a tree, and the values that its tests hold."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,19 +8,10 @@ import numpy as np
 from softwood.core.tree import LEAF, Tree
 
 
-def levels_of_tests(tree: Tree) -> list[np.ndarray]:
-    """The tests of each depth, from the roots down."""
-    levels, level = [], tree.roots
-    while len(level := level[tree.column[level] != LEAF]):
-        levels.append(level)
-        level = tree.children[level].ravel()
-    return levels
-
-
 def with_averaged_tests(tree: Tree) -> Tree:
     """The tree in which each test's value is the mean of its children's, by weight."""
     value = tree.value.copy()
-    for tests in levels_of_tests(tree)[::-1]:
+    for tests in tree.tests_by_depth[::-1]:
         left, right = value[tree.children[tests].T]
         value[tests] = left + tree.training_share[tests, None] * (right - left)
     return replace(tree, value=value)

@@ -98,20 +98,36 @@ class Tree:
     def root_of(self) -> np.ndarray:
         """The root above each node, by pointer doubling."""
         above = np.where(self.parent < 0, np.arange(self.n_nodes), self.parent)
-        while (above != (higher := above[above])).any():
-            above = higher
+        while (above != above[above]).any():
+            above = above[above]
         return above
+
+    @cached_property
+    def tests_by_depth(self) -> list[np.ndarray]:
+        """The tests of each depth, from the roots down."""
+        by_depth: list[np.ndarray] = []
+        nodes = self.roots
+        while True:
+            tests = nodes[self.column[nodes] != LEAF]
+            if not len(tests):
+                return by_depth
+            by_depth.append(tests)
+            nodes = self.children[tests].ravel()
 
     @cached_property
     def depth(self) -> np.ndarray:
         """The number of tests above each node."""
         depth = np.zeros(self.n_nodes, dtype=np.intp)
-        level = self.roots
-        while len(level := level[self.column[level] != LEAF]):
-            below = self.children[level].ravel()
-            depth[below] = depth[level[0]] + 1
-            level = below
+        for above, tests in enumerate(self.tests_by_depth, 1):
+            depth[self.children[tests]] = above
         return depth
+
+    @cached_property
+    def depth_of_trees(self) -> np.ndarray:
+        """The greatest depth below each of `roots`."""
+        depths = np.zeros(self.n_nodes, dtype=np.intp)
+        np.maximum.at(depths, self.root_of, self.depth)
+        return depths[self.roots]
 
     @cached_property
     def training_share(self) -> np.ndarray:

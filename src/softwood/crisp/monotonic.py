@@ -16,7 +16,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from softwood.core.columns import OTHER_LABEL, Columns
-from softwood.core.subtrees import levels_of_tests, subtree
+from softwood.core.subtrees import subtree
 from softwood.core.tree import LEAF, Tree
 
 # The values of a column are a set of bits: these two, then one for each label or interval.
@@ -191,7 +191,7 @@ def _without_idle_tests(tree: Tree) -> Tree:
     """Remove the tests below which all leaves are equal. Other tests' values are left stale."""
     value = tree.value.copy()
     is_constant = tree.column == LEAF
-    for tests in levels_of_tests(tree)[::-1]:
+    for tests in tree.tests_by_depth[::-1]:
         left, right = tree.children[tests].T
         is_equal = (value[left] == value[right]).all(axis=1)
         is_constant[tests] = is_constant[left] & is_constant[right] & is_equal

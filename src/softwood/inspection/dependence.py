@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from softwood.core.subtrees import levels_of_tests, subtree
+from softwood.core.subtrees import subtree
 from softwood.core.tree import Tree
 from softwood.propagation.dense import shares_at_tests
 from softwood.propagation.intervals import interval_shares
@@ -36,7 +36,7 @@ class Dependence:
     def __init__(self, tree: Tree, columns: tuple[int, ...], rows: np.ndarray) -> None:
         self.columns, self._n_columns = columns, rows.shape[1]
         self._part = _paths_through(tree, columns)
-        self._tests_by_depth = levels_of_tests(self._part)
+        self._tests_by_depth = self._part.tests_by_depth
         self._terms = [(1, columns)]
         if len(columns) == 2:
             self._terms += [(-1, (column,)) for column in columns]
@@ -114,7 +114,7 @@ def likeliest_pairs(tree: Tree, most: int) -> list[tuple[int, ...]]:
 
 def _paths_through(tree: Tree, columns: tuple[int, ...]) -> Tree:
     """The part of a tree with the paths that test all of `columns`."""
-    tests_by_depth = levels_of_tests(tree)
+    tests_by_depth = tree.tests_by_depth
     has_met = tree.column[:, None] == columns
     for tests in tests_by_depth:
         has_met[tree.children[tests]] |= has_met[tests, None]

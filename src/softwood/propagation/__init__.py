@@ -1,1 +1,1 @@
-"""Passing rows through a fitted tree: densely, along a frontier, down one path, or by bit masks."""
+"""Passing rows through a tree: densely, along a frontier, down one path, or in bit planes."""

@@ -14,7 +14,6 @@ from scipy import sparse
 
 from softwood.core.caching import per_tree
 from softwood.core.splits import right_shares
-from softwood.core.subtrees import levels_of_tests
 from softwood.core.tree import LEAF, Tree
 from softwood.propagation.intervals import interval_shares
 from softwood.utils.blocks import CACHE_CELLS
@@ -108,7 +107,7 @@ def negligible_mass(tree: Tree) -> np.ndarray:
     """
     value = tree.value / (np.abs(tree.value).max() or 1)
     variance = np.zeros(tree.n_nodes)
-    for tests in levels_of_tests(tree)[::-1]:
+    for tests in tree.tests_by_depth[::-1]:
         (left, right), share = tree.children[tests].T, tree.training_share[tests]
         between = np.square(value[right] - value[left]).sum(axis=1) * share * (1 - share)
         variance[tests] = between + (1 - share) * variance[left] + share * variance[right]

@@ -42,8 +42,9 @@ def path_intervals(tree: Tree) -> np.ndarray:
     """The low bound, the position and the high bound of each test, as (3, n_nodes)."""
     low, high = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
     tests = below = tree.tests
-    while (climbing := tree.parent[below] >= 0).any():
-        tests, below = tests[climbing], below[climbing]
+    for _ in range(tree.depth.max() - 1):
+        has_parent = tree.parent[below] >= 0
+        tests, below = tests[has_parent], below[has_parent]
         above = tree.parent[below]
         same = np.flatnonzero(tree.column[above] == tree.column[tests])
         bounded, position = tests[same], tree.position[above[same]]

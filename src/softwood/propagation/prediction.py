@@ -6,7 +6,7 @@ from scipy import sparse
 from softwood.core.caching import per_tree
 from softwood.core.subtrees import subtree
 from softwood.core.tree import LEAF, Tree
-from softwood.propagation import bitmasks
+from softwood.propagation import bitplanes
 from softwood.propagation.dense import node_memberships, shares_at_tests, soft_outputs
 from softwood.propagation.frontier import frontier_memberships, frontier_outputs, negligible_mass
 from softwood.propagation.walk import walked_nodes
@@ -15,15 +15,15 @@ from softwood.utils.blocks import row_blocks
 MOST_DENSE_LEAVES = 256
 # Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
 MOST_EXACT_LEAVES = 1024
-# Bit masks pay from this many small crisp trees on. Their tables grow as the square of a group.
-_FEWEST_MASKED_TREES, _MOST_TREES_IN_GROUP = 8, 256
+# Bit planes pay from about this many crisp trees on.
+_FEWEST_PACKED_TREES = 8
 
 
 def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The output before the link for each encoded row, as (n_rows, n_outputs)."""
     if _is_walked(tree):
         return _walked_outputs(tree, values)
-    if len(tree.roots) >= _FEWEST_MASKED_TREES and not tree.noise:
+    if len(tree.roots) >= _FEWEST_PACKED_TREES and not tree.noise:
         return _sum_outputs(tree, values)
     if _is_dense(tree) or _reaches_every_leaf(tree):
         return _within_range(tree, soft_outputs(tree, values))
@@ -62,43 +62,40 @@ def _reaches_every_leaf(tree: Tree) -> bool:
 
 
 def _sum_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
-    soft_part, crisp_parts = _parts_of_sum(tree)
-    if not crisp_parts:
+    soft_part, crisp_part = _parts_of_sum(tree)
+    if crisp_part is None:
         return soft_outputs(tree, values)
-    result = np.zeros((len(values), tree.value.shape[1]))
+    result, split = bitplanes.crisp_sum_outputs(crisp_part, values)
+    if len(split):
+        result[split] = soft_outputs(crisp_part, values[split])
     if soft_part is not None:
         result += soft_outputs(soft_part, values)
-    for part in crisp_parts:
-        added, split = bitmasks.masked_outputs(part, values)
-        if len(split):
-            added[split] = soft_outputs(part, values[split])
-        result += added
     return result
 
 
 @per_tree
-def _parts_of_sum(tree: Tree) -> tuple[Tree | None, list[Tree]]:
-    """The trees that need dense propagation, if any, and groups of those that suit bit masks."""
+def _parts_of_sum(tree: Tree) -> tuple[Tree | None, Tree | None]:
+    """The trees that need dense propagation, and those that suit bit planes if enough do."""
     is_soft = tree.width > 0
     is_soft[tree.level_keys[(tree.level_shares > 0) & (tree.level_shares < 1)] >> 32] = True
     n_soft = np.bincount(tree.root_of, is_soft, tree.n_nodes)[tree.roots]
-    n_leaves = np.bincount(tree.root_of[tree.leaves], minlength=tree.n_nodes)[tree.roots]
-    is_masked = (n_soft == 0) & (n_leaves > 1) & (n_leaves <= bitmasks.MOST_LEAVES)
-    masked, others = tree.roots[is_masked], tree.roots[~is_masked]
-    if len(masked) < _FEWEST_MASKED_TREES:
-        return None, []
+    depths = tree.depth_of_trees
+    is_suited = (n_soft == 0) & (depths > 0) & (depths <= bitplanes.MOST_DEPTH)
+    if is_suited.sum() < _FEWEST_PACKED_TREES:
+        return None, None
 
     def part(roots: np.ndarray) -> Tree:
         return subtree(tree, tree.tests[np.isin(tree.root_of[tree.tests], roots)], roots)
 
-    groups = np.array_split(masked, -(-len(masked) // _MOST_TREES_IN_GROUP))
-    return part(others) if len(others) else None, [part(roots) for roots in groups]
+    soft_part = None if is_suited.all() else part(tree.roots[~is_suited])
+    return soft_part, part(tree.roots[is_suited])
 
 
 def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     nodes = walked_nodes(tree, values)
     result = tree.value.take(nodes, axis=0)
-    if len(split := (tree.column.take(nodes) != LEAF).nonzero()[0]):
+    split = (tree.column.take(nodes) != LEAF).nonzero()[0]
+    if len(split):
         below = frontier_outputs(tree, values.take(split, axis=0), start=nodes.take(split))
         result[split] = _within_range(tree, below)
     return result

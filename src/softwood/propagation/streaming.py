@@ -5,12 +5,14 @@ The arithmetic is that of `softwood.core.splits.right_shares`, to the last bit.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from softwood.core.splits import NEW_LABEL, right_shares
+from softwood.core.caching import per_tree
+from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
-from softwood.utils.blocks import CACHE_CELLS, slices
+from softwood.propagation.slots import Slots, label_shares
 
 
 class _BlockColumn:
@@ -28,32 +30,34 @@ class _BlockColumn:
     def new(self) -> np.ndarray:
         return np.flatnonzero(self.x == NEW_LABEL)
 
-    def category_shares(self, tree: Tree, tests: np.ndarray) -> Iterator[np.ndarray]:
-        """The shares at each of this column's category tests, looked up by the labels met."""
-        slots = np.fmax(self.x + 2, 0).astype(np.intp)
-        slots[self.missing] = 1
-        is_met = np.bincount(slots, minlength=2) > 0
-        met = np.append([NEW_LABEL, np.nan], np.arange(len(is_met) - 2))[is_met]
-        places = (is_met.cumsum() - 1).take(slots)
-        for some in slices(len(tests), CACHE_CELLS // len(met) + 1):
-            for table in right_shares(tree, tests[some], np.tile(met, (len(tests[some]), 1))):
-                yield table.take(places, mode="clip")
+
+class _LabelTables(NamedTuple):
+    slots: dict[int, Slots]  # by column
+    shares: dict[int, np.ndarray]  # by test, one per slot
+
+
+@per_tree
+def _label_tables(tree: Tree) -> _LabelTables:
+    tables, labelled = _LabelTables({}, {}), np.flatnonzero(tree.tests_categories)
+    for index in np.unique(tree.column[labelled]).tolist():
+        tests = labelled[tree.column[labelled] == index]
+        tables.slots[index], shares = label_shares(tree, tests)
+        tables.shares.update(zip(tests.tolist(), shares, strict=True))
+    return tables
 
 
 def streamed_shares(tree: Tree, tests: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
     """For each of `tests` in turn, a new (n_rows,) array of the shares that go right."""
-    columns = {index: _BlockColumn(values[:, index]) for index in set(tree.column[tests].tolist())}
-    labelled = tests[tree.tests_categories[tests]]
-    lookups = {
-        index: columns[index].category_shares(tree, labelled[tree.column[labelled] == index])
-        for index in set(tree.column[labelled].tolist())
-    }
+    by_label = _label_tables(tree)
+    slots = {index: column.find(values[:, index]) for index, column in by_label.slots.items()}
+    numeric = tree.column[tests[~tree.tests_categories[tests]]]
+    columns = {index: _BlockColumn(values[:, index]) for index in set(numeric.tolist())}
     half_widths = tree.width[tests] / 2
     starts, ends = tree.position[tests] - half_widths, tree.position[tests] + half_widths
     per_test = tests, tree.column[tests], tree.tests_categories[tests], starts, ends
     for test, index, is_category, start, end in zip(*(a.tolist() for a in per_test), strict=True):
         if is_category:
-            yield next(lookups[index])
+            yield by_label.shares[test].take(slots[index], mode="clip")
             continue
         column = columns[index]
         if end > start:

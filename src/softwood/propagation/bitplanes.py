@@ -1,0 +1,184 @@
+"""The sum of many shallow crisp trees, with 64 rows in each machine word.
+
+A set of rows is an array of words, with one bit per row. The forward pass is then two operations a
+test for 64 rows::
+
+    right = reached & goes_right          left = reached ^ right
+
+The union of `right` over the tests of depth d is bit d of every row's path. Transposing these eight
+planes gives each row one byte per tree, which looks up its leaf. Trees are padded to be complete.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from softwood.core.caching import per_tree
+from softwood.core.tree import LEAF, Tree
+from softwood.propagation.slots import FIRST_BIN, MISSING_SLOT, NEW_LABEL_SLOT, Slots, label_shares
+from softwood.utils.blocks import CACHE_CELLS, STREAM_ROWS, slices
+
+MOST_DEPTH = 8
+_WORD_ROWS = 64
+
+
+class _Decisions(NamedTuple):
+    """How to find the set of rows that go right, for each distinct test.
+
+    The basis has one set per slot of each column: the rows in that slot or, for a bin of numbers,
+    in it or above it. A test's set is a union of disjoint ones, and so their sum as integers.
+    """
+
+    columns: list[Slots]
+    unions: sparse.csr_array  # (n_distinct, n_slots); the first is empty
+    is_split: np.ndarray  # (n_slots,) whether some test sends the slot both ways
+    of_node: np.ndarray  # (n_nodes,) the distinct test; the first at a leaf
+
+
+class _CompleteTrees(NamedTuple):
+    """Trees of one depth. Bit d of a node's place is set if its path goes right at depth d."""
+
+    decisions: list[np.ndarray]  # for each depth d, (2**d, n_trees)
+    values: np.ndarray  # (n_trees, 2**depth, n_outputs)
+
+
+def crisp_sum_outputs(tree: Tree, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (n_rows, n_outputs) outputs, and the rows for which they do not hold.
+
+    Those rows have a gap or a label that some test sends both ways.
+    """
+    result = np.empty((len(values), tree.value.shape[1]))
+    is_split = np.empty(len(values), dtype=bool)
+    for rows in slices(len(values), STREAM_ROWS // 2):
+        goes_right, is_split[rows] = _decide(_decisions(tree), values[rows])
+        result[rows] = _add_leaves(_complete_trees(tree), goes_right)[: len(result[rows])]
+    return result, np.flatnonzero(is_split)
+
+
+def _decide(decisions: _Decisions, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (n_distinct, n_words) sets of rows that go right, and whether each row is split."""
+    word, place = np.divmod(np.arange(len(values)), _WORD_ROWS)
+    bit, n_words = np.uint64(1) << place.astype(np.uint64), word[-1] + 1
+    basis = np.zeros((len(decisions.is_split), n_words), dtype=np.uint64)
+    first = 0
+    for column in decisions.columns:
+        sets = basis[first : first + column.n_slots]
+        first += column.n_slots
+        cells = column.find(values[:, column.index])
+        cells *= n_words
+        cells += word
+        np.add.at(sets.reshape(-1), cells, bit)
+        if column.has_cuts:
+            downwards = sets[FIRST_BIN:][::-1]
+            downwards.cumsum(axis=0, out=downwards)
+    split = np.bitwise_or.reduce(basis[decisions.is_split], axis=0)
+    return decisions.unions @ basis, (split[word] & bit) > 0
+
+
+def _add_leaves(groups: list[_CompleteTrees], goes_right: np.ndarray) -> np.ndarray:
+    """The summed outputs of all rows of the words. Trees are added in one order in any batch."""
+    n_words, n_outputs = goes_right.shape[1], groups[0].values.shape[2]
+    total = np.zeros((n_words * _WORD_ROWS, n_outputs))
+    for decisions, values in groups:
+        n_trees, n_places = values.shape[:2]
+        first_place = np.arange(n_trees)[:, None] * n_places
+        table = values.reshape(-1, n_outputs)
+        for trees in slices(n_trees, CACHE_CELLS // 2 // total.size + 1):
+            paths = _paths([nodes[:, trees] for nodes in decisions], goes_right)
+            reached = table.take(first_place[trees] + paths, axis=0, mode="clip")
+            reached[0] += total
+            reached.sum(axis=0, out=total)
+    # `_paths` lists every eighth row first.
+    return total.reshape(8, -1, n_outputs).swapaxes(0, 1).reshape(total.shape)
+
+
+def _paths(decisions: list[np.ndarray], goes_right: np.ndarray) -> np.ndarray:
+    """Each row's place among each tree's leaves, as (n_trees, n_rows) bytes."""
+    shape = (decisions[0].shape[1], goes_right.shape[1])
+    planes = np.zeros((MOST_DEPTH, *shape), dtype="<u8")
+    reached = np.empty((1 << len(decisions), *shape), dtype=np.uint64)
+    reached[0] = ~np.uint64(0)
+    for depth, nodes in enumerate(decisions):
+        left, right = reached[: len(nodes)], reached[len(nodes) : 2 * len(nodes)]
+        goes_right.take(nodes, axis=0, out=right, mode="clip")
+        right &= left
+        np.bitwise_or.reduce(right, axis=0, out=planes[depth])
+        if depth + 1 < len(decisions):
+            left ^= right
+    _transpose_bits(planes)
+    return planes.view(np.uint8).swapaxes(0, 1).reshape(shape[0], -1)
+
+
+def _transpose_bits(planes: np.ndarray) -> None:
+    """In each byte, exchange bit j of plane d with bit d of plane j, by swapping blocks."""
+    for size, mask in ((4, 0x0F0F0F0F0F0F0F0F), (2, 0x3333333333333333), (1, 0x5555555555555555)):
+        low, high = planes.reshape(4 // size, 2, -1).swapaxes(0, 1)
+        differing = low >> size
+        differing ^= high
+        differing &= mask
+        high ^= differing
+        differing <<= size
+        low ^= differing
+
+
+@per_tree
+def _complete_trees(tree: Tree) -> list[_CompleteTrees]:
+    depths = tree.depth_of_trees
+    # A leaf stands for both of its missing children.
+    children = np.where(tree.children == LEAF, np.arange(tree.n_nodes)[:, None], tree.children)
+    groups = []
+    for depth in np.unique(depths):
+        nodes, decisions = tree.roots[None, depths == depth], []
+        for _ in range(depth):
+            decisions.append(_decisions(tree).of_node[nodes])
+            nodes = np.concatenate([children[nodes, 0], children[nodes, 1]])
+        groups.append(_CompleteTrees(decisions, np.ascontiguousarray(tree.value[nodes.T])))
+    return groups
+
+
+@per_tree
+def _decisions(tree: Tree) -> _Decisions:
+    columns, unions, is_split = [], [sparse.csr_array((1, 0))], []
+    of_node, n_distinct = np.zeros(tree.n_nodes, dtype=np.intp), 1
+    kinds = 2 * tree.column[tree.tests] + tree.tests_categories[tree.tests]
+    for kind in np.unique(kinds):
+        tests = tree.tests[kinds == kind]
+        describe = _label_unions if tree.tests_categories[tests[0]] else _cut_unions
+        slots, distinct, places, splits = describe(tree, tests)
+        of_node[tests] = n_distinct + places
+        n_distinct += distinct.shape[0]
+        columns.append(slots)
+        unions.append(distinct)
+        is_split.append(splits)
+    joined = sparse.block_diag(unions, format="csr").astype(np.uint64)
+    return _Decisions(columns, joined, np.concatenate(is_split), of_node)
+
+
+# One column's slots; its distinct tests as unions of them; each test's among those; split slots.
+_ColumnUnions = tuple[Slots, sparse.csr_array, np.ndarray, np.ndarray]
+
+
+def _label_unions(tree: Tree, tests: np.ndarray) -> _ColumnUnions:
+    slots, shares = label_shares(tree, tests)
+    packed = np.packbits(shares == 1, axis=1)
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    is_split = (shares % 1).max(axis=0) > 0
+    return slots, sparse.csr_array(shares[first] == 1), places, is_split
+
+
+def _cut_unions(tree: Tree, tests: np.ndarray) -> _ColumnUnions:
+    position, missing_share = tree.position[tests], tree.missing_share[tests]
+    cuts = np.unique(position[np.isfinite(position)])
+    slots = Slots(tree.column[tests[0]], cuts=cuts)
+    # A position of infinity points at a last slot, which stays empty.
+    above = FIRST_BIN + 1 + cuts.searchsorted(position)
+    keys, places = np.unique(2 * above + (missing_share == 1), return_inverse=True)
+    above, takes_missing = np.divmod(keys, 2)
+    unions = sparse.eye_array(slots.n_slots, format="csr")
+    unions = unions[above] + unions[np.full(len(keys), MISSING_SLOT)] * takes_missing[:, None]
+    is_split = np.zeros(slots.n_slots, dtype=bool)
+    is_split[NEW_LABEL_SLOT] = True
+    is_split[MISSING_SLOT] = ((missing_share > 0) & (missing_share < 1)).any()
+    return slots, unions, places, is_split
