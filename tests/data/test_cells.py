@@ -34,7 +34,7 @@ def read(X):
         ([dt.date(1970, 1, 3), None], "datetime", [172800, NAN]),
         ([dt.timedelta(minutes=-1), None], "duration", [-60, NAN]),
         (["b", None, " ", "a", "b"], "category", ["b", None, None, "a", "b"]),
-        ([" a", None, "a\t"] * 2500, "category", ["a", None, "a"] * 2500),
+        (["b", None, " ", "a"] * 2500, "category", ["b", None, None, "a"] * 2500),
         ([b"a", b"\xff"], "category", ["a", "\\xff"]),
     ],
     ids=lambda value: str(value)[:20],

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from softwood import CrispTreeRegressor, FuzzyTreeRegressor
-from softwood.core.columns import Column
+from softwood.core.columns import Column, Columns
 from softwood.core.splits import NEW_LABEL
 from softwood.data import encoding
 from softwood.data.encoding import encode, encode_tested
@@ -101,6 +101,13 @@ def test_the_chunks_of_an_arrow_dictionary_have_their_own_codes():
     chunks = [pa.array(cells).dictionary_encode() for cells in (["a", "b"], ["c", None, "a"])]
     table = pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks))})
     assert_array_equal(learn_columns(table)[1][:, 0], [0, 1, 2, NAN, 0])
+
+
+@sizes
+def test_labels_of_format_1_that_differ_in_padding_stay_apart(frame, times):
+    columns = Columns((Column("c", "category", ("AA", "aa", "aa ")),))
+    found = encode(columns, frame({"c": ["aa ", "aa", "AA", " aa"] * times}))
+    assert found[:4, 0].tolist() == [2, 1, 0, 1]
 
 
 def test_declaring_a_column_categorical_lifts_the_checks_of_its_text(frame):

@@ -113,7 +113,7 @@ def read_categories(codes: np.ndarray, categories: list[Any], ordered: bool) -> 
 def read_labels(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     """A column of labels. Cells that make the same label are merged, and blank ones are gaps."""
     is_text = set(map(type, distinct)) == {str}
-    if is_text and all(distinct) and list(map(str.strip, distinct)) == distinct:
+    if is_text and all(map(str.strip, distinct)):
         return RawColumn("category", codes.astype(np.intp, copy=False), tuple(distinct))
     index: dict[Label, int] = {}
     recode = [
@@ -124,6 +124,15 @@ def read_labels(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
         return RawColumn("number", np.full(len(codes), np.nan))
     rounded = next(filter(may_be_rounded, distinct), None)
     return RawColumn("category", np.array([*recode, -1])[codes], tuple(index), rounded=rounded)
+
+
+def without_padding(raw: RawColumn) -> RawColumn:
+    """A column whose text labels are stripped, and merged where that makes them equal."""
+    labels = [label.strip() if isinstance(label, str) else label for label in raw.labels]
+    if labels == list(raw.labels):
+        return raw
+    recode, distinct = factorise(labels, "")
+    return replace(raw, values=np.append(recode, -1)[raw.values], labels=tuple(distinct))
 
 
 def _seconds(durations: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """When two cells are the same label, whatever their library, dtype or batch.
 
 A cell is first made a label by `as_label`. `LabelIndex` then finds it among the training labels:
-the equal label if there is one, or else the one label with the same `label_key`.
+the equal label if there is one, with or without padding, or else the one label with the same
+`label_key`.
 """
 
 import re
@@ -32,15 +33,15 @@ def is_missing(value: Any) -> bool:
 
 
 def as_label(cell: Any) -> Label | None:
-    """Text without its padding, a whole number as an exact integer, and None for a gap.
+    """Text as it is, a whole number as an exact integer, and None for a gap.
 
-    >>> [as_label(cell) for cell in (" Oslo ", 10.0, Decimal("2.50"), np.True_, " ", np.nan)]
+    >>> [as_label(cell) for cell in ("Oslo", 10.0, Decimal("2.50"), np.True_, " ", np.nan)]
     ['Oslo', 10, 2.5, True, None, None]
     """
     if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     if isinstance(cell, str):
-        return str.strip(cell) or None
+        return str(cell) if cell.strip() else None
     if is_missing(cell):
         return None
     if isinstance(cell, np.number | np.bool_):
@@ -101,6 +102,9 @@ class LabelIndex:
         """A label's code, or `default`. Raises if it is ambiguous or of an impossible type."""
         if label in self.codes:
             return self.codes[label]
+        # Padding goes only now: in file format 1, "a" and "a " may be two labels.
+        if isinstance(label, str) and label != label.strip():
+            return self.find(label.strip())
         if not self.labels:
             return self.default
         key = label_key(label)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from softwood.core.columns import Column, Columns, Kind
-from softwood.data.cells import RawColumn
+from softwood.data.cells import RawColumn, without_padding
 from softwood.data.encoding import encode_column, refuse_infinity
 from softwood.data.identifiers import is_mostly_unique
 from softwood.data.labels import Label
@@ -28,7 +28,7 @@ def learn_columns(table: Any, categorical_features: Any = None) -> tuple[Columns
     values, left = reader.numbers(np.arange(len(names)), ~listed)
     items = list(map(Column, names))
     for index in left.tolist():
-        raw = reader.column(index, names[index], as_labels=listed[index])
+        raw = without_padding(reader.column(index, names[index], as_labels=listed[index]))
         if raw.kind == "number":
             refuse_infinity(raw.values[:, None], [names[index]])
         items[index] = _describe(names[index], raw, listed[index])
