@@ -22,8 +22,9 @@ def fit_clone(
 ) -> Any:
     """Fit a fresh copy. One that takes no weights gets whole weights as repeated rows."""
     arguments = {}
-    if groups is not None and (keyword := _keyword(estimator, "groups")):
-        arguments[keyword] = groups
+    groups_keyword = None if groups is None else _keyword(estimator, "groups")
+    if groups_keyword:
+        arguments[groups_keyword] = groups
     if (weight != 1).any():
         keyword = _keyword(estimator, "sample_weight")
         if keyword is None:
@@ -74,7 +75,8 @@ def _requesting(estimator: Any, names: list[str]) -> Any:
     """Have each model inside an estimator ask for the arguments, and each transformer decline."""
     for part in estimator.get_params().values():
         for method in ("fit", "score"):
-            if request := getattr(part, f"set_{method}_request", None):
+            request = getattr(part, f"set_{method}_request", None)
+            if request:
                 taken = signature(getattr(part, method)).parameters.keys() & names
                 request(**dict.fromkeys(taken, is_classifier(part) or is_regressor(part)))
     return estimator

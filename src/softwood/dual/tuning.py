@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 from softwood.core.pruning import first_minimum
 from softwood.data.dataset import FitData
 from softwood.data.folds import Part, weighted_folds
-from softwood.dual.search import refine_by_column, search_level
+from softwood.dual.search import refine_by_column, search_noise
 
 # One number is being tuned, and more rows than this would hardly move it.
 MOST_ROWS_PER_FOLD = 2000
@@ -50,17 +50,17 @@ def choose_noise(
     # Errors are taken in this unit, so that no square overflows.
     unit = max(float(np.abs(part.target).max()) for part in held_out) or 1.0
 
-    def error(levels: float | np.ndarray) -> float:
+    def error(noises: float | np.ndarray) -> float:
         summed = 0.0
         for outputs, target, weight in held_out:
-            residuals = outputs(levels * scales).reshape(target.shape) - target.astype(np.float64)
+            residuals = outputs(noises * scales).reshape(target.shape) - target.astype(np.float64)
             summed += weight @ np.square(residuals / unit).sum(axis=1)
         return summed / total
 
-    levels, errors = search_level(error)
-    best = float(levels[first_minimum(errors)])
+    noises, errors = search_noise(error)
+    best = float(noises[first_minimum(errors)])
     with np.errstate(over="ignore"):
-        path = Bunch(noise=levels, error=errors * unit * unit)
+        path = Bunch(noise=noises, error=errors * unit * unit)
     if per_column:
         return refine_by_column(error, best, np.flatnonzero(scales), len(scales)), path
     return best, path

@@ -166,7 +166,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
                 warn_if_misaligned(table, given, name)
             y = self._read_target(y, table.shape[0])
             weight, groups = read_weights(sample_weight, len(y)), read_groups(groups, len(y))
-            levels = self._given_levels()
+            noise = self._given_noise()
             self.estimator_ = fit_clone(self.estimator, table, y, weight, groups)
             if is_classifier(self):
                 self.classes_ = self.estimator_.classes_
@@ -175,17 +175,17 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             values, is_measure = self._read_values(table)
             self.scales_ = column_scales(values[kept], weight[kept], is_measure)
             draws = None if _is_tree(self.estimator_, table) else self._unit_draws()
-            if levels is None:
+            if noise is None:
                 train = self._dataset(values[kept], y[kept], weight[kept])
                 data = FitDataWithTable(train, None, groups, kept, table)
                 held_out = list(self._held_out(data, y, draws, X_val, y_val))
-                levels, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)
-            self.noise_ = levels
+                noise, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)
+            self.noise_ = noise
             if draws is None:
                 tree, self.columns_ = _tree_of(self.estimator_, table)
-                self.tree_ = soften(tree, levels * self.scales_, self.distribution)
+                self.tree_ = soften(tree, noise * self.scales_, self.distribution)
             else:
-                self.offsets_ = draws * (levels * self.scales_)
+                self.offsets_ = draws * (noise * self.scales_)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -257,20 +257,20 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
                 "not seen X, or give `noise` a number."
             )
 
-    def _given_levels(self) -> float | np.ndarray | None:
+    def _given_noise(self) -> float | np.ndarray | None:
         if _is_word(self.noise, "auto"):
             return None
-        levels = np.array(self.noise)
-        if levels.dtype.kind not in "fiu" or not ((levels >= 0) & (levels <= MOST_NOISE)).all():
+        noise = np.array(self.noise)
+        if noise.dtype.kind not in "fiu" or not ((noise >= 0) & (noise <= MOST_NOISE)).all():
             raise ValueError(
                 f"`noise` must be 'auto', a number from 0 to {MOST_NOISE:,}, or one such number "
                 f"per column; got {self.noise!r}."
             )
-        if levels.ndim and levels.shape != (self.n_features_in_,):
+        if noise.ndim and noise.shape != (self.n_features_in_,):
             raise ValueError(
-                f"`noise` has shape {levels.shape}, but X has {self.n_features_in_} columns."
+                f"`noise` has shape {noise.shape}, but X has {self.n_features_in_} columns."
             )
-        return levels.astype(np.float64) if levels.ndim else float(levels)
+        return noise.astype(np.float64) if noise.ndim else float(noise)
 
     def _read_target(self, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         return (read_class_target if is_classifier(self) else read_numeric_target)(y, n_rows, name)

@@ -49,7 +49,7 @@ class IntervalRegressor(TreeRegressor):
         ----------
         X : array, sparse matrix or DataFrame of shape (n_rows, n_columns)
         quantiles : float or list of float, default=(0.05, 0.5, 0.95)
-            Levels strictly between 0 and 1. ``[0.05, 0.95]`` gives a 90 % interval.
+            Probabilities strictly between 0 and 1. ``[0.05, 0.95]`` gives a 90 % interval.
         sample_weight : float or array of shape (n_rows,), optional
             Each row's exposure, in the units of the weights in `fit`: a rate over more of it varies
             less. Without it, the quantiles are for a row drawn in proportion to its weight.
@@ -59,13 +59,13 @@ class IntervalRegressor(TreeRegressor):
         ndarray of shape (n_rows, n_quantiles) or (n_rows, n_outputs, n_quantiles)
             Without the last axis if `quantiles` is one number.
         """
-        levels = _read_levels(quantiles)
+        probabilities = _read_probabilities(quantiles)
         blocks = [
-            np.stack([one.quantiles(levels.ravel()) for one in block], axis=1)
-            for block in self._forecasts(X, levels.size, sample_weight)
+            np.stack([one.quantiles(probabilities.ravel()) for one in block], axis=1)
+            for block in self._forecasts(X, probabilities.size, sample_weight)
         ]
         found = self._shaped(np.concatenate(blocks))
-        return found if levels.ndim else found[..., 0]
+        return found if probabilities.ndim else found[..., 0]
 
     def _fit_intervals(
         self, train: Dataset, out_of_bag: np.ndarray | None = None, sample_weight: Any = None
@@ -84,7 +84,7 @@ class IntervalRegressor(TreeRegressor):
         )
 
     def _forecasts(
-        self, X: Any, n_levels: int = 1, sample_weight: Any = None
+        self, X: Any, n_quantiles: int = 1, sample_weight: Any = None
     ) -> Iterator[list[Forecast]]:
         """For each block of rows, one forecast per output."""
         tree, table = self._fitted_tree(), self._checked_table(X)
@@ -94,7 +94,7 @@ class IntervalRegressor(TreeRegressor):
         read = np.union1d(tree.column[tree.tests], np.concatenate([one.columns for one in noises]))
         first = 0
         for encoded in encode_blocks(columns, table, read[read < len(columns)]):
-            for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_levels):
+            for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_quantiles):
                 values = encoded[rows]
                 exposure = None if exposures is None else exposures[first : first + len(values)]
                 first += len(values)
@@ -133,12 +133,14 @@ def _read_exposure(sample_weight: Any, table: Any) -> np.ndarray:
     return np.broadcast_to(np.asarray(sample_weight, dtype=np.float64), is_zero.shape)
 
 
-def _read_levels(quantiles: Any) -> np.ndarray:
-    levels = np.asarray(quantiles)
-    is_numeric = levels.dtype.kind in "fiu" and levels.ndim <= 1 and levels.size > 0
-    if not is_numeric or not ((levels > 0) & (levels < 1)).all():
+def _read_probabilities(quantiles: Any) -> np.ndarray:
+    probabilities = np.asarray(quantiles)
+    is_numeric = (
+        probabilities.dtype.kind in "fiu" and probabilities.ndim <= 1 and probabilities.size > 0
+    )
+    if not is_numeric or not ((probabilities > 0) & (probabilities < 1)).all():
         raise ValueError(
             "`quantiles` must be a number or a list of numbers strictly between 0 and 1, such as "
             f"[0.05, 0.95]; got {quantiles!r}."
         )
-    return levels.astype(np.float64)
+    return probabilities.astype(np.float64)

@@ -84,7 +84,7 @@ def _add_leaves(groups: list[_CompleteTrees], goes_right: np.ndarray) -> np.ndar
         n_trees, n_places = values.shape[:2]
         first_place = np.arange(n_trees)[:, None] * n_places
         table = values.reshape(-1, n_outputs)
-        for trees in slices(n_trees, CACHE_CELLS // 2 // total.size + 1):
+        for trees in slices(n_trees, CACHE_CELLS // total.size + 1):
             paths = _paths([nodes[:, trees] for nodes in decisions], goes_right)
             reached = table.take(first_place[trees] + paths, axis=0, mode="clip")
             reached[0] += total

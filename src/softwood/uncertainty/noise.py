@@ -2,14 +2,14 @@
 
 A residual is a scale times a standardised residual z. `softwood.uncertainty.scale` gives the scale
 on each side of the prediction. The quantiles of z are tabulated at a few predictions, from the rows
-near each, and read off linearly in the prediction and in the normal score of the level.
+near each, and read off linearly in the prediction and in the normal score of the probability.
 
 The prediction is itself uncertain, by a standard error e. With s the root mean square of the
-residual, t = hypot(s, e) and g the level's normal score, a quantile lies at::
+residual, t = hypot(s, e) and g the normal score, a quantile lies at::
 
     prediction + (s / t) scale z + (e / t) e g
 
-This rises with the level, and is exact if the noise is Gaussian.
+This rises with the probability, and is exact if the noise is Gaussian.
 """
 
 import numpy as np
@@ -20,9 +20,9 @@ from softwood.core.columns import Column, Columns
 from softwood.data.dataset import Dataset
 from softwood.uncertainty.scale import N_KNOTS, fit_scale, side_scales
 
-# The normal scores of the levels at which z is tabulated. No float has a score beyond 40.
+# The normal scores at which z is tabulated. No float has a score beyond 40.
 SCORES = np.concatenate([[-40, -5, -4, -3.5], np.linspace(-3, 3, 25), [3.5, 4, 5, 40]])
-_TABLE_LEVELS = ndtr(SCORES)
+_TABLE_PROBABILITIES = ndtr(SCORES)
 # Each knot's table is filled up with this many rows' worth of all residuals.
 _POOLED_ROWS = 150
 
@@ -103,9 +103,9 @@ class Forecast:
         self.noise_std = np.hypot(*(self.scales * (model.side_stds @ self.knot_weights)))
         self.std = np.hypot(self.noise_std, error)
 
-    def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """The quantiles at (n_levels,) levels, as (n_rows, n_levels)."""
-        scores = ndtri(levels)
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """The quantiles at (n_quantiles,) probabilities, as (n_rows, n_quantiles)."""
+        scores = ndtri(probabilities)
         at_knots = np.array([np.interp(scores, SCORES, row) for row in self.model.quantiles])
         # One order of addition for all levels, so that rounding cannot make two of them cross.
         z = (at_knots[:, :, None] * self.knot_weights[:, None, :]).sum(axis=0)
@@ -141,8 +141,8 @@ def _quantile_table(
     """The quantiles of ascending `z` at `SCORES` under each row of `weights`."""
     # Of n rows, the i-th exceeds a new one with probability i / (n + 1).
     n_rows = n_effective[:, None]
-    levels = ((weights.cumsum(axis=1) - weights / 2) * n_rows + 0.5) / (n_rows + 1)
-    table = np.array([np.interp(_TABLE_LEVELS, known, z) for known in levels])
+    probabilities = ((weights.cumsum(axis=1) - weights / 2) * n_rows + 0.5) / (n_rows + 1)
+    table = np.array([np.interp(_TABLE_PROBABILITIES, known, z) for known in probabilities])
     # Past the last residual on either side, the tail is Gaussian.
-    beyond = SCORES - SCORES.clip(ndtri(levels[:, :1]), ndtri(levels[:, -1:]))
+    beyond = SCORES - SCORES.clip(ndtri(probabilities[:, :1]), ndtri(probabilities[:, -1:]))
     return np.maximum.accumulate(table + beyond * stds[:, None], axis=1)

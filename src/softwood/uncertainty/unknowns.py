@@ -36,6 +36,7 @@ def spread_of_unknowns(
 
 def _stand_ins(column: Column) -> np.ndarray:
     """Encoded values that cover what training saw, with every label as likely as another."""
-    if n_labels := len(column.labels):
+    n_labels = len(column.labels)
+    if n_labels:
         return np.linspace(0, n_labels - 1, min(n_labels, _MOST_STAND_INS)).round()
     return np.array(column.quantiles or [np.nan])
