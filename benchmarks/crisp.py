@@ -1,6 +1,6 @@
 """Crisp trees and dual bagging beside scikit-learn's trees, on one thread, in processor time.
 
-python benchmarks/crisp.py                  # everything but the timings at a million rows
+python benchmarks/crisp.py                  # everything but `million` and `sparse`
 python benchmarks/crisp.py speed million    # chosen parts
 """
 
@@ -9,9 +9,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from datasets import load_suite
 from peers import one_hot
 from reporting import heading, peak_bytes, row, seconds
+from scipy.sparse import random_array
 from scipy.stats import gmean
 from sklearn.datasets import make_friedman1
 from sklearn.frozen import FrozenEstimator
@@ -71,6 +73,47 @@ def lopsided() -> None:
     ours, theirs = (seconds(partial(m.fit, X, y), 3) for m in unpruned_pair("squared_error"))
     heading("Data", "Fit (s)", "scikit-learn (s)", "Speed")
     row("10,000 x 100 rare flags", f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}x")
+
+
+def untidy() -> None:
+    """Predicting with gaps and a category, which scikit-learn gets as integer codes."""
+    generator = np.random.default_rng(0)
+
+    def tables(n_rows: int, gaps: float, n_labels: int, seed: int):
+        X, y = friedman(n_rows, 10, seed=seed)
+        X[generator.random(X.shape) < gaps] = np.nan
+        if not n_labels:
+            return (X, X), y
+        codes = generator.integers(n_labels, size=n_rows)
+        frame = pd.DataFrame(X).add_prefix("x")
+        labels = pd.Categorical.from_codes(codes, [f"label {code}" for code in range(n_labels)])
+        return (frame.assign(kind=labels), frame.assign(kind=codes)), y + 3 * np.sin(codes)
+
+    heading("Data", "Speed at 256 leaves", "Unpruned")
+    for name, gaps, new_gaps, n_labels in (
+        ("10 % gaps", 0.1, 0.1, 0),
+        ("20 labels", 0, 0, 20),
+        ("10 % gaps and 20 labels", 0.1, 0.1, 20),
+        ("10 % gaps, none in training", 0, 0.1, 0),
+    ):
+        seen, y = tables(20_000, gaps, n_labels, seed=0)
+        unseen, _ = tables(100_000, new_gaps, n_labels, seed=1)
+        ratios = []
+        for size in (256, None):
+            ours, theirs = (
+                seconds(partial(model.set_params(max_leaf_nodes=size).fit(X, y).predict, new), 5)
+                for model, X, new in zip(unpruned_pair("squared_error"), seen, unseen, strict=True)
+            )
+            ratios.append(f"{theirs / ours:.2f}x")
+        row(name, *ratios)
+
+
+def sparse() -> None:
+    X = random_array((4000, 3000), density=0.01, format="csr", rng=0)
+    y = X[:, :50].sum(axis=1) > 0.3
+    peak = peak_bytes(partial(CrispTreeClassifier().fit, X, y))
+    heading("Data", "Peak memory over the dense size")
+    row("sparse 4,000 x 3,000", f"{peak / (8 * X.shape[0] * X.shape[1]):.2f}")
 
 
 def million() -> None:
@@ -182,9 +225,10 @@ def propagation(n_draws: int = 100) -> None:
 
 if __name__ == "__main__":
     usual = {
-        part.__name__: part for part in (speed, lopsided, memory, pruning, accuracy, propagation)
+        part.__name__: part
+        for part in (speed, lopsided, untidy, memory, pruning, accuracy, propagation)
     }
-    parts = usual | {"million": million}
+    parts = usual | {"million": million, "sparse": sparse}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
     with threadpool_limits(1):

@@ -52,5 +52,7 @@ def test_copies_of_a_continuous_row_stay_together():
 
 
 def test_copies_in_a_table_of_counts_are_shared_out():
-    for X in (np.arange(50.0)[:, None], np.eye(50)):
-        assert_array_equal(held_out(X, np.arange(50) % 2, np.full(50, 10)), 2)
+    weight = 5 * np.random.default_rng(0).integers(2, 30, 100) + np.arange(100) % 2
+    cells = np.indices((10, 5, 2)).reshape(3, -1).T
+    for X, y in ((np.arange(100)[:, None], cells[:, 0]), (cells[:, :2], cells[:, 2])):
+        assert np.abs(held_out(X * 1.0, y, weight) - weight / 5).max() < 1

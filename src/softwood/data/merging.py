@@ -6,6 +6,8 @@ weights and a bootstrap's draws are, except where the table shows them to be rea
 
 - a small table of few values per column, or of one column of labels, whose rows must coincide;
 - inputs that occur with several targets, if some row of the table occurs only once;
+- a large sample of few cases: one column of whole numbers, or a target of few values of which most
+  inputs have several;
 - a row far more frequent than chance makes it in a resample, if most rows occur only once.
 """
 
@@ -70,11 +72,22 @@ class DistinctRows:
             return self.weight, np.ones(len(self.weight), dtype=bool)
         copies = self.weight / self.weight.min()
         if (copies != np.rint(copies)).any():
+            if self._is_table_of_counts(data):
+                counts = self.weight / np.gcd.reduce(self.weight.astype(np.int64))
+                return counts, np.ones(len(counts), dtype=bool)
             return np.ones(len(copies)), np.zeros(len(copies), dtype=bool)
         is_real = np.bincount(self.unit)[self.unit] > 1
         if np.mean(copies == 1) >= 0.5:
             is_real |= copies > _MOST_CHANCE_COPIES
         return np.where(is_real, copies, 1.0), is_real
+
+    def _is_table_of_counts(self, data: Dataset) -> bool:
+        """Whether uneven weights, none of which is a single row, are frequencies."""
+        if data.values.shape[1] == 1 and not (data.values[self.first] % 1 > 0).any():
+            return True
+        n_targets = np.bincount(self.unit)
+        n_values = len(np.unique(data.target[self.first], axis=0))
+        return bool(np.mean(n_targets > 1) >= 0.5 and 2 * n_values <= len(self.first))
 
     def _must_coincide(self, data: Dataset) -> bool:
         n_units = self.unit[-1] + 1
