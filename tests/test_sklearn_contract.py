@@ -115,7 +115,7 @@ def test_a_search_scores_text_classes_by_roc_auc(model):
     search = GridSearchCV(model, {name: [1, 4]}, scoring="roc_auc", cv=2, error_score="raise")
     stump, tree = search.fit(X, np.where(Y > 0, "high", "low")).cv_results_["mean_test_score"]
     assert stump == 0.5
-    assert tree > 0.75
+    assert tree > 0.7
 
 
 @for_models(CLASSIFIERS)

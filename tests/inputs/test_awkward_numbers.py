@@ -137,7 +137,8 @@ def test_unusable_rows_are_refused_with_their_cause(model):
     ]:
         with pytest.raises(ValueError, match=message):
             fitted(model, rows, y)
-    model = fitted(model, X, Y)
+    # Only a column that the model tests is checked.
+    model = fitted(model, X, np.digitize(X[:, 1], [10, 20]))
     with pytest.raises(ValueError, match="'x1' contains infinity"):
         model.predict(infinite)
     with pytest.raises(ValueError, match=r"has 2 features.* expecting 3"):
