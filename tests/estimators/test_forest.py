@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine, make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.metrics import r2_score
+from sklearn.metrics import mean_poisson_deviance, r2_score, root_mean_squared_error
 
 from softwood import FuzzyForestClassifier, FuzzyForestRegressor, explain, load, save
 
@@ -57,6 +60,102 @@ def test_it_is_explained_and_saved_like_a_tree(forest, tmp_path):
     assert_array_equal(load(tmp_path / "forest.json").predict(NEW), forest.predict(NEW))
 
 
+def rugged_table(n_rows, seed):
+    """A table with gaps and labels, and a target with steps that a few ramps cannot follow."""
+    generator = np.random.default_rng(seed)
+    table = pd.DataFrame(generator.random((n_rows, 2)), columns=["a", "b"])
+    shop = generator.integers(6, size=n_rows)
+    y = 3 * table.a + np.sign(np.sin(20 * table.a + shop)) + np.sign(np.sin(15 * table.b))
+    table = table.mask(generator.random(table.shape) < 0.1).assign(shop=[f"s{i}" for i in shop])
+    return table, y.to_numpy() + 0.1 * generator.standard_normal(n_rows)
+
+
+def test_boosting_adds_the_detail_that_small_sums_leave():
+    train, test = rugged_table(1500, 0), rugged_table(1500, 1)
+    smooth, boosted, unbagged = (
+        FuzzyForestRegressor(2, max_leaf_nodes=16, **options).fit(*train)
+        for options in ({"max_rounds": 0}, {}, {"max_samples": 1.0})
+    )
+    assert smooth.get_n_leaves() <= 2 * 16
+    assert 1 - boosted.score(*test) < 0.8 * (1 - smooth.score(*test))
+    assert 1 - unbagged.score(*test) < 0.8 * (1 - smooth.score(*test))
+
+
+def test_it_follows_twenty_years_of_a_seasonal_curve():
+    days = np.arange(7300.0)[:, None]
+    truth = 10 * np.sin(2 * np.pi * days[:, 0] / 365)
+    y = truth + np.random.default_rng(0).normal(0, 3, len(days))
+    assert root_mean_squared_error(truth, FuzzyForestRegressor().fit(days, y).predict(days)) < 1.2
+
+
+def test_order_copies_and_the_scale_of_weights_and_columns_change_nothing():
+    (table, y), (new, _) = rugged_table(300, 0), rugged_table(100, 1)
+    generator = np.random.default_rng(0)
+    weight = generator.integers(1, 4, len(y))
+    rows = generator.permutation(np.repeat(np.arange(len(y)), weight))
+    model = FuzzyForestRegressor(2, max_leaf_nodes=4, max_rounds=10)
+    expected = model.fit(table, y, weight).predict(new)
+    assert model.get_n_leaves() > 2 * 4
+    assert_array_equal(model.fit(table.iloc[rows], y[rows]).predict(new), expected)
+    assert_allclose(model.fit(table, y, weight * 100).predict(new), expected)
+    model.fit(table.assign(a=table.a * 1000), y, weight)
+    assert_allclose(model.predict(new.assign(a=new.a * 1000)), expected, atol=1e-6)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.sampled_from([-1, 1]), st.booleans())
+def test_a_monotonic_constraint_holds_for_any_input(seed, direction, has_classes):
+    table, y = rugged_table(300, seed)
+    kind = FuzzyForestClassifier if has_classes else FuzzyForestRegressor
+    model = kind(2, max_leaf_nodes=4, max_rounds=10, monotonic_cst={"a": direction})
+    model.fit(table, direction * y > direction * 1.5 if has_classes else direction * y)
+    others = rugged_table(40, seed + 1)[0]
+    others.loc[:5, "shop"] = [None] * 3 + ["new"] * 3
+    grid = others.loc[others.index.repeat(200)].assign(a=np.tile(np.linspace(-1, 2, 200), 40))
+    output = model.decision_function(grid) if has_classes else model.predict(grid)
+    steps = direction * np.diff(output.reshape(40, 200))
+    assert steps.min() > -1e-12
+    assert steps.max() > 0
+
+
+def test_with_groups_out_of_bag_rows_find_nothing_in_the_noise_of_groups():
+    generator = np.random.default_rng(0)
+    groups = np.repeat(np.arange(60), 10)
+    x = generator.normal(size=(60, 3))[groups] + 0.01 * generator.normal(size=(600, 3))
+    y = generator.normal(size=60)[groups]
+    model = FuzzyForestRegressor(oob_score=True, max_leaf_nodes=8, max_rounds=10)
+    assert model.fit(x, y).oob_score_ > 0.5
+    assert model.fit(x, y, groups=groups).oob_score_ < 0.1
+
+
+def test_every_member_sees_each_label_of_a_frequency_table():
+    table = pd.DataFrame({"label": list("abcdefghijkl")})
+    y = np.arange(12.0) ** 2
+    assert_allclose(FuzzyForestRegressor().fit(table, y, 30).predict(table), y, atol=0.5)
+
+
+def test_poisson_predicts_counts_in_the_targets_units():
+    rate, new_rate = np.exp((Y - 14) / 5), np.exp((NEW_Y - 14) / 5)
+    counts = np.random.default_rng(0).poisson(rate)
+    model = FuzzyForestRegressor(criterion="poisson", oob_score=True).fit(X, counts)
+    peer = HistGradientBoostingRegressor(loss="poisson").fit(X, counts)
+    errors = [mean_poisson_deviance(new_rate, one.predict(NEW)) for one in (model, peer)]
+    assert errors[0] < errors[1]
+    assert model.oob_prediction_.mean() == pytest.approx(counts.mean(), rel=0.1)
+
+
+def test_the_quantile_criterion_leaves_its_share_of_new_targets_below():
+    model = FuzzyForestRegressor(criterion="quantile", quantile=0.8).fit(X, Y)
+    assert np.mean(model.predict(NEW) > NEW_Y) == pytest.approx(0.8, abs=0.07)
+
+
+def test_intervals_cover_new_targets(forest):
+    low, high = forest.predict_quantiles(NEW, [0.05, 0.95]).T
+    assert np.mean((low < NEW_Y) & (high > NEW_Y)) == pytest.approx(0.9, abs=0.05)
+    mean, std = forest.predict(NEW, return_std=True)
+    assert np.std((NEW_Y - mean) / std) == pytest.approx(1, abs=0.15)
+
+
 def test_verbose_shows_progress(capsys):
     FuzzyForestRegressor(2, max_leaf_nodes=3, verbose=1).fit(X, Y)
     assert "2 of 2" in capsys.readouterr().err
@@ -67,6 +166,9 @@ def test_verbose_shows_progress(capsys):
     [
         {"n_estimators": 0},
         {"n_estimators": 10**6},
+        {"max_rounds": -1},
+        {"criterion": "gini"},
+        {"monotonic_cst": [1]},
         {"max_samples": 2},
         {"max_features": 0},
         {"oob_score": True, "max_samples": 1.0},

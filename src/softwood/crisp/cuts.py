@@ -128,10 +128,10 @@ def place_cuts(
         goes_right ^= nodes.repeat(gaps_alone_left)
     gaps_right = np.isnan(last) | gaps_alone_left
     missing_share = np.where(gaps_right | np.isnan(first), gaps_right, np.nan)
-    return Cuts(_between(below, above), missing_share, goes_right)
+    return Cuts(between(below, above), missing_share, goes_right)
 
 
-def _between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+def between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     """The middle of each gap, or infinity if one end is missing.
 
     It is raised by a few roundings, so that a value exactly midway goes left in any unit.

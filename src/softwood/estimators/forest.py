@@ -1,16 +1,16 @@
-"""Fuzzy forests: a few sums of fuzzy trees, fitted on subsamples and averaged."""
+"""Fuzzy forests: the mean of a few members, each a sum of fuzzy trees plus boosted crisp trees."""
 
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from softwood.core.losses import SquaredError
-from softwood.data.dataset import Dataset
-from softwood.estimators.base import LogitClassifier, TreeModel, TreeRegressor, all_or_nothing
-from softwood.estimators.criteria import classification_loss
-from softwood.forest import members
-from softwood.forest.bagging import BaggingMixin
+from softwood.data.constraints import read_monotonic
+from softwood.data.dataset import Dataset, FitData
+from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
+from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
+from softwood.estimators.intervals import IntervalRegressor
+from softwood.forest.fitting import ForestFittingMixin
 from softwood.fuzzy.working.constraints import MOST_LEAVES
 from softwood.fuzzy.working.sample import LossFactory
 from softwood.utils.parameters import check_count, check_flag, check_fraction
@@ -18,22 +18,30 @@ from softwood.utils.resampling import seed_of
 
 MOST_MEMBERS = 1000
 
-_SHARED_PARAMETERS = """n_estimators : int
-        The number of members, at most 1,000. They form up to three layers (two for classes) of at
-        least four, and each layer is fitted to what the earlier ones leave.
-    max_leaf_nodes : int
-        The most leaves in one member, at most 1,024. With few rows a member has fewer.
-    max_samples : float
-        The share of the distinct rows that each member is fitted on.
-    max_features : float
-        The share of the columns that each round of growth may use.
+_SHARED_PARAMETERS = """n_estimators : int, default=5
+        The number of members, at most 1,000.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a member's sum of fuzzy trees, and in each crisp tree; at most 1,024.
+        Both are smaller with few rows. None is 64 for the sum, and 256 for a crisp tree.
+    max_rounds : int, default=100
+        The most crisp trees that boosting adds to each member. The rows that the members left out
+        decide how many it does add. Zero gives a forest of fuzzy trees alone.
+    max_samples : float, default=0.8
+        The share of the distinct rows, or of the `groups`, that each member is fitted on.
+    max_features : float, default=0.5
+        The share of the columns that each step of growth may use.
+    monotonic_cst : dict, array of shape (n_columns,) or None, default=None
+        1 or -1 for each column in which the prediction may only rise or only fall, for any input.
+        With two classes, that is the second class's probability.
     oob_score : bool, default=False
-        Whether to predict each training row by the members that were not fitted on it.
+        Whether to predict each training row by the members that were not fitted on it. Every row
+        has such a member if ``n_estimators * (1 - max_samples)`` is at least 1.
     categorical_features : "from_dtype" or list, default="from_dtype"
         Names, indices or a mask of columns to treat as unordered categories, besides those of text
         or of a categorical dtype.
     n_jobs : int or None, default=None
-        The members fitted at once, through joblib's current backend. It never changes the result.
+        The sums of fuzzy trees fitted at once, through joblib's current backend. It never changes
+        the result.
     random_state : int, RandomState or None, default=None
         Seeds the choice of rows and columns. With None, every fit is the same.
     verbose : int, default=0
@@ -48,11 +56,12 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         Only if the columns have names."""
 
 
-class _FuzzyForest(BaggingMixin, TreeModel):
+class _FuzzyForest(ForestFittingMixin, TreeModel):
+    monotonic_cst: Any
     oob_score: bool
     random_state: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the members.
 
         Parameters
@@ -61,55 +70,64 @@ class _FuzzyForest(BaggingMixin, TreeModel):
             Numbers, categories, text, dates and missing values.
         y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
-            Whole weights are counts; others are relative.
+            Their scale does not matter, and a whole weight equals as many copies of the row.
+        groups : array of shape (n_rows,), optional
+            Rows of one group are not independent evidence, and a member gets all or none of them.
         """
         self._check_parameters()
         with all_or_nothing(self):
-            data = self._read_fit_data(X, y, sample_weight)
-            loss, seed = self._loss(data.train), seed_of(self.random_state)
-            self.tree_, unseen = self._fit_forest(data.train, loss, self._layers(), seed)
+            data = self._read_fit_data(X, y, sample_weight, groups=groups)
+            train = data.train
+            n_outputs = max(train.n_classes - 1, 1) if train.n_classes else train.target.shape[1]
+            monotonic = read_monotonic(self.monotonic_cst, train.columns, n_outputs)
+            self.tree_, unseen = self._fit_forest(
+                data, self._loss(data), monotonic, seed_of(self.random_state)
+            )
+            self._describe_noise(train, unseen, sample_weight)
             if self.oob_score:
                 outputs = np.full((len(data.kept), unseen.shape[1]), np.nan)
                 outputs[data.kept] = unseen
-                self._record_out_of_bag(outputs, data.kept, data.train)
+                self._record_out_of_bag(outputs, data.kept, train)
         return self
 
     def _check_parameters(self) -> None:
         check_count("n_estimators", self.n_estimators, 1, MOST_MEMBERS)
-        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MOST_LEAVES)
+        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MOST_LEAVES, optional=True)
+        check_count("max_rounds", self.max_rounds, 0)
         check_fraction("max_samples", self.max_samples)
         check_fraction("max_features", self.max_features)
         check_flag("oob_score", self.oob_score)
-        fewest = min(self._layer_sizes(len(self._layers())))
-        if self.oob_score and (1 - self.max_samples) * fewest < 1 - 1e-9:
-            raise ValueError(
-                "`oob_score` needs every row left out of some member: lower `max_samples` to "
-                f"{1 - 1 / fewest:.3g} or less, or raise `n_estimators`."
-            )
+        if self.oob_score and self.max_samples == 1:
+            raise ValueError("`oob_score` needs rows that members leave out: lower `max_samples`.")
 
-    def _layers(self) -> tuple[members.MemberSettings, ...]:
+    def _loss(self, data: FitData) -> LossFactory:
         raise NotImplementedError
 
-    def _loss(self, train: Dataset) -> LossFactory:
-        raise NotImplementedError
+    def _describe_noise(self, train: Dataset, unseen: np.ndarray, sample_weight: Any) -> None:
+        """A classifier's probabilities already do."""
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         raise NotImplementedError
 
 
-class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
-    __doc__ = f"""The mean of a few sums of fuzzy regression trees, for accuracy before readability.
+class FuzzyForestRegressor(_FuzzyForest, IntervalRegressor):
+    __doc__ = f"""Fuzzy and crisp regression trees, summed for accuracy before readability.
 
     Parameters
     ----------
+    {REGRESSION_PARAMETERS}
     {_SHARED_PARAMETERS}
 
     Attributes
     ----------
     {_SHARED_ATTRIBUTES}
     n_outputs_ : int
+    noise_std_ : ndarray of shape (n_outputs,)
+        The root mean square out-of-bag residual.
+    noise_model_ : Bunch
+        How that noise varies from row to row, which `predict_quantiles` reads.
     oob_prediction_ : ndarray
-        With `oob_score`; NaN for a row of weight zero.
+        With `oob_score`; NaN for a row that has weight zero or that every member was fitted on.
     oob_score_ : float
         The R² of `oob_prediction_`.
 
@@ -123,11 +141,16 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
 
     def __init__(
         self,
-        n_estimators: int = 12,
+        n_estimators: int = 5,
         *,
-        max_leaf_nodes: int = 112,
-        max_samples: float = 0.7,
+        criterion: str = "squared_error",
+        power: float = 1.5,
+        quantile: float = 0.5,
+        max_leaf_nodes: int | None = None,
+        max_rounds: int = 100,
+        max_samples: float = 0.8,
         max_features: float = 0.5,
+        monotonic_cst: Any = None,
         oob_score: bool = False,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -135,28 +158,34 @@ class FuzzyForestRegressor(_FuzzyForest, TreeRegressor):
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.power = power
+        self.quantile = quantile
         self.max_leaf_nodes = max_leaf_nodes
+        self.max_rounds = max_rounds
         self.max_samples = max_samples
         self.max_features = max_features
+        self.monotonic_cst = monotonic_cst
         self.oob_score = oob_score
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def _layers(self) -> tuple[members.MemberSettings, ...]:
-        return members.REGRESSION
+    def _loss(self, data: FitData) -> LossFactory:
+        return regression_loss(self.criterion, self.power, self.quantile, data)
 
-    def _loss(self, train: Dataset) -> LossFactory:
-        return SquaredError.of
+    def _describe_noise(self, train: Dataset, unseen: np.ndarray, sample_weight: Any) -> None:
+        self._fit_intervals(train, unseen, sample_weight)
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
-        self.oob_prediction_ = self._shaped(outputs)
-        self.oob_score_ = _score(r2_score, train, outputs[kept])
+        predictions = self.tree_.link.inverse(outputs)
+        self.oob_prediction_ = self._shaped(predictions)
+        self.oob_score_ = _score(r2_score, train, predictions[kept])
 
 
 class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
-    __doc__ = f"""The mean logits of a few sums of fuzzy trees, for accuracy before readability.
+    __doc__ = f"""Fuzzy and crisp trees whose logits add up, for accuracy before readability.
 
     Parameters
     ----------
@@ -169,7 +198,8 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
     {_SHARED_ATTRIBUTES}
     classes_ : ndarray
     oob_decision_function_ : ndarray of shape (n_rows, n_classes)
-        With `oob_score`, each training row's class probabilities; NaN for a row of weight zero.
+        With `oob_score`, each training row's class probabilities; NaN for a row that has weight
+        zero or that every member was fitted on.
     oob_score_ : float
         Their accuracy.
 
@@ -182,11 +212,13 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 16,
+        n_estimators: int = 5,
         *,
-        max_leaf_nodes: int = 96,
-        max_samples: float = 0.85,
-        max_features: float = 0.35,
+        max_leaf_nodes: int | None = None,
+        max_rounds: int = 100,
+        max_samples: float = 0.8,
+        max_features: float = 0.5,
+        monotonic_cst: Any = None,
         oob_score: bool = False,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -196,8 +228,10 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
     ) -> None:
         self.n_estimators = n_estimators
         self.max_leaf_nodes = max_leaf_nodes
+        self.max_rounds = max_rounds
         self.max_samples = max_samples
         self.max_features = max_features
+        self.monotonic_cst = monotonic_cst
         self.oob_score = oob_score
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
@@ -205,11 +239,8 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
         self.verbose = verbose
         self.class_weight = class_weight
 
-    def _layers(self) -> tuple[members.MemberSettings, ...]:
-        return members.CLASSIFICATION
-
-    def _loss(self, train: Dataset) -> LossFactory:
-        return classification_loss("log_loss", train.n_classes)
+    def _loss(self, data: FitData) -> LossFactory:
+        return classification_loss("log_loss", data.train.n_classes)
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         self.oob_decision_function_ = self.tree_.link.probabilities(outputs)

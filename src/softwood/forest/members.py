@@ -1,26 +1,28 @@
-"""The settings of a forest's members: a layer of smooth ones, then layers that look for detail."""
+"""The smooth part of each member of a forest: a sum of fuzzy trees, fitted on the member's bag."""
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from softwood.core.tree import Tree
+from softwood.fuzzy.fitting import Fitter
 from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.working.constraints import MOST_LEAVES
+from softwood.fuzzy.working.constraints import MOST_LEAVES, Constraints
+from softwood.fuzzy.working.features import N_KNOTS, Feature
+from softwood.fuzzy.working.passes import BlockedPass
+from softwood.fuzzy.working.sample import Sample
+from softwood.utils.threads import one_blas_thread
 
-
-@dataclass(frozen=True)
-class MemberSettings:
-    fit: Settings
-    rows_per_leaf: int
-    max_trees: int = MOST_LEAVES
-
-
-# Nobody reads a member, so it is free of the rules for true trees.
-_SMOOTH = Settings(
+# Nobody reads a member, so it is free of the rules for true trees. Shrinking and averaging do the
+# work of pruning, so it grows in a few large rounds.
+REGRESSION = Settings(
     gap_penalty=0.0,
     share_steps=None,
     keeps_ramps_in_node=False,
     usual_width=1.3,
     ridge_factor=1.0,
-    selection_bias=0.0,
+    selection_bias=1.0,
+    test_cost=2.0,
     output_cost=0.0,
     search_cost=0.3,
     growth_rate=0.7,
@@ -29,24 +31,62 @@ _SMOOTH = Settings(
     round_steps=2,
     final_steps=0,
 )
-_SHARP = replace(
-    _SMOOTH,
-    usual_width=0.35,
-    narrow_cost=0.4,
-    test_cost=0.0,
-    screening_cost=0.0,
-    growth_rate=1.0,
-    round_steps=1,
+CLASSIFICATION = replace(
+    REGRESSION, ridge=0.02, ridge_factor=0.5, selection_bias=0.0, test_cost=0.3, growth_rate=0.5
 )
 
-REGRESSION = (
-    MemberSettings(replace(_SMOOTH, selection_bias=1.0, test_cost=2.0), 14),
-    MemberSettings(_SHARP, 14, 2),
-    MemberSettings(_SHARP, 14, 2),
-)
-CLASSIFICATION = (
-    MemberSettings(
-        replace(_SMOOTH, ridge=0.02, ridge_factor=0.5, test_cost=0.3, growth_rate=0.5), 6
-    ),
-    MemberSettings(replace(_SHARP, ridge=0.05, growth_rate=0.7), 6, 4),
-)
+# A sum has room for this many leaves, and one more for each so many observations.
+_FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
+# Beyond this, boosting adds detail more cheaply.
+_USUAL_MOST_LEAVES = 64
+_KNOT_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class SmoothFitter:
+    """All that a worker needs to fit the sum of any member."""
+
+    sample: Sample
+    bags: np.ndarray
+    settings: Settings
+    most_leaves: int | None
+    monotonic: np.ndarray
+    seed: int
+
+    def fit(self, member: int) -> tuple[Tree, np.ndarray]:
+        """A member's sum, and its (n_outputs, n_rows) output on the whole sample."""
+        generator = np.random.default_rng([self.seed, 2, member])
+        rows = _with_random_knots(self._bag(member), generator)
+        affordable = min(
+            _FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, max(rows.n_observations // 3, 2)
+        )
+        n_leaves = min(self.most_leaves or _USUAL_MOST_LEAVES, int(affordable))
+        constraints = Constraints(n_leaves, MOST_LEAVES, min_rows=1, monotonic=self.monotonic)
+        fitter = Fitter(self.settings, constraints)
+        with one_blas_thread():
+            fit = fitter.finished(fitter.grown(rows, generator), rows)
+            return fit.frozen(), BlockedPass(fit.state.tree, self.sample).output
+
+    def _bag(self, member: int) -> Sample:
+        kept = np.flatnonzero(self.bags[member])
+        rows, parts = self.sample.take(kept), self.bags[member, kept]
+        return replace(rows, weight=rows.weight * parts, counts=rows.counts * parts)
+
+
+def _with_random_knots(sample: Sample, generator: np.random.Generator) -> Sample:
+    """Members that try different ramps make different errors."""
+    features = list(sample.inputs.features)
+    for index, numbers in enumerate(sample.inputs.numbers):
+        features[index] = _with_knots_among(features[index], numbers[:_KNOT_ROWS], generator)
+    return replace(sample, inputs=replace(sample.inputs, features=features))
+
+
+def _with_knots_among(
+    feature: Feature, numbers: np.ndarray, generator: np.random.Generator
+) -> Feature:
+    distinct = np.unique(numbers).astype(np.float64)
+    if len(distinct) <= N_KNOTS:
+        return feature
+    inner = (np.arange(N_KNOTS - 2) + generator.random(N_KNOTS - 2)) / (N_KNOTS - 2)
+    levels = 0.005 + 0.99 * np.concatenate([[0], inner, [1]])
+    return replace(feature, knots=distinct[(levels * len(distinct)).astype(int)])

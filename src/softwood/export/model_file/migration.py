@@ -22,6 +22,8 @@ class EstimatorRecord:
 
 # By class: the parameters that format 1 lacks and whose defaults would not describe its fit.
 _PARAMETERS_ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "FuzzyForestClassifier": {"max_rounds": 0},
+    "FuzzyForestRegressor": {"max_rounds": 0},
     "FuzzyTreeClassifier": {"min_samples_leaf": 1},
     "FuzzyTreeRegressor": {"min_samples_leaf": 1},
 }

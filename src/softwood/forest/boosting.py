@@ -1,0 +1,181 @@
+"""Boosting: crisp trees that add the detail which a forest's fuzzy trees leave.
+
+In each round every member gets one tree, fitted to that member's gradients on its own bag by one
+shortened Newton step. The rows that the members left out tell when to stop.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from softwood.core.losses import Loss
+from softwood.forest.bins import Codes
+from softwood.forest.growing import CompleteTrees, TreeGrower
+from softwood.fuzzy.working.sample import Sample
+from softwood.utils.blocks import CACHE_CELLS
+
+# High, because the mean over the members smooths out each one's steps.
+_LEARNING_RATE = 0.3
+# Each leaf is shrunk as if it had this many more observations, all without a gradient.
+_RIDGE_ROWS = 20
+# The longest Newton step, in the loss's units: a rare class has next to no curvature.
+_MOST_STEP = 4.0
+
+# A round must lower the held-out deviance by this share of one observation's.
+_ROUND_COST = 0.3
+# The mean of the members goes on improving for this many times as long as each of them does.
+_OVERRUN = 1.25
+# The search ends this many rounds after that.
+_PATIENCE = 5
+# The most tests x outputs, which keeps the forest small enough to explain and to export.
+_MOST_VALUES = 100_000
+
+_LEAST_DEPTH, _MOST_DEPTH = 3, 8
+_FEWEST_BINS, _MOST_BINS = 16, 128
+# Of a wide table, the most features that a round reads, and that one depth may test.
+_MOST_DRAWN, _MOST_OFFERED = 48, 16
+# Several outputs choose their tests by this many random projections of their gradients (Iosipoi
+# and Vakhrushev, 2022, "SketchBoost").
+_N_PROJECTIONS = 2
+
+
+@dataclass(frozen=True)
+class Round:
+    """One tree for each member.
+
+    Attributes
+    ----------
+    features : (n_drawn,) int
+        The features of `Codes` that the round drew, which `trees` numbers from zero.
+    bins : (n_drawn, most codes + 1) uint8
+        The bin of each of their codes.
+    trees : CompleteTrees
+    values : (n_outputs, n_leaves) float
+    weights : (n_leaves,) float
+    """
+
+    features: np.ndarray
+    bins: np.ndarray
+    trees: CompleteTrees
+    values: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Booster:
+    """Boosts all members of a forest. Their outputs are (n_outputs, n_members, n_rows).
+
+    Attributes
+    ----------
+    bags : (n_members, n_rows) float
+        As `draw_bags` gives them.
+    directions : (n_features,) int
+        1 or -1 where the output may only rise or only fall.
+    feature_share : float
+        Of the features, how many each depth of a tree may test.
+    most_leaves : int or None
+        In one tree.
+    """
+
+    sample: Sample
+    codes: Codes
+    bags: np.ndarray
+    directions: np.ndarray
+    feature_share: float
+    most_leaves: int | None
+    generator: np.random.Generator
+
+    def fit(self, start: np.ndarray, most_rounds: int) -> tuple[list[Round], np.ndarray]:
+        """The rounds that are worth keeping, and the members' outputs after them."""
+        if self.bags.min() == 1 or not len(self.codes) or self.most_leaves == 1:
+            return [], start
+        loss = self.sample.loss.adapted(*self._held_out(start))
+        least = loss.deviance(*self._held_out(start))
+        outputs, kept_outputs = start.copy(), start
+        rounds: list[Round] = []
+        n_best = n_kept = n_values = 0
+        while len(rounds) < min(most_rounds, _OVERRUN * n_best + _PATIENCE):
+            rounds.append(self._next_round(outputs, loss))
+            n_values += rounds[-1].trees.n_tests * len(outputs)
+            if n_values > _MOST_VALUES:
+                break
+            cost = _ROUND_COST * len(rounds) / self.sample.n_observations
+            deviance = loss.deviance(*self._held_out(outputs)) * (1 + cost)
+            if deviance < least:
+                least, n_best = deviance, len(rounds)
+            if len(rounds) <= _OVERRUN * n_best:
+                n_kept, kept_outputs = len(rounds), outputs.copy()
+        return rounds[:n_kept], kept_outputs
+
+    def _held_out(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The outputs, targets and weights of the observations that each member left out."""
+        places, target, weight = self._left_out
+        return outputs.reshape(len(outputs), -1).take(places, axis=1), target, weight
+
+    @cached_property
+    def _left_out(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        places = np.flatnonzero(self.bags < 1)
+        rows = places % len(self.sample)
+        weight = self.sample.weight[rows] * (1 - self.bags.take(places))
+        return places, self.sample.target.take(rows, axis=1), weight
+
+    def _next_round(self, outputs: np.ndarray, loss: Loss) -> Round:
+        """Grow a tree for each member, and add it to `outputs`."""
+        n_members, n_rows = self.bags.shape
+        features = self.generator.permutation(len(self.codes))[:_MOST_DRAWN]
+        n_bins = int(np.clip(np.sqrt(n_rows), _FEWEST_BINS, _MOST_BINS))
+        bins = self.codes.draw_bins(features, n_bins, self.generator)
+        grower = TreeGrower(
+            self.codes.binned(features, bins),
+            n_bins,
+            self._draw_offered(len(features)),
+            self.directions[features],
+        )
+        # Small tables grow the members' trees together, to save calls.
+        batch = max(CACHE_CELLS // (grower.offered.shape[1] * n_rows), 1)
+        trees, values, weights = zip(
+            *(
+                self._step(outputs, slice(first, first + batch), grower, loss)
+                for first in range(0, n_members, batch)
+            ),
+            strict=True,
+        )
+        joined = CompleteTrees.joined(trees)
+        return Round(features, bins, joined, np.hstack(values), np.hstack(weights))
+
+    def _draw_offered(self, n_features: int) -> np.ndarray:
+        """The features that each depth may test. Trees are a test deeper for 8 times the rows."""
+        depth = min(_LEAST_DEPTH + int(np.log2(len(self.sample)) / 3), _MOST_DEPTH)
+        if self.most_leaves:
+            depth = min(depth, int(np.log2(self.most_leaves)))
+        n_offered = min(int(np.ceil(self.feature_share * n_features)), _MOST_OFFERED)
+        return self.generator.random((depth, n_features)).argsort(axis=1)[:, :n_offered]
+
+    def _step(
+        self, outputs: np.ndarray, members: slice, grower: TreeGrower, loss: Loss
+    ) -> tuple[CompleteTrees, np.ndarray, np.ndarray]:
+        """Add a tree to some members' outputs. Returns the trees, leaf values and leaf weights."""
+        bags = self.bags[members]
+        weight = (bags * self.sample.weight).ravel()
+        gradients, hessians = loss.derivatives(
+            outputs[:, members].reshape(len(outputs), -1),
+            np.tile(self.sample.target, len(bags)),
+            weight,
+        )
+        pooled = hessians.mean(axis=0).reshape(bags.shape)
+        ridge = _RIDGE_ROWS * float(pooled.sum() / weight.sum())
+        sketch = self._sketch(gradients).reshape(-1, *bags.shape)
+        trees, leaves = grower.grow(sketch, pooled, ridge)
+        steps = -leaves.sums(gradients) / (leaves.sums(hessians) + ridge)
+        values = _LEARNING_RATE * steps.clip(leaves.lower, leaves.upper).clip(
+            -_MOST_STEP, _MOST_STEP
+        )
+        outputs[:, members] += values.astype(outputs.dtype).take(leaves.of_rows, axis=1)
+        return trees, values, leaves.sums(weight[None])[0]
+
+    def _sketch(self, gradients: np.ndarray) -> np.ndarray:
+        if len(gradients) <= _N_PROJECTIONS:
+            return gradients
+        projections = self.generator.standard_normal((_N_PROJECTIONS, len(gradients)))
+        return projections.astype(gradients.dtype) @ gradients
