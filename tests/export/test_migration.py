@@ -83,3 +83,14 @@ def test_damage_that_a_step_meets_is_reported_as_damage(tmp_path, name, value):
     (tmp_path / "model.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match="is damaged"):
         load(tmp_path / "model.json")
+
+
+def test_a_label_that_reads_any_other_does_not_take_in_new_labels(tmp_path):
+    path = FORMAT_1 / "FuzzyTreeRegressor.model.json"
+    document = json.loads(path.read_text().replace('"Colo"', '"(any other)"'))
+    del document["checksum"]
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    renamed, model = load(tmp_path / "model.json"), load(path)
+    for label, was in [("(any other)", "Colo"), ("Dike", "Dike")]:
+        found = renamed.predict(ROWS.assign(town=label))
+        np.testing.assert_array_equal(found, model.predict(ROWS.assign(town=was)))

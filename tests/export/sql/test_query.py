@@ -50,6 +50,7 @@ def test_random_trees_with_gaps_and_new_labels(database, crisp):
     params=[
         CrispTreeRegressor(pruning=None, max_leaf_nodes=40),
         CrispTreeClassifier(),
+        CrispTreeRegressor(criterion="poisson", monotonic_cst={"size": 1}),
         FuzzyTreeRegressor(max_trees=3),
         FuzzyTreeClassifier(max_leaf_nodes=8),
         FuzzyTreeClassifier(criterion="squared_error", max_trees=2, max_leaf_nodes=6),
@@ -59,7 +60,7 @@ def test_random_trees_with_gaps_and_new_labels(database, crisp):
 )
 def fitted(request):
     X = mixed_table(300).drop(columns="sold")
-    y = X["size"].fillna(90) * X["rooms"] / 50 + 3 * (X["town"] == "Colo")
+    y = X["size"].fillna(90).abs() * X["rooms"] / 50 + 3 * (X["town"] == "Colo")
     is_classifier = hasattr(request.param, "predict_proba")
     return request.param.fit(X, np.digitize(y, [4, 7]) if is_classifier else y)
 

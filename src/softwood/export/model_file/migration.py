@@ -5,9 +5,10 @@ reports what it raises as damage, and validates its result like any other model.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from softwood.core.columns import OTHER_LABEL, Columns
 from softwood.uncertainty.migration import upgrade_format_1
 
 
@@ -38,9 +39,20 @@ def _convert_uncertainty(record: EstimatorRecord) -> None:
         upgrade_format_1(record.attributes)
 
 
+def _pad_other_label(record: EstimatorRecord) -> None:
+    """In format 1, `OTHER_LABEL` was a label like any. Padded, it still matches only itself."""
+    if "columns_" not in record.attributes:
+        return
+    columns = list(record.attributes["columns_"])
+    for index, column in enumerate(columns):
+        if column.has_other:
+            columns[index] = replace(column, labels=(*column.labels[:-1], f"{OTHER_LABEL} "))
+    record.attributes["columns_"] = Columns(tuple(columns))
+
+
 # The steps that lead from each version to the next, in order.
 _STEPS: dict[int, list[Callable[[EstimatorRecord], None]]] = {
-    1: [_add_parameters, _convert_uncertainty],
+    1: [_add_parameters, _convert_uncertainty, _pad_other_label],
 }
 FORMAT_VERSION = max(_STEPS) + 1
 
