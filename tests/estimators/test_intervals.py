@@ -54,3 +54,12 @@ def test_rates_over_any_exposure_are_covered_before_and_after_saving(tmp_path):
     save(model, tmp_path / "model.json")
     loaded = load(tmp_path / "model.json")
     assert_array_equal(loaded.predict_quantiles(X, 0.95, sample_weight=exposure), high)
+
+
+def test_labels_of_few_rows_do_not_narrow_the_interval():
+    generator = np.random.default_rng(2)
+    table = np.column_stack([generator.integers(200, size=len(X)), X[:, 0]])
+    y = 1.5 * generator.normal(size=200)[table[:, 0].astype(int)] + X[:, 0] + X[:, 1]
+    model = FuzzyTreeRegressor(categorical_features=[0]).fit(table[:1000], y[:1000])
+    low, high = model.predict_quantiles(table[NEW], [0.05, 0.95]).T
+    assert np.mean((low <= y[NEW]) & (y[NEW] <= high)) == pytest.approx(0.9, abs=0.07)

@@ -7,6 +7,7 @@ from sklearn.utils import Bunch
 
 from softwood.core.tree import Tree
 from softwood.data.dataset import Dataset
+from softwood.propagation.dense import node_memberships, shares_at_tests
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.noise import fit_noise, with_exposure
 from softwood.uncertainty.sampling import distinct_sample
@@ -14,6 +15,8 @@ from softwood.uncertainty.standard_errors import prediction_errors, root_mean_sq
 
 # A test that was searched for hides more noise than its parameters do: this many rows' worth.
 _SEARCH_ALLOWANCE = 1.0
+# Choosing a side for a label hides about half as much as fitting its mean would.
+_PLACING_ALLOWANCE = 0.5
 _MOST_LEVERAGE = 0.6
 
 
@@ -62,6 +65,7 @@ def fit_noise_model(
             errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
             leverage = _leverage(errors, root_mean_square(residual, sample.weight))
             leverage += _SEARCH_ALLOWANCE * len(tree.tests) / n_effective
+            leverage += _label_leverage(tree, sample, n_effective)[:, None]
             residual /= 1 - np.minimum(leverage, _MOST_LEVERAGE)
         if exposure is not None:
             columns, values = with_exposure(sample.columns, sample.values, exposure[rows])
@@ -81,6 +85,26 @@ def _leverage(errors: np.ndarray, noise_std: np.ndarray) -> np.ndarray:
     """The share of each row's own noise that the fit has followed, as (n_rows, n_outputs)."""
     total = np.hypot(errors, noise_std)
     return np.square(errors / np.where(total > 0, total, 1))
+
+
+def _label_leverage(tree: Tree, sample: Dataset, n_effective: float) -> np.ndarray:
+    """Each row's leverage through its labels, whose shares the covariance takes as given.
+
+    A test places a label by the label's rows that reach it, and each has its part in that.
+    """
+    leverage = np.zeros(len(sample))
+    tests = np.flatnonzero(tree.tests_categories)
+    if not len(tests):
+        return leverage
+    memberships = node_memberships(tree, shares_at_tests(tree, sample.values))
+    for test in tests:
+        n_labels = sample.columns.n_categories[tree.column[test]]
+        # A gap takes one more code.
+        codes = np.fmin(sample.values[:, tree.column[test]], n_labels).astype(np.intp)
+        reached = memberships[test] * sample.weight
+        totals = np.bincount(codes, reached)[codes]
+        leverage += memberships[test] * reached / np.where(totals > 0, totals, 1)
+    return leverage * (_PLACING_ALLOWANCE * sample.weight.sum() / n_effective)
 
 
 def _supports(target: np.ndarray, distinct_target: np.ndarray) -> np.ndarray:
