@@ -1,12 +1,59 @@
-"""Seeds, and working trees on small random tables."""
+"""Random working trees on random rows, for testing each stage of a fuzzy fit alone."""
 
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from softwood.core.losses import SquaredError
+from softwood.data.dataset import Dataset
+from softwood.data.learning import learn_columns
+from softwood.estimators.criteria import classification_loss
+from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.settings import REGRESSION_TREE
+from softwood.fuzzy.working.constraints import Constraints
+from softwood.fuzzy.working.sample import prepare
+from softwood.fuzzy.working.tree import NEW_ROOT, Tests, WorkingTree
+
+TASKS = {"one output": (1, 0), "two outputs": (2, 0), "two classes": (1, 2), "four classes": (1, 4)}
+N_NUMBERS = 4
 
 
 def for_seeds(n_examples):
     def decorate(test):
-        seeded = given(seed=st.integers(0, 2**31))(test)
-        return settings(max_examples=n_examples, deadline=None, derandomize=True)(seeded)
+        seeded = given(seed=st.integers(0, 10_000))(test)
+        return settings(max_examples=n_examples, derandomize=True, deadline=None, database=None)(
+            seeded
+        )
 
     return decorate
+
+
+def random_sample(seed, task="one output", n_rows=150):
+    """Four columns of numbers and one of five labels, with uneven weights."""
+    generator, (n_outputs, n_classes) = np.random.default_rng(seed), TASKS[task]
+    X, codes = generator.normal(size=(n_rows, N_NUMBERS)), generator.integers(5, size=n_rows)
+    y = np.sin(2 * X[:, :n_outputs]) + X[:, 2:3] * X[:, 3:] + codes[:, None] / 3
+    y += generator.normal(0, 0.3, (n_rows, 1))
+    if n_classes:
+        y = np.quantile(y, np.arange(1, n_classes) / n_classes).searchsorted(y[:, 0])
+    table = pd.DataFrame(X, columns=list("wxyz")).assign(label=np.array(list("abcde"))[codes])
+    columns, values = learn_columns(table)
+    data = Dataset(values, y, generator.uniform(1, 3, n_rows), columns, n_classes)
+    make_loss = classification_loss("log_loss", n_classes) if n_classes else SquaredError.of
+    return prepare(data, make_loss)[0]
+
+
+def random_state(seed, task="one output", n_tests=5, n_trees=1, constraints=None, **changes):
+    generator, sample = np.random.default_rng(seed), random_sample(seed, task)
+    tree = WorkingTree.single_leaf(np.zeros(len(sample.target)))
+    for index in range(n_tests):
+        node = index + int(generator.integers(tree.topology.n_leaves))
+        test = Tests.on(generator.integers(N_NUMBERS, size=1))
+        test.start[0], test.width[0] = generator.uniform(-0.3, -0.1), generator.uniform(0.3, 0.6)
+        values = generator.normal(0, 0.5, (1, 2, len(sample.target)))
+        tree = tree.split([NEW_ROOT if 0 < index < n_trees else node], test, values)
+    chosen = replace(REGRESSION_TREE, **changes)
+    return State.of(tree, sample, chosen, constraints or Constraints(), ridge=0.7)

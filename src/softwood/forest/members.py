@@ -20,7 +20,6 @@ REGRESSION = Settings(
     share_steps=None,
     keeps_ramps_in_node=False,
     usual_width=1.3,
-    ridge_factor=1.0,
     selection_bias=1.0,
     test_cost=2.0,
     output_cost=0.0,
@@ -32,7 +31,7 @@ REGRESSION = Settings(
     final_steps=0,
 )
 CLASSIFICATION = replace(
-    REGRESSION, ridge=0.02, ridge_factor=0.5, selection_bias=0.0, test_cost=0.3, growth_rate=0.5
+    REGRESSION, ridge=0.02, selection_bias=0.0, test_cost=0.3, growth_rate=0.5
 )
 
 # A sum has room for this many leaves, and one more for each so many observations.

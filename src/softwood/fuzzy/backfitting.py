@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, islice
 
+from softwood.fuzzy.optimiser.cuts import recut
 from softwood.fuzzy.optimiser.descent import descend
 from softwood.fuzzy.optimiser.shares import refit_shares
 from softwood.fuzzy.optimiser.state import State
@@ -23,7 +24,8 @@ class BackfittingMixin:
         rows = state.rows
         if not self.backfits:
             return state
-        shared = refit_shares(rows, state.objective, state.least_rows)
+        shared = recut(rows, state.objective)
+        shared = refit_shares(shared, state.objective, state.least_rows)
         objective = replace(state.objective, test_ridges=shared.tree.tests.level_ridge)
         steps = descend(shared, objective, moves_ramps=True, moves_leaves=self.refits)
         least = error_of(rows) if error_of else 0.0

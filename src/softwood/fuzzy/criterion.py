@@ -22,12 +22,13 @@ from softwood.fuzzy.working.passes import ForwardPass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.tree import Tests
 
-# Two sides that differ by less than this many standard deviations of the target read the same.
-LEAST_DIFFERENCE = 0.02
 # Noise below this share of the target's variance is taken for rounding.
 _LEAST_DISPERSION = 1e-7
 # A test has an increment and two ends, and was the best of many.
 _TEST_DF = 3.0
+# Fewer observations than this could never pay the full cost of a test.
+_HANDFUL = 20
+# What a feature's first use costs more, per e-fold of rivals, if features far outnumber rows.
 _WIDE_TABLE_COST = 5.0
 
 
@@ -50,6 +51,7 @@ class Noise:
 
     variances: np.ndarray
     hessians: np.ndarray
+    counts: np.ndarray
     dispersion: float
     design_effects: np.ndarray
 
@@ -67,13 +69,27 @@ class Noise:
             dispersion = max(
                 float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * dispersion
             )
-        return cls(variances, hessians, dispersion, design_effects)
+        return cls(variances, hessians, sample.counts, dispersion, design_effects)
 
-    def around(self, squared_basis: np.ndarray, settings: Settings) -> np.ndarray:
-        """The dispersion where each of (n, n_rows) basis functions acts, over the mean."""
-        observed = squared_basis @ self.variances.sum(axis=0)
-        expected = squared_basis @ self.hessians.sum(axis=0) * self.dispersion
-        return np.maximum(observed / (expected + 1e-30), settings.least_noise)
+    def around(
+        self, squared_basis: np.ndarray, ridge: float, factors: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For (n, n_rows) basis functions, the dispersion over the mean, and the information.
+
+        Each row's variance is that of its residual when it is left out of the increment's fit.
+        `factors` are on those variances.
+        """
+        hessians = self.hessians.mean(axis=0) / self.dispersion
+        information = squared_basis @ hessians + ridge
+        kept = squared_basis * (hessians / self.counts)
+        kept /= information[:, None]
+        kept -= 1
+        kept *= kept
+        weights = squared_basis / np.maximum(kept, 0.01, out=kept)
+        if factors is not None:
+            weights *= factors
+        observed = weights @ self.variances.mean(axis=0) / self.dispersion**2
+        return observed / information, information
 
 
 def gradient_variances(sample: Sample, gradients: np.ndarray) -> np.ndarray:
@@ -94,20 +110,54 @@ def null_dispersion(sample: Sample) -> float:
     return dispersion if dispersion > 1e-12 else 1.0
 
 
-def costs_of_tests(
-    rows: ForwardPass, tests: Tests, nodes: np.ndarray, settings: Settings
-) -> np.ndarray:
-    """What each test must gain at its node, apart from its width and its feature's first use."""
-    sample = rows.sample
-    # A test without a ramp has no threshold to search for.
-    costs = settings.test_cost * np.where(sample.inputs.has_ramp[tests.feature], 1, 0.75)
+@dataclass(frozen=True)
+class Prices:
+    """What each of some tests must gain, apart from the first use of its feature.
+
+    Attributes
+    ----------
+    noise : (n_tests,) float
+        The dispersion around each test, over the mean.
+    costs : (n_tests,) float
+        With the noise counted in.
+    least_gains : (n_tests,) float
+        Below which a test's two sides would read the same.
+    """
+
+    noise: np.ndarray
+    costs: np.ndarray
+    least_gains: np.ndarray
+
+
+def prices(
+    rows: ForwardPass,
+    noise: Noise,
+    settings: Settings,
+    ridge: float,
+    tests: Tests,
+    nodes: np.ndarray,
+    basis: np.ndarray,
+    narrowness: np.ndarray,
+    factors: np.ndarray | None = None,
+) -> Prices:
+    """Those of tests at `nodes`, which add the (n_tests, n_rows) `basis` to the output."""
+    sample, squares = rows.sample, np.square(basis)
+    relative_noise, information = noise.around(squares, ridge, factors)
+    relative_noise = np.maximum(relative_noise, settings.least_noise)
+    relative_noise *= noise.design_effects[tests.feature]
+    # Where other tests have large increments, a faint one is the more likely to be chance.
+    costs = settings.test_cost + settings.occam_cost * np.log(information / ridge)
+    costs += settings.width_cost * narrowness
     if settings.interaction_cost:
         above = columns_above(rows.tree, sample, nodes)
         is_known = above[np.arange(len(nodes)), sample.inputs.columns[tests.feature]]
         costs += settings.interaction_cost * np.where(is_known, 0, above.sum(axis=1))
-    # A handful of rows could never pay the full cost.
-    costs = np.minimum(costs, np.log(sample.n_observations))
-    return costs + settings.output_cost * (len(sample.target) - 1) + 2 * tests.level_df
+    if sample.n_observations < _HANDFUL:
+        costs = np.minimum(costs, np.log(sample.n_observations))
+    costs += settings.output_cost * (len(sample.target) - 1) + 2 * tests.level_df
+    variance = sample.null_deviance / sample.total_weight / len(sample.target) / noise.dispersion
+    least_gains = settings.least_difference**2 * variance * (squares @ sample.weight)
+    return Prices(relative_noise, relative_noise * costs, least_gains)
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:
@@ -121,12 +171,6 @@ def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:
     # A feature that is chosen by chance does the more harm, the fewer the rows.
     wideness = n_features / (n_features + sample.n_observations / 2)
     return (settings.search_cost + _WIDE_TABLE_COST * wideness) * np.log(rivals)
-
-
-def least_gains(sample: Sample, squared_basis: np.ndarray, dispersion: float) -> np.ndarray:
-    """What each basis function would gain by an increment of `LEAST_DIFFERENCE`."""
-    unit = sample.null_deviance / sample.total_weight / len(sample.target) / dispersion
-    return LEAST_DIFFERENCE**2 * unit * (squared_basis @ sample.weight)
 
 
 def _unbiasing(n_observations: float, df: float) -> float:

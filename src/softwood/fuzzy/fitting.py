@@ -27,6 +27,7 @@ from softwood.fuzzy.working.freezing import freeze, gains
 from softwood.fuzzy.working.passes import BlockedPass, ForwardPass, Pass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.subsampling import Subsampler, is_worth_subsampling, share_of_noise
+from softwood.fuzzy.working.supports import snapped
 from softwood.fuzzy.working.tree import WorkingTree
 
 _FIRST_ROWS = 2000
@@ -111,12 +112,12 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
                 state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
         if self.settings.final_steps:
             state = self.settled(state, self.settings.final_steps, error_of)
+        state = _snapped(state)
         while True:
-            state = self.remove_void_tests(_by_importance(state))
-            fit = self._refitted(state, whole)
-            if len(self.remove_void_tests(fit.state).tree.tests) == len(state.tree.tests):
+            fit = self._refitted(self.remove_void_tests(_by_importance(state)), whole)
+            state = self.remove_void_tests(fit.state)
+            if state.tree.tests is fit.state.tree.tests:
                 return fit
-            state = fit.state
 
     def _grow_on_sample(self, state: State, whole: Sample, search: Search) -> tuple[State, Stop]:
         n_idle_rounds = 0
@@ -191,6 +192,16 @@ def _adapted(state: State) -> State:
     return state if loss is sample.loss else state.on(state.tree, replace(sample, loss=loss))
 
 
+def _snapped(state: State) -> State:
+    """Put the ends of ramps on values of the data, which read better."""
+    tests, ramps = state.tree.tests, state.rows.ramps
+    start, width = tests.start.copy(), tests.width.copy()
+    start[ramps], width[ramps] = snapped(
+        state.sample, tests.feature[ramps], start[ramps], width[ramps]
+    )
+    return replace(state, rows=state.rows.moved_to(state.tree.with_tests(start=start, width=width)))
+
+
 def _by_importance(state: State) -> State:
     """Put the trees of a sum in order of what they account for."""
     tree, topology = state.tree, state.tree.topology
@@ -198,6 +209,8 @@ def _by_importance(state: State) -> State:
         return state
     importances = np.bincount(topology.tree_of[: topology.n_tests], gains(state.rows))
     order = np.argsort(-importances.astype(np.float32), kind="stable")
+    if (order == np.arange(len(order))).all():
+        return state
     # The first tree carries the baseline.
     baseline = state.objective.contrasts[topology.n_tests] @ tree.values
     moved = np.subtract(*topology.below[[topology.roots[order[0]], 0]], dtype=float)

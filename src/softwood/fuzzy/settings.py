@@ -1,4 +1,4 @@
-"""The constants of a fuzzy fit. Gains, costs and penalties are chi-squares."""
+"""The constants of a fuzzy fit that differ by model. Gains, costs and penalties are chi-squares."""
 
 from dataclasses import dataclass, replace
 
@@ -9,71 +9,71 @@ class Settings:
 
     # True rules.
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
-    gap_penalty: float = 0.05
+    gap_penalty: float = 0.04
     # Shares of labels and gaps are multiples of one over this, so that they print in groups.
     share_steps: int | None = 4
     # Whether a ramp stays among its node's rows, and not just within its column.
     keeps_ramps_in_node: bool = True
+    # Two sides that differ by less than this many standard deviations of the target read the same.
+    least_difference: float = 0.04
 
     # The prior.
     # The precision of an increment, until the data moves it.
     ridge: float = 1.0
-    # Chosen tests look stronger than they are, so the ridge is this multiple of their estimate.
-    ridge_factor: float = 1.3
     # A ramp narrower than this share of its node's stretch pays `narrow_cost` per e-fold.
     usual_width: float = 0.8
-    narrow_cost: float = 7.0
+    narrow_cost: float = 9.0
     # The chi-square that a test owes to having been chosen, by which it is finally shrunk.
-    selection_bias: float = 3.5
+    selection_bias: float = 2.5
 
     # The criterion.
     # What a test must gain, and what more for each further output.
-    test_cost: float = 4.0
+    test_cost: float = 2.0
     output_cost: float = 1.0
+    # What more per e-fold by which the data narrow its increment's prior.
+    occam_cost: float = 0.6
     # What more at a feature's first use, per e-fold of the rivals that it beat.
-    search_cost: float = 1.5
-    # What more in a sum, if the test adds a column to its path.
+    search_cost: float = 1.0
+    # What more in a sum, per column on its path, if it adds another.
     interaction_cost: float = 0.0
+    # What more per e-fold by which its ramp is narrow.
+    width_cost: float = 2.5
     # The noise around a test counts as at least this share of the mean noise.
     least_noise: float = 0.7
-    habit_cost: float = 0.0
-    width_weight: float = 0.5
-    ridge_weight: float = 0.5
-    screening_cost: float = 2.5
-    cut_cost: float = 8.0
-    stops_at_loss: bool = False
-    lifts: bool = True
 
     # The search.
     # New tests per round, as a share of those there are.
-    growth_rate: float = 0.2
+    growth_rate: float = 0.5
     # The share of the features that a round may use.
     feature_share: float = 1.0
     # Rounds in which no test pays, before growth stops.
     patience: int = 1
     # How often a full tree may lose its weakest tests and grow again.
-    regrowths: int = 2
+    regrowths: int = 3
     # Of a large table, the rows to grow on.
     rows_per_leaf: int = 100
     # Steps of backfitting after each round, and before and after pruning.
-    round_steps: int = 3
+    round_steps: int = 2
     final_steps: int = 4
+    merges: bool = False
+    post: bool = True
 
 
 REGRESSION_TREE = Settings()
-REGRESSION_SUM = replace(REGRESSION_TREE, interaction_cost=2.0)
-
-# Logits span several units, and a class tells less than a number does.
+# Logits span several units, and where classes barely overlap there is little noise to fit.
 CLASSIFICATION_TREE = Settings(
     ridge=0.03,
-    selection_bias=0.0,
+    narrow_cost=22.0,
     output_cost=0.0,
-    search_cost=0.3,
-    least_noise=0.4,
+    search_cost=0.5,
+    least_noise=0.1,
     regrowths=0,
-    round_steps=2,
 )
-CLASSIFICATION_SUM = replace(CLASSIFICATION_TREE, interaction_cost=2.0)
+
+# A sum has room for many weak effects, each of which is read by itself.
+_SUM = {"least_difference": 0.02, "interaction_cost": 2.0}
+REGRESSION_SUM = replace(REGRESSION_TREE, **_SUM)
+CLASSIFICATION_SUM = replace(CLASSIFICATION_TREE, **_SUM)
 
 
 def defaults(has_logits: bool, is_sum: bool) -> Settings:

@@ -30,7 +30,7 @@ def fit_tree(
     if fitter.scores_locally:
         settings = replace(settings, round_steps=0, final_steps=_STEPS_AFTER_LOCAL_GROWTH)
     if not by_criterion:
-        settings = replace(settings, test_cost=_OVERGROWTH * settings.test_cost)
+        settings = replace(settings, test_cost=0.0, occam_cost=_OVERGROWTH * settings.occam_cost)
     fitter = replace(fitter, settings=settings)
     sample, _ = prepare(data.train, make_loss, data.group_codes)
 
@@ -53,7 +53,7 @@ def fit_tree(
     state = sequence.pruner.state
     if path.chosen < len(sequence.subtrees) - 1:
         state = state.on(sequence.pruner.tree(sequence.subtrees[path.chosen]))
-    if by_criterion and fitter.refits and settings.lifts:
+    if by_criterion and fitter.refits:
         state = fitter.lift(fitter.settled(state, 1), partial(fitter.settled, n_steps=2))
     error_of = None if data.validation is None else partial(_held_out_error, data.validation)
     return fitter.finished(state, sample, error_of), path

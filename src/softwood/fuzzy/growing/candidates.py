@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softwood.fuzzy.growing.screening import Probes, Ramps, Screen, cut_gains, width_costs
+from softwood.fuzzy.growing.screening import Probes, Ramps, Screen, cut_gains
+from softwood.fuzzy.optimiser.objective import narrowness
 from softwood.fuzzy.optimiser.shares import level_df, rounded, whole_sides
 from softwood.fuzzy.optimiser.state import State, ramp_bounds
 from softwood.fuzzy.working.supports import in_order
@@ -12,30 +13,30 @@ from softwood.fuzzy.working.tree import Tests
 
 # A ramp starts a little outside its knots, so that the rows at them have a gradient.
 _OVERHANG = 0.02
-# Labels that account for this share of a node's scatter are distinct cases, and are not blended.
-_DISTINCT_LABELS = 0.9
+# Labels that leave less than this share of a node's variance are distinct cases, never blended.
+_DISTINCT_LABELS = 0.1
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Tests, each with its probe and the cost of its width."""
+    """Tests, each with its probe and the narrowness of its ramp."""
 
     tests: Tests
     probe: np.ndarray
-    width_cost: np.ndarray
+    narrowness: np.ndarray
 
     def __len__(self) -> int:
         return len(self.probe)
 
     def __getitem__(self, which: np.ndarray) -> "Candidates":
-        return Candidates(self.tests[which], self.probe[which], self.width_cost[which])
+        return Candidates(self.tests[which], self.probe[which], self.narrowness[which])
 
     def __add__(self, other: "Candidates") -> "Candidates":
-        probe, cost = (
+        probe, narrow = (
             np.append(self.probe, other.probe),
-            np.append(self.width_cost, other.width_cost),
+            np.append(self.narrowness, other.narrowness),
         )
-        return Candidates(self.tests + other.tests, probe, cost)
+        return Candidates(self.tests + other.tests, probe, narrow)
 
 
 def screened_candidates(
@@ -89,23 +90,18 @@ def cut_candidates(
 def _fitted_to_nodes(state: State, probes: Probes, tests: Tests, probe: np.ndarray) -> Candidates:
     """Cut each ramp back to its node's rows, and drop those of which nothing is left."""
     at = np.flatnonzero(state.sample.inputs.has_ramp[tests.feature])
-    low, high = ramp_bounds(
-        state.sample,
-        tests.feature[at],
-        probes.memberships[probe[at]],
-        state.settings,
-        state.least_rows,
-    )
+    memberships = probes.memberships[probe[at]]
+    low, high = ramp_bounds(state.sample, tests.feature[at], memberships, state.settings)
     end = np.minimum(tests.start[at] + tests.width[at], high)
     tests.start[at] = np.maximum(tests.start[at], low)
     tests.width[at] = end - tests.start[at]
-    cost = np.zeros(len(tests))
-    cost[at] = width_costs(np.maximum(tests.width[at], 1e-30), high - low, state.settings)
+    narrow = np.zeros(len(tests))
+    narrow[at] = narrowness(np.maximum(tests.width[at], 1e-30), high - low, state.settings)
     # A missing number starts where the median goes.
     has_room = tests.width > 0
     median_share = (-tests.start[at] / np.maximum(tests.width[at], 1e-30)).clip(0, 1)
     tests.missing_share[at] = rounded(median_share, state.settings)
-    return Candidates(tests, probe, cost)[has_room]
+    return Candidates(tests, probe, narrow)[has_room]
 
 
 def _fill_shares(
@@ -128,9 +124,7 @@ def _fill_shares(
     shares = ((effects - effects[lowest]) / spread).clip(0, 1)
     information = hessians / precision
     tests.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
-    explained = np.sum(np.square(gradients) / (hessians + 1e-30)) - np.count_nonzero(hessians) + 1
-    scatter = np.square(probes.gradients[probe]) @ (1 / (probes.hessians[probe] + 1e-30))
-    if state.settings.share_steps and explained > _DISTINCT_LABELS * (scatter - len(effects)):
+    if state.settings.share_steps and _are_distinct(state, probes, probe, feature):
         order = effects.argsort(kind="stable")
         sums = gradients[None, order].cumsum(axis=1), hessians[None, order].cumsum(axis=1)
         cut = effects[order[cut_gains(*sums, probes.ridge).argmax()]]
@@ -142,3 +136,19 @@ def _fill_shares(
     tests.level_shares[index][0] = shares[0]
     tests.level_variance[index] = 1 / precision
     tests.level_ridge[index] = precision * np.square(shares - shares[0]).sum()
+
+
+def _are_distinct(state: State, probes: Probes, probe: int, feature: int) -> bool:
+    """Whether a category's rows scatter far less within its levels than between them."""
+    levels = state.sample.inputs.levels[feature]
+    gradients, hessians = probes.gradients[probe], probes.hessians[probe] + 1e-30
+    total = np.square(gradients) @ (1 / hessians)
+    between = np.square(np.bincount(levels, gradients)) @ (
+        1 / (np.bincount(levels, hessians) + 1e-30)
+    )
+    counts = np.bincount(levels, np.square(probes.memberships[probe]) * state.sample.counts)
+    df_within = np.maximum(counts - 1, 0).sum()
+    return bool(
+        2 * df_within >= counts.sum()
+        and (total - between) / df_within < _DISTINCT_LABELS * total / counts.sum()
+    )

@@ -20,7 +20,7 @@ def global_probes(state: State) -> Probes:
     n_tests, (gradients, hessians) = len(state.tree.tests), rows.derivatives
     deviations = np.sqrt(np.square(gradients) @ (1 / sample.weight) / sample.total_weight)
     limits = _CLIPPING * deviations[:, None] * sample.weight
-    clipped = gradients.clip(-limits, limits)
+    clipped = gradients if sample.loss.has_fixed_dispersion else gradients.clip(-limits, limits)
     unexplained = np.square(clipped) / sample.weight
     by_leaf = (rows.at_leaves @ unexplained.T) * _can_split(state)[:, None]
     best = np.argsort(-by_leaf.ravel(), kind="stable")[: max(_LEAF_PROBES, n_tests // 3)]
@@ -69,5 +69,5 @@ def local_probes(state: State) -> Probes:
 
 
 def _can_split(state: State) -> np.ndarray:
-    has_rows = state.rows.at_leaves @ state.sample.sizes >= 2 * state.least_rows * (1 - 1e-4)
+    has_rows = state.rows.at_leaves @ state.sample.sizes >= 2 * state.least_rows
     return has_rows & state.constraints.can_split(state.tree)[len(state.tree.tests) :]

@@ -7,12 +7,13 @@ orthogonalised against the tree's Jacobian and against the tests that were taken
 
 import numpy as np
 
-from softwood.fuzzy.criterion import least_gains
+from softwood.fuzzy.criterion import prices
+from softwood.fuzzy.growing.candidates import Candidates
+from softwood.fuzzy.growing.screening import Probes
 from softwood.fuzzy.optimiser.descent import step_bounds
 from softwood.fuzzy.optimiser.solver import Cholesky, gradient_of, pushing
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_read
-from softwood.fuzzy.working.tree import Tests
 
 # Ramps adapt less freely than their linear model says.
 _DAMPING = 0.03
@@ -28,10 +29,9 @@ class Rescoring:
     gradient : (n_outputs, n_candidates) float
     hessian : (n_outputs, n_candidates, n_candidates) float
         In the candidates' increments, after the other parameters have adapted.
-    noise : (n_candidates,) float
-        The dispersion around each, over the mean.
-    least_gain : (n_candidates,) float
-        Below which its two sides would read the same; infinite if one has too few rows.
+    prices : Prices
+    has_rows : (n_candidates,) bool
+        Whether both sides have enough rows for a leaf.
     """
 
     gradient: np.ndarray
@@ -39,25 +39,31 @@ class Rescoring:
     unadapted: np.ndarray
 
     def __init__(
-        self, state: State, equations: NormalEquations, tests: Tests, memberships: np.ndarray
+        self, state: State, equations: NormalEquations, candidates: Candidates, probes: Probes
     ) -> None:
-        """`memberships` has a row for each candidate's node."""
-        sample, self.state = state.sample, state
+        sample, self.state, tests = state.sample, state, candidates.tests
+        memberships = probes.memberships[candidates.probe]
         basis = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
         basis *= memberships
         right_size, size = basis @ sample.sizes, memberships @ sample.sizes
         self.centre = (basis @ sample.weight) / (memberships @ sample.weight + 1e-30)
         basis -= memberships * self.centre[:, None]
-        squares = np.square(basis)
-        self.noise = state.noise.around(squares, state.settings)
-        self.noise *= state.noise.design_effects[tests.feature]
-        self.least_gain = least_gains(sample, squares, state.objective.dispersion)
-        has_rows = np.minimum(right_size, size - right_size) >= state.least_rows * (1 - 1e-4)
-        self.least_gain[~has_rows] = np.inf
+        self.has_rows = np.minimum(right_size, size - right_size) >= state.least_rows
         self.ridges = state.objective.ridge + tests.level_ridge
         directions = state.constraints.directions(sample)
         self.directions = None if directions is None else directions[tests.feature]
         self._orthogonalise(basis, equations)
+        self.prices = prices(
+            state.rows,
+            state.noise,
+            state.settings,
+            state.objective.ridge,
+            tests,
+            probes.nodes[candidates.probe],
+            basis,
+            candidates.narrowness,
+            self._unexplained(basis),
+        )
 
     def gains(self) -> np.ndarray:
         gains = (np.square(self.gradient) / self._curvatures()).sum(axis=0)
@@ -78,6 +84,20 @@ class Rescoring:
         self.hessian = self.hessian - column[:, :, None] * self.hessian[:, None, index]
         centre = float(self.centre[index])
         return np.outer([-centre, 1 - centre], increment)
+
+    def _unexplained(self, basis: np.ndarray) -> np.ndarray | None:
+        """The share of each row's squared gradient that each candidate would leave.
+
+        Without this, a test that fits a few rows exactly would take its own signal for noise.
+        """
+        gradients, hessians = self.state.rows.derivatives
+        if len(gradients) > 1 or not self.state.settings.post:
+            return None
+        increments = -(basis @ gradients[0]) / (self.unadapted[0] * self.state.objective.dispersion)
+        left = basis * increments.astype(basis.dtype)[:, None]
+        left *= hessians[0] / np.where(np.abs(gradients[0]) > 1e-9, gradients[0], 1e-9)
+        left += 1
+        return np.square(left, out=left)
 
     def _curvatures(self) -> np.ndarray:
         # Below the floor, the diagonal is rounding.

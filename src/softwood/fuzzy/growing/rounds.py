@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softwood.fuzzy.criterion import costs_of_tests, first_use_costs
+from softwood.fuzzy.criterion import first_use_costs
 from softwood.fuzzy.growing.candidates import Candidates, cut_candidates, screened_candidates
 from softwood.fuzzy.growing.probing import global_probes, local_probes
 from softwood.fuzzy.growing.rescoring import Rescoring
@@ -14,7 +14,9 @@ from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_
 from softwood.fuzzy.working.tree import NEW_ROOT, WorkingTree
 
 # The short list has each probe's best few features, and so many entries beyond three per new test.
-_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 2, 12
+_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
+# About what the best of the many cuts of a feature gains by chance.
+_CUT_CHANCE = 8.0
 
 
 @dataclass(frozen=True)
@@ -43,23 +45,23 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
     if not len(candidates):
         return None
     tests, nodes = candidates.tests, probes.nodes[candidates.probe]
-    scores = Rescoring(state, equations, tests, probes.memberships[candidates.probe])
-    costs = costs_of_tests(state.rows, tests, nodes, state.settings) + candidates.width_cost
+    scores = Rescoring(state, equations, candidates, probes)
+    prices = scores.prices
     topology, constraints = state.tree.topology, state.constraints
     n_leaves, n_trees = topology.n_leaves, len(topology.roots)
-    is_open, pays = np.ones(len(nodes), dtype=bool), False
+    is_open, pays = scores.has_rows.copy(), False
     taken: list[int] = []
     values: list[np.ndarray] = []
     while len(taken) < n_wanted and n_leaves < constraints.max_leaves:
         if n_trees == constraints.max_trees or n_leaves + 2 > constraints.max_leaves:
             is_open &= nodes != NEW_ROOT
         gains = scores.gains()
-        is_open &= gains > scores.least_gain
+        is_open &= gains > prices.least_gains
         if not is_open.any():
             break
-        profits = gains - scores.noise * (costs + first_use[tests.feature])
+        profits = gains - prices.costs - prices.noise * first_use[tests.feature]
         best = _first_best(np.where(is_open, profits, -np.inf))
-        if pays and profits[best] < 0 and state.settings.stops_at_loss:
+        if pays and profits[best] < 0:
             break
         pays = pays or profits[best] > 0
         first_use[tests.feature[best]] = 0
@@ -92,9 +94,9 @@ def grow_locally(state: State, search: Search) -> Round | None:
     shares -= (np.vecdot(shares, hessians) / hessians.sum(axis=1))[:, None]
     gains = np.square(np.vecdot(shares, probes.gradients[probe]))
     gains /= np.vecdot(np.square(shares), hessians) + probes.ridge + tests.level_ridge
-    profits = gains - candidates.width_cost - 2 * tests.level_df
+    profits = gains - state.settings.width_cost * candidates.narrowness - 2 * tests.level_df
     order = np.argsort(-profits.astype(np.float32), kind="stable")
-    order = order[smaller_side[order] >= state.least_rows * (1 - 1e-4)]
+    order = order[smaller_side[order] >= state.least_rows]
     best_of_leaf = np.sort(np.unique(probe[order], return_index=True)[1])
     taken = order[best_of_leaf][: _round_size(state)]
     if not len(taken):
@@ -116,9 +118,7 @@ def _first_use(state: State) -> np.ndarray:
     is_new = np.ones(len(state.sample.inputs.features), dtype=bool)
     is_new[state.tree.tests.feature] = False
     n_used = np.count_nonzero(~is_new)
-    # The more often the tests have come back to the same features, the less likely a new one is.
-    habit = np.log((len(state.tree.tests) + 1) / (n_used + 1)) * state.settings.habit_cost
-    return np.where(is_new, first_use_costs(state.sample, state.settings)[n_used] + habit, 0)
+    return np.where(is_new, first_use_costs(state.sample, state.settings)[n_used], 0)
 
 
 def _short_list(
@@ -136,14 +136,12 @@ def _short_list(
     )
     least_shares = state.least_rows / (np.square(probes.memberships) @ sample.sizes + 1e-30)
     cut_profits = screen_cuts(sample.inputs, probes, least_shares) - costs
-    # The best of so many cuts gains about twice the log of their number by chance.
-    cut_profits -= settings.cut_cost * np.outer(design_effects, probes.noise)
-    # A probe whose ramps all fell outside its node's rows has only cuts left.
-    has_ramp = np.zeros(profits.shape, dtype=bool)
-    has_ramp[candidates.tests.feature, candidates.probe] = True
-    cut_profits[
-        (cut_profits <= 0) | (has_ramp & (cut_profits < profits - settings.cut_cost))
-    ] = -np.inf
+    chance = _CUT_CHANCE * np.outer(design_effects, probes.noise)
+    # Where the ramp fell outside its node's rows, or was not listed, the cut has no rival.
+    rivals = np.zeros(profits.shape)
+    listed = candidates.tests.feature, candidates.probe
+    rivals[listed] = profits[listed]
+    cut_profits[(cut_profits <= chance) | (cut_profits < rivals)] = -np.inf
     feature, probe = _best_entries(cut_profits, probes.nodes, size // 3)
     return candidates + cut_candidates(state, probes, feature, probe) if len(probe) else candidates
 
@@ -151,10 +149,22 @@ def _short_list(
 def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
     """Whether each feature may be tested at each node, as (n_features, n_nodes)."""
     allowed = state.constraints.allowed(state.tree, state.sample, nodes)
+    if state.settings.merges and (nodes == NEW_ROOT).any():
+        allowed[np.ix_(_features_with_own_tree(state), nodes == NEW_ROOT)] = False
     n_hidden = int(len(allowed) * (1 - state.settings.feature_share))
     if n_hidden:
         allowed[search.generator.permutation(len(allowed))[:n_hidden]] = False
     return allowed
+
+
+def _features_with_own_tree(state: State) -> np.ndarray:
+    """The ramp features that have a tree to themselves, in which they can be refined."""
+    topology, feature = state.tree.topology, state.tree.tests.feature
+    tree_of, root_feature = topology.tree_of, feature[topology.roots]
+    is_open = state.sample.inputs.has_ramp[root_feature]
+    is_open[tree_of[: len(feature)][feature != root_feature[tree_of[: len(feature)]]]] = False
+    is_open[tree_of[~state.constraints.can_split(state.tree)]] = False
+    return root_feature[is_open]
 
 
 def _best_entries(

@@ -27,11 +27,6 @@ _FIRST, _LAST = np.array(
 ).T
 
 
-def width_costs(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:
-    """What a new ramp pays for being narrow."""
-    return settings.screening_cost * narrowness(width, stretch, settings)
-
-
 @dataclass(frozen=True)
 class Ramps:
     """The ramps that are tried on each numeric feature.
@@ -56,7 +51,7 @@ class Ramps:
         start, end = knots[:, _FIRST], knots[:, _LAST]
         width = np.where(end > start, end - start, 1)
         shares = ((knots[:, :, None] - start[:, None]) / width[:, None]).clip(0, 1).astype(dtype)
-        cost = np.where(end > start, width_costs(width, 1.0, settings), np.inf)
+        cost = np.where(end > start, settings.width_cost * narrowness(width, 1.0, settings), np.inf)
         return cls(start, end, cost.astype(dtype), shares, np.square(shares))
 
 

@@ -17,9 +17,12 @@ _CORE_SHARE, _FEWEST_CORE_ROWS = 0.05, 3
 
 def cores_of(rows: ForwardPass) -> np.ndarray:
     """The (n_leaves, n_rows) matrix that averages over each leaf's core."""
-    memberships, n_rows = rows.at_leaves, len(rows.sample)
-    sizes = np.maximum(_CORE_SHARE * memberships.sum(axis=1), _FEWEST_CORE_ROWS).astype(np.intp)
-    least = np.sort(memberships, axis=1)[np.arange(len(sizes)), -np.minimum(sizes, n_rows)]
+    memberships = rows.at_leaves
+    leaf_sizes = memberships @ rows.sample.sizes + 1e-30
+    core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, _FEWEST_CORE_ROWS)
+    # A merged row may stand for many observations.
+    n_rows = (core_sizes / leaf_sizes * memberships.sum(axis=1)).clip(1, len(rows.sample))
+    least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]
     # The slack keeps rounding from choosing among rows that belong equally.
     cores = (memberships >= least[:, None] * (1 - 1e-5)) * rows.sample.weight
     cores /= cores.sum(axis=1, keepdims=True)

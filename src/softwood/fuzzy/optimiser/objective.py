@@ -71,16 +71,13 @@ class Objective:
         """The prior precision of one output's leaves."""
         return (self.contrasts.T * self.contrast_precision) @ self.contrasts
 
-    def width_penalties(self, rows: Pass) -> np.ndarray:
-        """One for each ramp."""
-        return self.settings.narrow_cost * (np.hypot(1, self._narrowness(rows)) - 1)
-
     def __call__(self, rows: Pass) -> float:
         values, misfit = rows.tree.values, rows.deviance
         if self.gap_weights is not None:
             misfit += gap_penalty(rows, self.gap_weights)
-        prior = np.vdot(values, self.precision @ values) + self.width_penalties(rows).sum()
-        return float(misfit / self.dispersion + prior)
+        ridges = np.vdot(values, self.precision @ values)
+        widths = self.settings.narrow_cost * (np.hypot(1, self.narrowness(rows)) - 1).sum()
+        return float(misfit / self.dispersion + ridges + widths)
 
     def system(self, rows: Pass, equations: NormalEquations) -> NormalEquations:
         """The Gauss-Newton model of half the objective, from that of half the deviance."""
@@ -92,7 +89,7 @@ class Objective:
         n_ramps = len(system.ramp_gradient) // 2
         if n_ramps:
             # A step narrows a ramp by q - p e-folds.
-            narrowness = self._narrowness(rows)
+            narrowness = self.narrowness(rows)
             curvature = self.settings.narrow_cost / 2 / np.hypot(1, narrowness)
             system.ramp_gradient[:n_ramps] -= curvature * narrowness
             system.ramp_gradient[n_ramps:] += curvature * narrowness
@@ -106,7 +103,12 @@ class Objective:
         precision = self.contrast_precision[: len(tree.tests)]
         determined = (np.maximum(1 - precision * variances, 0) * (self.ridge / precision)).sum()
         squares = np.vdot(increments, increments) + 2 / self.settings.ridge
-        return replace(self, ridge=float((self.settings.ridge_factor * determined + 2) / squares))
+        return replace(self, ridge=float((determined + 2) / squares))
+
+    def chi_squares(self, tree: WorkingTree, equations: NormalEquations) -> np.ndarray:
+        """Each test's squared increment over its variance, summed over the outputs."""
+        increments, variances = self._increments(tree, equations)
+        return (np.square(increments) / variances).sum(axis=0)
 
     def with_shrinkage(
         self, tree: WorkingTree, equations: NormalEquations, noise: np.ndarray
@@ -132,7 +134,8 @@ class Objective:
         variances = np.vecdot(contrasts @ np.linalg.inv(hessian), contrasts)
         return (contrasts @ tree.values).T, np.maximum(variances, 1e-30)
 
-    def _narrowness(self, rows: Pass) -> np.ndarray:
+    def narrowness(self, rows: Pass) -> np.ndarray:
+        """That of each ramp."""
         width = rows.tree.tests.width[rows.ramps]
         return narrowness(width, self.high - self.low, self.settings)
 

@@ -1,7 +1,6 @@
 """What the stages of a fit hand to each other: a tree on some rows, and its objective."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +32,7 @@ class State:
     rows: ForwardPass
     objective: Objective
     constraints: Constraints
+    noise: Noise
     null_dispersion: float
     is_cramped: np.ndarray
 
@@ -51,7 +51,7 @@ class State:
         order = LeafOrder.of(tree, constraints.directions(sample))
         values = tree.values.clip(sample.loss.lower, sample.loss.upper)
         rows = ForwardPass(tree.with_values(order.restored(values) if order else values), sample)
-        low, high, is_cramped = _bounds(rows, settings, constraints)
+        low, high, is_cramped = _bounds(rows, settings)
         rows = _within(rows, low, high)
         weights, means = node_means(tree.topology, rows.leaf_weights)
         gaps = None
@@ -59,9 +59,10 @@ class State:
             rows.cores = cores_of(rows)
             gaps = settings.gap_penalty * gap_weights(rows, weights[len(tree.tests) :])
         left, right = tree.topology.pairs.T
+        noise = Noise.of(rows, null)
         objective = Objective(
             settings=settings,
-            dispersion=Noise.of(rows, null).dispersion,
+            dispersion=noise.dispersion,
             ridge=ridge,
             test_ridges=tree.tests.level_ridge,
             contrasts=np.concatenate([means[right] - means[left], means[tree.topology.roots]]),
@@ -71,7 +72,7 @@ class State:
             gap_weights=gaps,
             order=order,
         )
-        return cls(rows, objective, constraints, null, is_cramped)
+        return cls(rows, objective, constraints, noise, null, is_cramped)
 
     @property
     def tree(self) -> WorkingTree:
@@ -89,10 +90,6 @@ class State:
     def least_rows(self) -> float:
         return self.constraints.least_rows(self.sample)
 
-    @cached_property
-    def noise(self) -> Noise:
-        return Noise.of(self.rows, self.null_dispersion)
-
     def on(self, tree: WorkingTree, sample: Sample | None = None) -> "State":
         """The state of another tree, or on other rows."""
         null = None if sample else self.null_dispersion
@@ -101,37 +98,25 @@ class State:
 
     def moved_to(self, rows: ForwardPass) -> "State":
         """The state after a descent, with the dispersion that is now left."""
-        dispersion = Noise.of(rows, self.null_dispersion).dispersion
+        noise = Noise.of(rows, self.null_dispersion)
         ridges = rows.tree.tests.level_ridge
-        objective = replace(self.objective, dispersion=dispersion, test_ridges=ridges)
-        return replace(self, rows=rows, objective=objective)
+        objective = replace(self.objective, dispersion=noise.dispersion, test_ridges=ridges)
+        return replace(self, rows=rows, objective=objective, noise=noise)
 
 
 def ramp_bounds(
-    sample: Sample,
-    features: np.ndarray,
-    memberships: np.ndarray,
-    settings: Settings,
-    least_rows: float,
+    sample: Sample, features: np.ndarray, memberships: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The lowest start and the highest end of ramps at nodes with (n, n_rows) memberships."""
     if settings.keeps_ramps_in_node:
-        return supports(sample, features, memberships, least_rows)
+        return supports(sample, features, memberships)
     return sample.inputs.lowest[features], sample.inputs.highest[features]
 
 
-def _bounds(
-    rows: ForwardPass, settings: Settings, constraints: Constraints
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A ramp without room is bound to where it is, until pruning removes it."""
-    tests, ramps, sample = rows.tree.tests, rows.ramps, rows.sample
-    low, high = ramp_bounds(
-        sample,
-        tests.feature[ramps],
-        rows.memberships[ramps],
-        settings,
-        constraints.least_rows(sample),
-    )
+    tests, ramps = rows.tree.tests, rows.ramps
+    low, high = ramp_bounds(rows.sample, tests.feature[ramps], rows.memberships[ramps], settings)
     is_cramped = high <= low
     start, end = tests.start[ramps], tests.start[ramps] + tests.width[ramps]
     return np.where(is_cramped, start, low), np.where(is_cramped, end, high), is_cramped

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softwood.fuzzy.criterion import costs_of_tests, first_use_costs, least_gains
+from softwood.fuzzy.criterion import first_use_costs, prices
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.working.tree import WorkingTree
 
@@ -48,13 +48,20 @@ class Pruner:
         rows, tests, objective = state.rows, state.tree.tests, state.objective
         self.to_leaves = np.linalg.inv(objective.contrasts)
         self.basis = self.to_leaves.T.astype(rows.output.dtype) @ rows.at_leaves
-        squares = np.square(self.basis[: len(tests)])
-        self.noise = state.noise.around(squares, state.settings)
-        self.noise *= state.noise.design_effects[tests.feature]
-        costs = costs_of_tests(rows, tests, np.arange(len(tests)), state.settings)
-        costs[rows.ramps] += state.settings.width_weight * objective.width_penalties(rows)
-        least = least_gains(state.sample, squares, objective.dispersion)
-        self.costs = np.maximum(self.noise * costs, least)
+        narrowness = np.zeros(len(tests))
+        narrowness[rows.ramps] = objective.narrowness(rows)
+        nodes = np.arange(len(tests))
+        found = prices(
+            rows,
+            state.noise,
+            state.settings,
+            objective.ridge,
+            tests,
+            nodes,
+            self.basis[nodes],
+            narrowness,
+        )
+        self.noise, self.costs = found.noise, np.maximum(found.costs, found.least_gains)
         self.first_use = first_use_costs(state.sample, state.settings)
         self.first_use *= np.median(self.noise) if len(tests) else 1
 
@@ -100,9 +107,7 @@ class Pruner:
         objective, kept = self.state.objective, subtree.kept
         squares = np.square(subtree.coefficients).sum(axis=0)
         # The levels' prior is part of what their shares cost.
-        penalty = squares[: len(kept)] @ (
-            self.state.settings.ridge_weight * objective.ridge + objective.test_ridges
-        )
+        penalty = squares[: len(kept)] @ objective.test_ridges
         n_used = len(set(self.state.tree.tests.feature[kept].tolist()))
         cost = self.costs @ kept + self.first_use[:n_used].sum()
         return float(subtree.deviance / objective.dispersion + penalty + cost)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from softwood.fuzzy.criterion import LEAST_DIFFERENCE
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.working.tree import WorkingTree
 
@@ -11,16 +10,29 @@ def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | N
     """None if there are none. A test yields its place to its larger side."""
     rows, tree, topology = state.rows, state.tree, state.tree.topology
     sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
-    is_void = sizes.min(axis=1) < state.least_rows * (1 - 1e-4)
+    is_void = sizes.min(axis=1) < state.least_rows
     is_void[rows.ramps[state.is_cramped]] = True
     # Removing a test gives those below it more rows, so they are judged again afterwards.
     is_void &= ~(topology.above[: topology.n_tests] & is_void).any(axis=1)
     if not keeps_faint_tests:
-        is_void |= _is_faint(state)
+        is_twig = (topology.pairs >= topology.n_tests).all(axis=1)
+        # Shrinking may have left two leaves within a standard error of each other.
+        chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
+        is_void |= _is_faint(state) | (
+            is_twig & (chi_squares < state.settings.selection_bias * state.settings.least_noise / 2)
+        )
     if not is_void.any():
         return None
     larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
-    return tree.contracted({test: int(larger[test]) for test in np.flatnonzero(is_void).tolist()})
+    # A twig's two leaves merge into their mean.
+    values = tree.values.copy()
+    for twig in np.flatnonzero(is_void & (topology.pairs >= topology.n_tests).all(axis=1)):
+        leaves = topology.pairs[twig] - topology.n_tests
+        values[leaves] = np.average(
+            values[leaves], axis=0, weights=rows.leaf_weights[leaves] + 1e-30
+        )
+    heirs = {test: int(larger[test]) for test in np.flatnonzero(is_void).tolist()}
+    return tree.with_values(values).contracted(heirs)
 
 
 def _is_faint(state: State) -> np.ndarray:
@@ -32,4 +44,4 @@ def _is_faint(state: State) -> np.ndarray:
     below = topology.below[: topology.n_tests, :, None]
     greatest = np.where(below, predictions, -np.inf).max(axis=1)
     least = np.where(below, predictions, np.inf).min(axis=1)
-    return (greatest - least <= LEAST_DIFFERENCE * sample.spread).all(axis=1)
+    return (greatest - least <= state.settings.least_difference * sample.spread).all(axis=1)

@@ -11,7 +11,7 @@ from softwood.fuzzy.working.tree import NEW_ROOT, WorkingTree
 
 MOST_LEAVES = 1024
 # Without `min_samples_leaf`, a leaf has this many observations, or a tenth of a smaller table's.
-USUAL_LEAST_ROWS = 4
+USUAL_LEAST_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Constraints:
     interactions: Any = None
 
     def least_rows(self, sample: Sample) -> float:
-        return self.min_rows or min(USUAL_LEAST_ROWS, max(sample.total_weight // 10, 1))
+        """A little less than the least summed membership of a leaf, to allow for rounding."""
+        usual = min(USUAL_LEAST_ROWS, max((sample.total_weight + 0.5) // 10, 1))
+        return (self.min_rows or usual) - 1e-3
 
     def directions(self, sample: Sample) -> np.ndarray | None:
         """The sign that the output's slope must have in each feature, or zero."""

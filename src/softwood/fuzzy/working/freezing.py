@@ -92,6 +92,10 @@ def _ramp(sample: Sample, feature: int, start: float, width: float) -> tuple[flo
         raise ValueError(
             f"Column {name!r} is too near the largest float to hold a ramp. Rescale it."
         )
+    x = sample.inputs.numbers[feature]
+    if not ((x > x.dtype.type(start)) & (x < x.dtype.type(start + width))).any():
+        # No row lies on the ramp, so it is a sharp cut.
+        return _between(low, high), 0.0
     rounding = 4 * float(np.spacing(max(abs(low), abs(high))))
     return _between(low, high), max(high - low - rounding, 0.0)
 

@@ -1,7 +1,8 @@
 """The stretch of a feature that a node's rows cover, within which its ramp must stay.
 
-A row counts by its squared membership, so that the many rows which barely reach a node cannot
-stand in for a few that belong to it.
+Only rows that belong to the node at least half as much as any does count, each by its squared
+membership. So the many rows that barely reach a node cannot stand in for a few that belong to it,
+and a ramp below another on the same column stays in the part that its branch names.
 """
 
 import numpy as np
@@ -10,6 +11,10 @@ from softwood.fuzzy.working.sample import Sample
 
 # A ramp is wider than float32's rounding of its ends, and of the bulk of its column.
 _RESOLUTION = 1e-7
+# The summed squared membership at or beyond each end of a ramp.
+_END_ROWS = 0.3
+# An end is moved to the nearest row if that is within this share of the ramp.
+_SNAPPING = 0.1
 
 
 def in_order(sample: Sample, features: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -23,17 +28,19 @@ def in_order(sample: Sample, features: np.ndarray, values: np.ndarray) -> np.nda
 
 
 def supports(
-    sample: Sample, features: np.ndarray, memberships: np.ndarray, least_rows: float
+    sample: Sample, features: np.ndarray, memberships: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest start and the highest end that leave `least_rows` at or beyond each end.
+    """The lowest start and the highest end of a ramp on each feature.
 
     `memberships` is (n_features, n_rows). No ramp fits where the two bounds meet or cross.
     """
-    cumulative = in_order(sample, features, np.square(memberships) * sample.sizes).cumsum(axis=1)
-    least = least_rows * (1 - 1e-4)
-    first = (cumulative >= least).argmax(axis=1)
-    last = (cumulative > cumulative[:, -1:] - least).argmax(axis=1)
-    last[cumulative[:, -1] < least] = 0
+    sizes = np.square(memberships)
+    sizes *= sizes >= sizes.max(axis=1, keepdims=True) / 4.001
+    sizes *= sample.sizes
+    cumulative = in_order(sample, features, sizes).cumsum(axis=1)
+    first = (cumulative >= _END_ROWS).argmax(axis=1)
+    last = (cumulative > cumulative[:, -1:] - _END_ROWS).argmax(axis=1)
+    last[cumulative[:, -1] < _END_ROWS] = 0
     numbers = sample.inputs.sorted_numbers
     return numbers[features, first].astype(float), numbers[features, last].astype(float)
 
@@ -45,3 +52,20 @@ def clipped(
     least_width = np.minimum(_RESOLUTION * np.maximum(np.abs(start), 1e-6), high - low)
     start = np.maximum(np.minimum(start, high - least_width), low)
     return start, np.maximum(np.minimum(end, high) - start, least_width)
+
+
+def snapped(
+    sample: Sample, features: np.ndarray, start: np.ndarray, width: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The start and the width of each ramp, with its ends on values of the data where near one."""
+    numbers, ends = sample.inputs.sorted_numbers, np.column_stack([start, start + width])
+    for feature, pair, reach in zip(features, ends, _SNAPPING * width, strict=True):
+        above = numbers[feature].searchsorted(pair.astype(numbers.dtype)).clip(1, len(sample) - 1)
+        lower, upper = numbers[feature, above - 1], numbers[feature, above]
+        nearest = np.where(pair - lower < upper - pair, lower, upper)
+        # With no row on the ramp, it may as well reach from one row to the next.
+        if above[1] == numbers[feature].searchsorted(numbers.dtype.type(pair[0]), "right"):
+            nearest, reach = np.array([lower[1], upper[1]]), np.inf
+        pair[:] = np.where(np.abs(nearest - pair) <= reach, nearest, pair)
+    is_valid = ends[:, 1] > ends[:, 0]
+    return np.where(is_valid, ends[:, 0], start), np.where(is_valid, ends[:, 1] - ends[:, 0], width)

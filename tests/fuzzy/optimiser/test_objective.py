@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize_scalar
+from scipy.stats import multivariate_normal
+
+from softwood.fuzzy.optimiser.descent import descend
+from softwood.fuzzy.optimiser.solver import gradient_of
+from softwood.fuzzy.working.passes import BlockedPass
+from tests.sample_fits import TASKS, for_seeds, random_state
+
+
+def moved(rows, step):
+    """The pass after a step in the leaves and in the shares at the ends of the ramps."""
+    tree = rows.tree
+    at_start, at_end = step[tree.values.size :].reshape(2, -1)
+    width = tree.tests.width / (1 + at_end - at_start)
+    values = tree.values + step[: tree.values.size].reshape(-1, len(tree.values)).T
+    tree = tree.with_tests(start=tree.tests.start - at_start * width, width=width)
+    return rows.moved_to(tree.with_values(values))
+
+
+@pytest.mark.parametrize("n_trees", [1, 2])
+@pytest.mark.parametrize("task", TASKS)
+@for_seeds(5)
+def test_the_gradient_matches_finite_differences(task, n_trees, seed):
+    # With many classes, the ramps' part in the gaps leaves out what moves all logits alike.
+    gap_penalty = 0 if task == "four classes" else 0.3
+    state = random_state(seed, task, n_trees=n_trees, gap_penalty=gap_penalty)
+    objective, n_tests = state.objective, len(state.tree.tests)
+    # Off the bounds, where a row lies on the very end of a ramp.
+    inward = np.concatenate([np.zeros(state.tree.values.size), [-0.01] * n_tests, [0.01] * n_tests])
+    rows = moved(state.rows, inward)
+    gradient = gradient_of(objective.system(rows, rows.equations))
+    step = 1e-7 * np.random.default_rng(seed).normal(size=len(gradient))
+    rise = objective(moved(rows, step)) - objective(moved(rows, -step))
+    assert gradient @ step == pytest.approx(rise / 4, rel=1e-3, abs=1e-8)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@for_seeds(4)
+def test_descent_lowers_the_objective_within_the_bounds(task, seed):
+    state = random_state(seed, task)
+    objective = state.objective
+    steps = [state.rows, *descend(state.rows, objective, moves_ramps=True)]
+    assert len(steps) > 1
+    assert (np.diff(list(map(objective, steps))) < 0).all()
+    tests = steps[-1].tree.tests
+    assert (tests.start >= objective.low).all()
+    assert (tests.start + tests.width <= objective.high + 1e-12).all()
+
+
+@for_seeds(4)
+def test_blocks_add_up_to_the_whole(seed):
+    rows = random_state(seed, "four classes").rows
+    blocked = BlockedPass(rows.tree, rows.sample.take(np.arange(3000) % 150))
+    assert blocked.deviance == pytest.approx(20 * rows.deviance)
+    assert_allclose(blocked.leaf_equations.leaf_hessian, 20 * rows.leaf_equations.leaf_hessian)
+
+
+@for_seeds(4)
+def test_the_evidence_update_finds_the_most_probable_ridge(seed):
+    state = random_state(seed, gap_penalty=0)
+    rows, objective, sample = state.rows, state.objective, state.sample
+    basis = np.linalg.inv(objective.contrasts).T @ rows.at_leaves
+
+    def minus_log_posterior(log_ridge):
+        variances = np.append(np.full(5, np.exp(-log_ridge)), 1 / objective.contrast_precision[-1])
+        covariance = (basis.T * variances) @ basis + np.diag(objective.dispersion / sample.weight)
+        # The update is drawn toward its start as if by two more increments.
+        prior = log_ridge - np.exp(log_ridge) / state.settings.ridge
+        return -multivariate_normal(cov=covariance).logpdf(sample.target[0]) - prior
+
+    for _ in range(30):
+        system = objective.system(rows, rows.leaf_equations)
+        step = np.linalg.solve(system.leaf_hessian[0], -system.leaf_gradient[0])
+        rows = rows.moved_to(rows.tree.with_values(rows.tree.values + step[:, None]))
+        objective = objective.with_estimated_ridge(rows.tree, rows.leaf_equations)
+    best = minimize_scalar(minus_log_posterior, bounds=(-5, 5), method="bounded")
+    assert objective.ridge == pytest.approx(np.exp(best.x), rel=0.01)
