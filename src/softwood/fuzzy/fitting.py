@@ -112,10 +112,10 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
                 state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
         if self.settings.final_steps:
             state = self.settled(state, self.settings.final_steps, error_of)
-        state = _snapped(state)
+        state, with_shares = _snapped(state), self.backfits
         while True:
-            fit = self._refitted(self.remove_void_tests(_by_importance(state)), whole)
-            state = self.remove_void_tests(fit.state)
+            fit = self._refitted(self.remove_void_tests(_by_importance(state)), whole, with_shares)
+            state, with_shares = self.remove_void_tests(fit.state), False
             if state.tree.tests is fit.state.tree.tests:
                 return fit
 
@@ -167,7 +167,7 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
     def _on_rows(self, state: State, sample: Sample) -> State:
         return state.on(state.tree, replace(sample, loss=state.sample.loss))
 
-    def _refitted(self, state: State, whole: Sample) -> Fit:
+    def _refitted(self, state: State, whole: Sample, with_shares: bool) -> Fit:
         """Set the shares and the leaves on all rows, with each test shrunk for its selection."""
         objective = state.objective
         rows: Pass = state.rows
@@ -175,7 +175,7 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
             dispersion = objective.dispersion * share_of_noise(state.rows, state.noise.variances)
             objective = replace(objective, dispersion=dispersion)
             rows = BlockedPass(state.tree, replace(whole, loss=state.sample.loss), rows.gap_matrix)
-        if self.backfits:
+        if with_shares:
             rows = refit_shares(rows, objective, state.least_rows, is_last=True)
         objective = replace(objective, test_ridges=rows.tree.tests.level_ridge)
         if self.settings.selection_bias and len(state.tree.tests):

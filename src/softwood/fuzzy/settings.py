@@ -9,13 +9,13 @@ class Settings:
 
     # True rules.
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
-    gap_penalty: float = 0.04
+    gap_penalty: float = 0.05
     # Shares of labels and gaps are multiples of one over this, so that they print in groups.
     share_steps: int | None = 4
     # Whether a ramp stays among its node's rows, and not just within its column.
     keeps_ramps_in_node: bool = True
     # Two sides that differ by less than this many standard deviations of the target read the same.
-    least_difference: float = 0.04
+    least_difference: float = 0.02
 
     # The prior.
     # The precision of an increment, until the data moves it.
@@ -31,7 +31,7 @@ class Settings:
     test_cost: float = 2.0
     output_cost: float = 1.0
     # What more per e-fold by which the data narrow its increment's prior.
-    occam_cost: float = 0.6
+    occam_cost: float = 0.9
     # What more at a feature's first use, per e-fold of the rivals that it beat.
     search_cost: float = 1.0
     # What more in a sum, per column on its path, if it adds another.
@@ -62,6 +62,8 @@ class Settings:
 REGRESSION_TREE = Settings()
 # Logits span several units, and where classes barely overlap there is little noise to fit.
 CLASSIFICATION_TREE = Settings(
+    least_difference=0.04,
+    gap_penalty=0.1,
     ridge=0.03,
     narrow_cost=22.0,
     output_cost=0.0,
@@ -71,7 +73,7 @@ CLASSIFICATION_TREE = Settings(
 )
 
 # A sum has room for many weak effects, each of which is read by itself.
-_SUM = {"least_difference": 0.02, "interaction_cost": 2.0}
+_SUM = {"gap_penalty": 0.02, "occam_cost": 0.6, "least_difference": 0.02, "interaction_cost": 2.0}
 REGRESSION_SUM = replace(REGRESSION_TREE, **_SUM)
 CLASSIFICATION_SUM = replace(CLASSIFICATION_TREE, **_SUM)
 

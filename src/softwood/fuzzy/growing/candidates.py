@@ -69,7 +69,7 @@ def cut_candidates(
         in_order(sample, feature, values).cumsum(axis=1)
         for values in (probes.gradients[probe], probes.hessians[probe], sizes)
     )
-    numbers = sample.inputs.sorted_numbers[feature]
+    numbers = sample.inputs.sorted_numbers(feature)
     directions = None if probes.directions is None else probes.directions[feature, None]
     gains = cut_gains(gradients, hessians, probes.ridge, directions)[:, :-1]
     smaller_side = np.minimum(sizes, sizes[:, -1:] - sizes)[:, :-1]

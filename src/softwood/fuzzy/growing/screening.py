@@ -114,17 +114,16 @@ class Screen:
 
 def screen(inputs: Inputs, ramps: Ramps, probes: Probes, design_effects: np.ndarray) -> Screen:
     n_probes, n_numeric = len(probes), len(inputs.numbers)
-    histograms = inputs.coarse_indicator @ probes.stacked
-    n_knot_bins = n_numeric * (N_KNOTS + 1)
-    by_knot = histograms[:n_knot_bins].reshape(n_numeric, N_KNOTS + 1, 2 * n_probes)
-    by_knot = by_knot[:, :N_KNOTS].swapaxes(1, 2)
-    gains = _ramp_gains(ramps, by_knot[:, :n_probes], by_knot[:, n_probes:], probes)
-    gains -= ramps.cost[:, None] * probes.noise[:, None].astype(gains.dtype)
-    ramp = gains.argmax(axis=2)
-    gain = np.take_along_axis(gains, ramp[:, :, None], axis=2)[:, :, 0]
-    by_level = histograms[n_knot_bins:].astype(np.float64)
-    if not len(by_level):
-        return Screen(gain, ramp, by_level, by_level, by_level)
+    gain, ramp = np.empty((n_numeric, n_probes)), np.empty((n_numeric, n_probes), dtype=np.intp)
+    for block, histograms in inputs.knot_binning.histograms(probes.stacked):
+        by_knot = histograms.reshape(-1, N_KNOTS + 1, 2 * n_probes)[:, :N_KNOTS].swapaxes(1, 2)
+        gains = _ramp_gains(ramps, block, by_knot[:, :n_probes], by_knot[:, n_probes:], probes)
+        gains -= ramps.cost[block, None] * probes.noise[:, None].astype(gains.dtype)
+        ramp[block], gain[block] = gains.argmax(axis=2), gains.max(axis=2)
+    if n_numeric == len(inputs.features):
+        return Screen(gain, ramp, *np.zeros((3, 0, n_probes)))
+    by_block = [sums for _, sums in inputs.level_binning.histograms(probes.stacked)]
+    by_level = np.concatenate(by_block, dtype=np.float64)
     noise = np.outer(design_effects[n_numeric:], probes.noise)
     evidence, *sums = _level_effects(
         by_level[:, :n_probes], by_level[:, n_probes:], inputs.level_offsets, probes.ridge, noise
@@ -139,16 +138,15 @@ def screen_cuts(inputs: Inputs, probes: Probes, least_shares: np.ndarray) -> np.
     """
     n_probes, features = len(probes), np.flatnonzero(inputs.has_ramp)
     gain = np.full((len(inputs.features), n_probes), -np.inf)
-    if not len(features):
-        return gain
-    histograms = (inputs.fine_indicator @ probes.stacked).reshape(len(features), -1, 2 * n_probes)
-    left = histograms[:, :-1].cumsum(axis=1)
-    gradients, hessians = left[:, :, :n_probes], left[:, :, n_probes:]
-    directions = None if probes.directions is None else probes.directions[features, None, None]
-    gains = cut_gains(gradients, hessians, probes.ridge, directions)
-    least = (least_shares * hessians[:, -1:]).astype(gains.dtype)
-    gains *= (hessians >= least) & (hessians <= hessians[:, -1:] - least)
-    gain[features] = gains.max(axis=1)
+    for block, histograms in inputs.fine_binning.histograms(probes.stacked):
+        at = features[block]
+        left = histograms.reshape(len(at), -1, 2 * n_probes)[:, :-1].cumsum(axis=1)
+        gradients, hessians = left[:, :, :n_probes], left[:, :, n_probes:]
+        directions = None if probes.directions is None else probes.directions[at, None, None]
+        gains = cut_gains(gradients, hessians, probes.ridge, directions)
+        least = (least_shares * hessians[:, -1:]).astype(gains.dtype)
+        gains *= (hessians >= least) & (hessians <= hessians[:, -1:] - least)
+        gain[at] = gains.max(axis=1)
     return gain
 
 
@@ -167,17 +165,17 @@ def cut_gains(
 
 
 def _ramp_gains(
-    ramps: Ramps, gradients: np.ndarray, hessians: np.ndarray, probes: Probes
+    ramps: Ramps, block: slice, gradients: np.ndarray, hessians: np.ndarray, probes: Probes
 ) -> np.ndarray:
     """From (n_numeric, n_probes, N_KNOTS) histograms to (n_numeric, n_probes, n_ramps) gains."""
     total = hessians.sum(axis=2, keepdims=True) + 1e-20
     centred = gradients - hessians * (gradients.sum(axis=2, keepdims=True) / total)
-    gains = centred @ ramps.shares
+    gains = centred @ ramps.shares[block]
     if probes.directions is not None:
-        gains *= gains * probes.directions[: len(gains), None, None] <= 0
+        gains *= gains * probes.directions[block, None, None] <= 0
     gains *= gains
-    variance = np.ascontiguousarray(hessians) @ ramps.squares
-    variance -= np.square((hessians / np.sqrt(total)) @ ramps.shares)
+    variance = np.ascontiguousarray(hessians) @ ramps.squares[block]
+    variance -= np.square((hessians / np.sqrt(total)) @ ramps.shares[block])
     variance += probes.ridge + 1e-5 * total
     gains /= variance
     return gains

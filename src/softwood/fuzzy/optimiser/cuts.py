@@ -30,7 +30,7 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
         going_right *= ~sample.inputs.missing[tests.feature[at]]
     left_less_right = (2 * shares - 1) * quadratic - linear
     rises = in_order(sample, tests.feature[at], left_less_right).cumsum(axis=1)[:, :-1]
-    numbers = sample.inputs.sorted_numbers[tests.feature[at]]
+    numbers = sample.inputs.sorted_numbers(tests.feature[at])
     low, high = objective.low[narrow, None], objective.high[narrow, None]
     is_cut = (
         (numbers[:, 1:] > numbers[:, :-1]) & (numbers[:, :-1] >= low) & (numbers[:, 1:] <= high)

@@ -1,11 +1,11 @@
 """The scaled inputs of some rows, and the bins and orders that the search for tests reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
+from softwood.fuzzy.working.binning import Binning
 from softwood.fuzzy.working.features import N_KNOTS, Feature, Kind
 
 # The most bins of the search for sharp cuts, beside one for gaps.
@@ -26,6 +26,7 @@ class Inputs:
     features: list[Feature]
     numbers: np.ndarray
     levels: dict[int, np.ndarray]
+    _orders: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def take(self, rows: slice | np.ndarray) -> "Inputs":
         levels = {feature: levels[rows] for feature, levels in self.levels.items()}
@@ -57,14 +58,14 @@ class Inputs:
     def highest(self) -> np.ndarray:
         return self.numbers.max(axis=1).astype(float)
 
-    @cached_property
-    def order(self) -> np.ndarray:
-        """The rows in ascending order of each numeric feature."""
-        return self.numbers.argsort(axis=1)
+    def order(self, features: np.ndarray) -> np.ndarray:
+        """The rows in ascending order of each given numeric feature."""
+        for feature in set(features.tolist()) - self._orders.keys():
+            self._orders[feature] = self.numbers[feature].argsort()
+        return np.array([self._orders[feature] for feature in features.tolist()])
 
-    @cached_property
-    def sorted_numbers(self) -> np.ndarray:
-        return np.take_along_axis(self.numbers, self.order, axis=1)
+    def sorted_numbers(self, features: np.ndarray) -> np.ndarray:
+        return np.sort(self.numbers[features], axis=1)
 
     @cached_property
     def knots(self) -> np.ndarray:
@@ -90,38 +91,33 @@ class Inputs:
         return np.cumsum([0, *(f.n_levels for f in self.features[len(self.numbers) :])])
 
     @cached_property
-    def coarse_indicator(self) -> sparse.csc_array:
-        """The indicator of each numeric feature's knots and gaps, then of all levels."""
-        n_numeric = len(self.numbers)
-        levels = [self.levels[feature] for feature in range(n_numeric, len(self.features))]
-        starts = np.arange(n_numeric) * (N_KNOTS + 1)
-        starts = np.append(starts, n_numeric * (N_KNOTS + 1) + self.level_offsets)
-        return self._indicator(np.vstack([self.knot_bins, *levels]), starts)
+    def knot_binning(self) -> Binning:
+        """Each numeric feature's knots, then its gaps."""
+        return Binning(self.knot_bins, np.arange(len(self.numbers) + 1) * (N_KNOTS + 1))
 
     @cached_property
-    def fine_indicator(self) -> sparse.csc_array:
-        """The indicator of bins of equally many rows, then of gaps, for each feature of a ramp."""
-        ordered = self.sorted_numbers[self.has_ramp[: len(self.numbers)]]
-        n_features, n_rows = ordered.shape
-        n_bins = min(_MOST_FINE_BINS, max(n_rows // 8, 2))
-        # Equal values share the rank of the first, and so a bin.
-        ranks = np.zeros(ordered.shape, dtype=np.int64)
-        ranks[:, 1:] = np.where(ordered[:, 1:] > ordered[:, :-1], np.arange(1, n_rows), 0)
-        np.maximum.accumulate(ranks, axis=1, out=ranks)
-        bins = np.empty(ordered.shape, dtype=np.uint8)
-        features = np.flatnonzero(self.has_ramp)
-        np.put_along_axis(bins, self.order[features], ranks * n_bins // n_rows, axis=1)
-        if self.missing is not None:
-            bins[self.missing[features]] = n_bins
-        return self._indicator(bins, np.arange(n_features + 1) * (n_bins + 1))
+    def level_binning(self) -> Binning:
+        levels = [self.levels[index] for index in range(len(self.numbers), len(self.features))]
+        return Binning(np.array(levels, dtype=np.int32), self.level_offsets)
 
-    def _indicator(self, bins: np.ndarray, starts: np.ndarray) -> sparse.csc_array:
-        """The (n_bins, n_rows) matrix whose product with (n_rows, k) values makes histograms."""
-        n_features, n_rows = bins.shape
-        indices = np.add(bins.T, starts[:-1], order="C", dtype=np.int32, casting="unsafe")
-        row_starts = np.arange(n_rows + 1, dtype=np.int32) * n_features
-        ones = np.ones(indices.size, dtype=self.numbers.dtype)
-        return sparse.csc_array((ones, indices.ravel(), row_starts), shape=(starts[-1], n_rows))
+    @cached_property
+    def fine_binning(self) -> Binning:
+        """For each feature of a ramp, bins of about equally many rows, then its gaps."""
+        features, n_rows = np.flatnonzero(self.has_ramp), self.numbers.shape[1]
+        n_bins = min(_MOST_FINE_BINS, max(n_rows // 8, 2))
+        bins = np.empty((len(features), n_rows), dtype=np.uint8)
+        ranks = np.arange(1, n_bins) * n_rows // n_bins
+        for of_feature, feature in zip(bins, features.tolist(), strict=True):
+            order = self.numbers[feature].argsort()
+            ordered = self.numbers[feature].take(order)
+            # Equal values share a bin.
+            ends = ordered.searchsorted(ordered[ranks], "right")
+            of_feature[order] = np.arange(n_bins).repeat(
+                np.append(ends, n_rows) - np.append(0, ends)
+            )
+            if feature in self.levels:
+                of_feature[self.levels[feature]] = n_bins
+        return Binning(bins, np.arange(len(features) + 1) * (n_bins + 1))
 
 
 def take_rows(matrix: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
