@@ -28,7 +28,7 @@ def untidy_data(seed):
 
 
 @for_models([name for name in SINGLE_TREES if "dual" not in name])
-@for_seeds
+@for_seeds(12)
 def test_memberships_sum_to_one(model, seed):
     X, y, new = untidy_data(seed)
     memberships = fitted(model, X, y).memberships(new)
@@ -37,7 +37,7 @@ def test_memberships_sum_to_one(model, seed):
 
 
 @for_models([name for name in SINGLE_REGRESSORS if "dual" not in name])
-@for_seeds
+@for_seeds(12)
 def test_predictions_stay_within_the_leaves_and_those_within_the_target(model, seed):
     X, y, new = untidy_data(seed)
     model = fitted(model, X, y)
@@ -46,7 +46,7 @@ def test_predictions_stay_within_the_leaves_and_those_within_the_target(model, s
 
 
 @for_models()
-@for_seeds
+@for_seeds(12)
 def test_row_order_and_the_units_of_columns_change_nothing(model, seed):
     X, y, _ = untidy_data(seed)
     order, unit = np.random.default_rng(seed).permutation(len(X)), np.array([1e-7, 3.0, 1e9])
@@ -55,7 +55,7 @@ def test_row_order_and_the_units_of_columns_change_nothing(model, seed):
 
 
 @for_models(REGRESSORS)
-@for_seeds
+@for_seeds(12)
 def test_the_unit_of_the_target_changes_nothing(model, seed):
     X, y, _ = untidy_data(seed)
     y = y + np.random.default_rng(seed).normal(0, 0.1, len(y))
@@ -63,7 +63,7 @@ def test_the_unit_of_the_target_changes_nothing(model, seed):
     assert_allclose(changed / 1e6 + 3, fitted(model, X, y).predict(X), atol=1e-6)
 
 
-@for_seeds
+@for_seeds(12)
 def test_a_ramp_of_width_zero_is_the_crisp_tree(seed):
     X, y, new = untidy_data(seed)
     soft = FuzzyTreeRegressor(max_leaf_nodes=8, pruning=None).fit(X, y).tree_
