@@ -155,7 +155,7 @@ def prices(
     if sample.n_observations < _HANDFUL:
         costs = np.minimum(costs, np.log(sample.n_observations))
     costs += settings.output_cost * (len(sample.target) - 1) + 2 * tests.level_df
-    variance = sample.null_deviance / sample.total_weight / len(sample.target) / noise.dispersion
+    variance = sample.null_variance / noise.dispersion
     least_gains = settings.least_difference**2 * variance * (squares @ sample.weight)
     return Prices(relative_noise, relative_noise * costs, least_gains)
 

@@ -9,13 +9,15 @@ class Settings:
 
     # True rules.
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
-    gap_penalty: float = 0.05
+    gap_penalty: float = 0.06
     # Shares of labels and gaps are multiples of one over this, so that they print in groups.
     share_steps: int | None = 4
     # Whether a ramp stays among its node's rows, and not just within its column.
     keeps_ramps_in_node: bool = True
     # Two sides that differ by less than this many standard deviations of the target read the same.
     least_difference: float = 0.02
+    # And so do two leaves whose squared difference is below this many times its variance.
+    least_chi_square: float = 1.0
 
     # The prior.
     # The precision of an increment, until the data moves it.
@@ -43,20 +45,19 @@ class Settings:
 
     # The search.
     # New tests per round, as a share of those there are.
-    growth_rate: float = 0.5
+    growth_rate: float = 0.25
     # The share of the features that a round may use.
     feature_share: float = 1.0
     # Rounds in which no test pays, before growth stops.
     patience: int = 1
     # How often a full tree may lose its weakest tests and grow again.
-    regrowths: int = 3
+    regrowths: int = 2
     # Of a large table, the rows to grow on.
     rows_per_leaf: int = 100
     # Steps of backfitting after each round, and before and after pruning.
     round_steps: int = 2
     final_steps: int = 4
     merges: bool = False
-    post: bool = True
 
 
 REGRESSION_TREE = Settings()
@@ -64,16 +65,18 @@ REGRESSION_TREE = Settings()
 CLASSIFICATION_TREE = Settings(
     least_difference=0.04,
     gap_penalty=0.1,
+    least_chi_square=0.3,
     ridge=0.03,
     narrow_cost=22.0,
     output_cost=0.0,
     search_cost=0.5,
     least_noise=0.1,
     regrowths=0,
+    growth_rate=0.5,
 )
 
 # A sum has room for many weak effects, each of which is read by itself.
-_SUM = {"gap_penalty": 0.02, "occam_cost": 0.6, "least_difference": 0.02, "interaction_cost": 2.0}
+_SUM = {"least_chi_square": 0.0, "merges": True, "gap_penalty": 0.02, "occam_cost": 0.6, "least_difference": 0.02, "interaction_cost": 2.0}
 REGRESSION_SUM = replace(REGRESSION_TREE, **_SUM)
 CLASSIFICATION_SUM = replace(CLASSIFICATION_TREE, **_SUM)
 

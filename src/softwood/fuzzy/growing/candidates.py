@@ -15,6 +15,8 @@ from softwood.fuzzy.working.tree import Tests
 _OVERHANG = 0.02
 # Labels that leave less than this share of a node's variance are distinct cases, never blended.
 _DISTINCT_LABELS = 0.1
+# Nor are this few, since a further leaf does the same and reads more plainly.
+_MOST_WHOLE_LABELS = 3
 
 
 @dataclass(frozen=True)
@@ -124,11 +126,13 @@ def _fill_shares(
     shares = ((effects - effects[lowest]) / spread).clip(0, 1)
     information = hessians / precision
     tests.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
-    if state.settings.share_steps and _are_distinct(state, probes, probe, feature):
+    are_few = np.count_nonzero(sizes[1:] >= state.least_rows) <= _MOST_WHOLE_LABELS
+    if state.settings.share_steps and (are_few or _are_distinct(state, probes, probe, feature)):
         order = effects.argsort(kind="stable")
         sums = gradients[None, order].cumsum(axis=1), hessians[None, order].cumsum(axis=1)
         cut = effects[order[cut_gains(*sums, probes.ridge).argmax()]]
         is_right = effects > np.clip(cut, effects[lowest], np.nextafter(effects[highest], -np.inf))
+        tests.level_df[index] = 0 if are_few else tests.level_df[index]
         tests.level_shares[index] = is_right.astype(float)
         tests.level_shares[index][0] = hessians @ is_right / hessians.sum()
         return

@@ -91,7 +91,7 @@ class Rescoring:
         Without this, a test that fits a few rows exactly would take its own signal for noise.
         """
         gradients, hessians = self.state.rows.derivatives
-        if len(gradients) > 1 or not self.state.settings.post:
+        if len(gradients) > 1:
             return None
         increments = -(basis @ gradients[0]) / (self.unadapted[0] * self.state.objective.dispersion)
         left = basis * increments.astype(basis.dtype)[:, None]

@@ -35,7 +35,8 @@ def descend(
     moves_ramps = moves_ramps and len(rows.ramps) > 0
     is_exact = rows.sample.loss.is_quadratic and not moves_ramps
     value = objective(rows)
-    tolerance = 1e-9 if is_exact else max(_LEAST_GAIN, _LEAST_GAIN_SHARE * value)
+    scale = min(value, rows.sample.n_observations)
+    tolerance = 1e-9 if is_exact else max(_LEAST_GAIN, _LEAST_GAIN_SHARE * scale)
     damping = _FIRST_DAMPING if moves_ramps else 0.0
     while True:
         has_ramps = moves_ramps and isinstance(rows, ForwardPass)

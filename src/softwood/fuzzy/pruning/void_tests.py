@@ -18,9 +18,7 @@ def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | N
         is_twig = (topology.pairs >= topology.n_tests).all(axis=1)
         # Shrinking may have left two leaves within a standard error of each other.
         chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
-        is_void |= _is_faint(state) | (
-            is_twig & (chi_squares < state.settings.selection_bias * state.settings.least_noise / 2)
-        )
+        is_void |= _is_faint(state) | (is_twig & (chi_squares < state.settings.least_chi_square))
     if not is_void.any():
         return None
     larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
