@@ -31,9 +31,7 @@ REGRESSION = Settings(
     round_steps=2,
     final_steps=0,
 )
-CLASSIFICATION = replace(
-    REGRESSION, ridge=0.02, selection_bias=0.0, test_cost=0.3, growth_rate=0.5
-)
+CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, test_cost=0.3, growth_rate=0.5)
 
 # A sum has room for this many leaves, and one more for each so many observations.
 _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14

@@ -57,17 +57,18 @@ class Settings:
     # Steps of backfitting after each round, and before and after pruning.
     round_steps: int = 2
     final_steps: int = 4
-    merges: bool = False
+    # Whether a ramp on a column that has a tree to itself goes into that tree, not a new one.
+    merges_trees: bool = False
 
 
 REGRESSION_TREE = Settings()
 # Logits span several units, and where classes barely overlap there is little noise to fit.
 CLASSIFICATION_TREE = Settings(
     least_difference=0.04,
-    gap_penalty=0.1,
+    gap_penalty=0.15,
     least_chi_square=0.3,
     ridge=0.03,
-    narrow_cost=22.0,
+    narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.5,
     least_noise=0.1,
@@ -75,10 +76,27 @@ CLASSIFICATION_TREE = Settings(
     growth_rate=0.5,
 )
 
-# A sum has room for many weak effects, each of which is read by itself.
-_SUM = {"least_chi_square": 0.0, "merges": True, "gap_penalty": 0.02, "occam_cost": 0.6, "least_difference": 0.02, "interaction_cost": 2.0}
-REGRESSION_SUM = replace(REGRESSION_TREE, **_SUM)
-CLASSIFICATION_SUM = replace(CLASSIFICATION_TREE, **_SUM)
+# A sum has room for many weak effects, which are shrunk and not pruned, and few of its leaves lie
+# below so many tests that no row reaches them.
+REGRESSION_SUM = Settings(
+    gap_penalty=0.005,
+    least_chi_square=0.0,
+    occam_cost=0.4,
+    interaction_cost=1.5,
+    width_cost=2.0,
+    growth_rate=0.4,
+    patience=0,
+    merges_trees=True,
+)
+CLASSIFICATION_SUM = replace(
+    REGRESSION_SUM,
+    ridge=0.05,
+    narrow_cost=16.0,
+    output_cost=0.0,
+    search_cost=0.3,
+    least_noise=0.1,
+    test_cost=1.5,
+)
 
 
 def defaults(has_logits: bool, is_sum: bool) -> Settings:

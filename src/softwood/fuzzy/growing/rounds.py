@@ -149,7 +149,7 @@ def _short_list(
 def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
     """Whether each feature may be tested at each node, as (n_features, n_nodes)."""
     allowed = state.constraints.allowed(state.tree, state.sample, nodes)
-    if state.settings.merges and (nodes == NEW_ROOT).any():
+    if state.settings.merges_trees and (nodes == NEW_ROOT).any():
         allowed[np.ix_(_features_with_own_tree(state), nodes == NEW_ROOT)] = False
     n_hidden = int(len(allowed) * (1 - state.settings.feature_share))
     if n_hidden:
