@@ -69,9 +69,9 @@ def lightgbm(task: str):
     return kind(n_jobs=1, verbose=-1, random_state=0)
 
 
-def ebm(task: str):
+def ebm(task: str, **parameters):
     from interpret import glassbox
 
     if task == "regression":
-        return glassbox.ExplainableBoostingRegressor(n_jobs=1)
-    return glassbox.ExplainableBoostingClassifier(n_jobs=1)
+        return glassbox.ExplainableBoostingRegressor(n_jobs=1, **parameters)
+    return glassbox.ExplainableBoostingClassifier(n_jobs=1, **parameters)

@@ -59,9 +59,11 @@ PEERS = {
     "lightgbm": (peers.lightgbm, False),
     "catboost": (peers.catboost, True),
     "ebm": (peers.ebm, False),
+    # The default averages 14 bags, and takes up to a minute a fit.
+    "ebm-2-bags": (partial(peers.ebm, outer_bags=2), False),
 }
 MODELS = OURS | PEERS
-SLOW = ("catboost", "ebm")
+SLOW = ("catboost", "ebm", "ebm-2-bags")
 
 # The measures of the report, and their titles.
 RATIOS = {"error": "Error", "fit": "Fit time", "predict": "Predict time", "log loss": "Log loss"}

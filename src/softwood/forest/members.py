@@ -27,7 +27,7 @@ REGRESSION = Settings(
     search_cost=0.3,
     growth_rate=0.7,
     regrowths=0,
-    rows_per_leaf=1000,
+    rows_per_leaf=200,
     round_steps=2,
     final_steps=0,
 )
