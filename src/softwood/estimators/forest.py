@@ -18,18 +18,19 @@ from softwood.utils.resampling import seed_of
 
 MOST_MEMBERS = 1000
 
-_SHARED_PARAMETERS = """n_estimators : int, default=5
-        The number of members, at most 1,000.
+_SHARED_PARAMETERS = """n_estimators : int
+        The number of members, at most 1,000. The default is 5 in regression and 8 for classes.
     max_leaf_nodes : int or None, default=None
         The most leaves in a member's sum of fuzzy trees, and in each crisp tree; at most 1,024.
-        Both are smaller with few rows. None is 64 for the sum, and 256 for a crisp tree.
+        Both are smaller with few rows. None is 48 for the sum, and 256 for a crisp tree.
     max_rounds : int, default=100
         The most crisp trees that boosting adds to each member. The rows that the members left out
         decide how many it does add. Zero gives a forest of fuzzy trees alone.
     max_samples : float, default=0.8
         The share of the distinct rows, or of the `groups`, that each member is fitted on.
-    max_features : float, default=0.5
-        The share of the columns that each step of growth may use.
+    max_features : float
+        The share of the columns that each step of growth may use. The default is 0.5 in regression
+        and 0.4 for classes.
     monotonic_cst : dict, array of shape (n_columns,) or None, default=None
         1 or -1 for each column in which the prediction may only rise or only fall, for any input.
         With two classes, that is the second class's probability.
@@ -212,12 +213,12 @@ class FuzzyForestClassifier(_FuzzyForest, LogitClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 5,
+        n_estimators: int = 8,
         *,
         max_leaf_nodes: int | None = None,
         max_rounds: int = 100,
         max_samples: float = 0.8,
-        max_features: float = 0.5,
+        max_features: float = 0.4,
         monotonic_cst: Any = None,
         oob_score: bool = False,
         categorical_features: Any = "from_dtype",

@@ -21,22 +21,22 @@ REGRESSION = Settings(
     share_steps=None,
     keeps_ramps_in_node=False,
     usual_width=1.3,
-    selection_bias=1.0,
-    test_cost=2.0,
+    selection_bias=1.5,
+    occam_cost=0.3,
+    interaction_cost=1.5,
     output_cost=0.0,
     search_cost=0.3,
-    growth_rate=0.7,
+    growth_rate=1.0,
     regrowths=0,
     rows_per_leaf=200,
-    round_steps=2,
     final_steps=0,
 )
-CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, test_cost=0.3, growth_rate=0.5)
+CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate=0.7)
 
 # A sum has room for this many leaves, and one more for each so many observations.
 _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
 # Beyond this, boosting adds detail more cheaply.
-_USUAL_MOST_LEAVES = 64
+_USUAL_MOST_LEAVES = 48
 _KNOT_ROWS = 2000
 
 
