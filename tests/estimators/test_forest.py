@@ -81,6 +81,12 @@ def test_boosting_adds_the_detail_that_small_sums_leave():
     assert 1 - unbagged.score(*test) < 0.8 * (1 - smooth.score(*test))
 
 
+def test_no_member_misses_the_one_useful_column():
+    y = X[:, 3] + np.random.default_rng(0).normal(0, 0.1, len(X))
+    model = FuzzyForestRegressor(10, max_features=0.2, max_rounds=0).fit(X, y)
+    assert root_mean_squared_error(NEW[:, 3], model.predict(NEW)) < 0.03
+
+
 def test_it_follows_twenty_years_of_a_seasonal_curve():
     days = np.arange(7300.0)[:, None]
     truth = 10 * np.sin(2 * np.pi * days[:, 0] / 365)

@@ -6,6 +6,8 @@ import numpy as np
 
 from softwood.core.tree import Tree
 from softwood.fuzzy.fitting import Fitter
+from softwood.fuzzy.growing.rounds import Search
+from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.settings import Settings
 from softwood.fuzzy.working.constraints import MOST_LEAVES, Constraints
 from softwood.fuzzy.working.features import N_KNOTS, Feature
@@ -29,7 +31,7 @@ REGRESSION = Settings(
     growth_rate=1.0,
     regrowths=0,
     rows_per_leaf=200,
-    final_steps=0,
+    final_steps=1,
 )
 CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate=0.7)
 
@@ -38,6 +40,23 @@ _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
 # Beyond this, boosting adds detail more cheaply.
 _USUAL_MOST_LEAVES = 48
 _KNOT_ROWS = 2000
+
+
+class _MemberFitter(Fitter):
+    def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
+        """After a round that does not pay, offer all features: it may have missed the best."""
+        grown = super().grow(state, search)
+        if grown is None and state.settings.feature_share < 1:
+            grown = super().grow(_with_feature_share(state, 1.0), search)
+        if grown is None:
+            return None
+        larger, pays = grown
+        return _with_feature_share(larger, self.settings.feature_share if pays else 1.0), pays
+
+
+def _with_feature_share(state: State, share: float) -> State:
+    settings = replace(state.settings, feature_share=share)
+    return replace(state, objective=replace(state.objective, settings=settings))
 
 
 @dataclass(frozen=True)
@@ -60,7 +79,7 @@ class SmoothFitter:
         )
         n_leaves = min(self.most_leaves or _USUAL_MOST_LEAVES, int(affordable))
         constraints = Constraints(n_leaves, MOST_LEAVES, min_rows=1, monotonic=self.monotonic)
-        fitter = Fitter(self.settings, constraints)
+        fitter = _MemberFitter(self.settings, constraints)
         with one_blas_thread():
             fit = fitter.finished(fitter.grown(rows, generator), rows)
             return fit.frozen(), BlockedPass(fit.state.tree, self.sample).output

@@ -129,7 +129,8 @@ def _uncensored(weights: np.ndarray, is_censored: np.ndarray) -> np.ndarray:
     """
     if not is_censored[1:].any():
         return weights
-    hazard = np.where(is_censored, 0, weights / weights.cumsum(axis=1))
+    at_risk = weights.cumsum(axis=1)
+    hazard = np.where(is_censored, 0, weights / np.where(at_risk > 0, at_risk, 1))
     hazard[:, 0] = 1
     share_before = np.cumprod(1 - hazard[:, ::-1], axis=1)[:, ::-1]
     return np.diff(share_before, append=1, axis=1)
