@@ -47,6 +47,9 @@ class Noise:
     dispersion : float
         The mean dispersion, which divides the deviance.
     design_effects : (n_features,) float
+    model_variances : (n_rows,) float or None
+        What class probabilities say the variances are. A test is charged no more than that, or
+        the rows of a rare class would pass for wild ones.
     """
 
     variances: np.ndarray
@@ -54,6 +57,7 @@ class Noise:
     counts: np.ndarray
     dispersion: float
     design_effects: np.ndarray
+    model_variances: np.ndarray | None
 
     @classmethod
     def of(cls, rows: ForwardPass, null_dispersion: float) -> Self:
@@ -64,12 +68,11 @@ class Noise:
         if sample.groups is not None:
             design_effects = _design_effects(rows, variances, df)
         variances *= _unbiasing(sample.n_observations, df.sum())
-        dispersion = null_dispersion
-        if not sample.loss.has_fixed_dispersion:
-            dispersion = max(
-                float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * dispersion
-            )
-        return cls(variances, hessians, sample.counts, dispersion, design_effects)
+        if sample.loss.has_fixed_dispersion:
+            expected = hessians.mean(axis=0) * sample.weight / sample.counts
+            return cls(variances, hessians, sample.counts, null_dispersion, design_effects, expected)
+        dispersion = max(float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * null_dispersion)
+        return cls(variances, hessians, sample.counts, dispersion, design_effects, None)
 
     def around(
         self, squared_basis: np.ndarray, ridge: float, factors: np.ndarray | None = None
@@ -88,8 +91,10 @@ class Noise:
         weights = squared_basis / np.maximum(kept, 0.01, out=kept)
         if factors is not None:
             weights *= factors
-        observed = weights @ self.variances.mean(axis=0) / self.dispersion**2
-        return observed / information, information
+        variance = weights @ self.variances.mean(axis=0)
+        if self.model_variances is not None:
+            variance = np.minimum(variance, squared_basis @ self.model_variances)
+        return variance / self.dispersion**2 / information, information
 
 
 def gradient_variances(sample: Sample, gradients: np.ndarray) -> np.ndarray:
@@ -143,10 +148,11 @@ def prices(
     """Those of tests at `nodes`, which add the (n_tests, n_rows) `basis` to the output."""
     sample, squares = rows.sample, np.square(basis)
     relative_noise, information = noise.around(squares, ridge, factors)
-    relative_noise = np.maximum(relative_noise, settings.least_noise)
+    relative_noise = np.maximum(relative_noise, least_noise(rows, settings))
     relative_noise *= noise.design_effects[tests.feature]
     # Where other tests have large increments, a faint one is the more likely to be chance.
     costs = settings.test_cost + settings.occam_cost * np.log(information / ridge)
+    costs += settings.size_cost * max(np.log(sample.n_observations / 100), 0)
     costs += settings.width_cost * narrowness
     if settings.interaction_cost:
         above = columns_above(rows.tree, sample, nodes)
@@ -158,6 +164,16 @@ def prices(
     variance = sample.null_variance / noise.dispersion
     least_gains = settings.least_difference**2 * variance * (squares @ sample.weight)
     return Prices(relative_noise, relative_noise * costs, least_gains)
+
+
+def least_noise(rows: ForwardPass, settings: Settings) -> float:
+    """The least dispersion around a test, over the mean; lest a quiet stretch pass for certainty."""
+    if not rows.sample.loss.has_fixed_dispersion:
+        return settings.least_noise
+    # A fixed dispersion does not fall as the classes separate, though the noise does.
+    unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
+    # Nor do the rows that a subsample holds in full have its sampling noise.
+    return settings.least_noise * unexplained * rows.sample.n_observations / rows.sample.total_weight
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:

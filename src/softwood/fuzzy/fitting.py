@@ -1,8 +1,8 @@
 """The driver that interleaves the four stages, for a tree, a fold of it, or a forest's member.
 
 Rounds of growing, each followed by a few steps of backfitting, go on until no test pays. A large
-table is met gradually: the subsample widens with the tree, and whenever growth stalls, so that only
-all rows can stop it. The pruned tree is backfitted again, and its leaves are refitted on all rows.
+table is met gradually: the subsample widens with the tree, and whenever growth stalls, until it has
+all rows or all that could show a test worth having. The pruned tree is backfitted again, and its leaves are refitted on all rows.
 """
 
 from collections.abc import Callable
@@ -33,8 +33,11 @@ from softwood.fuzzy.working.tree import WorkingTree
 _FIRST_ROWS = 2000
 # A stalled tree goes on with this many times the rows.
 _WIDENING = 4
-# The most rows x leaves x outputs that are held at once, and those that the last backfitting reads.
-_HELD_CELLS, _POLISHING_CELLS = 1 << 23, 1 << 21
+# A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
+# more. A test that it then misses would remove about a ten-thousandth of the deviance.
+_SEARCHED_CELLS, _SEARCHED_ROWS_PER_LEAF = 1 << 21, 500
+# The most rows x leaves x outputs that memory holds at once.
+_HELD_CELLS = 1 << 23
 # A full tree grows again while that removes this share of the deviance.
 _REGROWTH_GAIN = 0.01
 
@@ -107,8 +110,8 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
     def finished(self, state: State, whole: Sample, error_of: HeldOutError | None = None) -> Fit:
         """Backfit once more, remove what a reader could not use, and refit on all rows."""
         if state.sample.inclusion is not None:
-            n_rows = _POLISHING_CELLS // state.tree.values.size
-            if n_rows > 1.5 * len(state.sample):
+            n_rows = _most_rows(state.tree)
+            if n_rows > 1.5 * state.sample.n_drawn:
                 state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
         if self.settings.final_steps:
             state = self.settled(state, self.settings.final_steps, error_of)
@@ -139,7 +142,10 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
 
     def _regrown(self, state: State, whole: Sample, search: Search) -> State:
         """Trade a full tree's weakest tests for better ones."""
-        for _ in range(self.settings.regrowths if self.prunes and not self.scores_locally else 0):
+        # A tree that had to widen its subsample to fill up has only faint tests left to find.
+        has_more = state.sample.n_drawn < 2 * self._rows_wanted(state, whole, is_stalled=False)
+        may_regrow = self.prunes and not self.scores_locally and has_more
+        for _ in range(self.settings.regrowths if may_regrow else 0):
             thinned = self.settled(self.thin(state), 0)
             regrown, _ = self._grow_on_sample(thinned, whole, search)
             gain = 1 - regrown.rows.deviance / (state.rows.deviance + 1e-30)
@@ -151,10 +157,10 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
     def _rows_wanted(self, state: State, whole: Sample, is_stalled: bool) -> float:
         n_leaves = state.tree.topology.n_leaves
         # The larger the table, the fainter the tests that it can show.
-        wanted: float = n_leaves * max(self.settings.rows_per_leaf, min(len(whole) // 4000, 1000))
+        wanted: float = n_leaves * max(self.settings.rows_per_leaf, len(whole) // 4000)
         if is_stalled:
             wanted = max(wanted, _WIDENING * state.sample.n_drawn)
-        return min(wanted, max(_HELD_CELLS // state.tree.values.size, 2 * _FIRST_ROWS))
+        return min(wanted, _most_rows(state.tree))
 
     def _is_outgrown(self, state: State, whole: Sample) -> bool:
         wanted = self._rows_wanted(state, whole, is_stalled=False)
@@ -184,6 +190,11 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         rows = self.refit(rows, objective)
         held = rows if isinstance(rows, ForwardPass) else state.rows.moved_to(rows.tree)
         return Fit(replace(state, rows=held), objective, rows.leaf_weights)
+
+
+def _most_rows(tree: WorkingTree) -> int:
+    useful = max(_SEARCHED_CELLS // tree.values.size, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
+    return max(min(useful, _HELD_CELLS // tree.values.size), 2 * _FIRST_ROWS)
 
 
 def _adapted(state: State) -> State:

@@ -31,6 +31,7 @@ class Settings:
     # The criterion.
     # What a test must gain, and what more for each further output.
     test_cost: float = 2.0
+    size_cost: float = 0.0
     output_cost: float = 1.0
     # What more per e-fold by which the data narrow its increment's prior.
     occam_cost: float = 0.9
@@ -65,13 +66,15 @@ REGRESSION_TREE = Settings()
 # Logits span several units, and where classes barely overlap there is little noise to fit.
 CLASSIFICATION_TREE = Settings(
     least_difference=0.04,
-    gap_penalty=0.15,
+    gap_penalty=0.45,
     least_chi_square=0.3,
+    test_cost=0.0,
+    size_cost=2.0,
     ridge=0.03,
     narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.5,
-    least_noise=0.1,
+    least_noise=1.0,
     regrowths=0,
     growth_rate=0.5,
 )
@@ -94,7 +97,7 @@ CLASSIFICATION_SUM = replace(
     narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.3,
-    least_noise=0.1,
+    least_noise=1.0,
     test_cost=1.5,
 )
 

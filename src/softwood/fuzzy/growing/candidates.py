@@ -134,10 +134,8 @@ def _fill_shares(
         is_right = effects > np.clip(cut, effects[lowest], np.nextafter(effects[highest], -np.inf))
         tests.level_df[index] = 0 if are_few else tests.level_df[index]
         tests.level_shares[index] = is_right.astype(float)
-        tests.level_shares[index][0] = hessians @ is_right / hessians.sum()
         return
     tests.level_shares[index] = rounded(shares, state.settings)
-    tests.level_shares[index][0] = shares[0]
     tests.level_variance[index] = 1 / precision
     tests.level_ridge[index] = precision * np.square(shares - shares[0]).sum()
 

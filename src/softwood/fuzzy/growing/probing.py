@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from softwood.fuzzy.criterion import least_noise
 from softwood.fuzzy.growing.screening import Probes
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.refitting import local_means
@@ -42,7 +43,7 @@ def global_probes(state: State) -> Probes:
         memberships,
         memberships * (clipped / dispersion)[outputs],
         squares,
-        np.maximum(noise, state.settings.least_noise),
+        np.maximum(noise, least_noise(rows, state.settings)),
         state.objective.ridge,
         state.constraints.directions(sample),
     )

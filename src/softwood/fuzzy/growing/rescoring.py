@@ -7,6 +7,7 @@ orthogonalised against the tree's Jacobian and against the tests that were taken
 
 import numpy as np
 
+from softwood.core.links import IDENTITY
 from softwood.fuzzy.criterion import prices
 from softwood.fuzzy.growing.candidates import Candidates
 from softwood.fuzzy.growing.screening import Probes
@@ -18,7 +19,7 @@ from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_
 # Ramps adapt less freely than their linear model says.
 _DAMPING = 0.03
 # Toward a rare class or count, a Newton step overshoots without limit.
-_MOST_FIRST_INCREMENT = 3.0
+_MOST_FIRST_INCREMENT = 4.0
 
 
 class Rescoring:
@@ -66,7 +67,9 @@ class Rescoring:
         )
 
     def gains(self) -> np.ndarray:
-        gains = (np.square(self.gradient) / self._curvatures()).sum(axis=0)
+        curvatures = self._curvatures()
+        increments = self._limited(self.gradient / curvatures)
+        gains = (increments * (2 * self.gradient - curvatures * increments)).sum(axis=0)
         if self.directions is not None:
             gains *= self.gradient[0] * self.directions <= 0
         return gains
@@ -76,9 +79,7 @@ class Rescoring:
         curvature = self._curvatures()[:, index]
         # The other parameters have yet to adapt, so the increment starts short of its goal.
         caution = np.sqrt(min(curvature.sum() / self.unadapted[:, index].sum(), 1))
-        increment = -caution * self.gradient[:, index] / curvature
-        if not self.state.sample.loss.is_quadratic:
-            increment /= max(np.abs(increment).max() / _MOST_FIRST_INCREMENT, 1)
+        increment = self._limited(-caution * self.gradient[:, index] / curvature)
         column = self.hessian[:, :, index] / curvature[:, None]
         self.gradient = self.gradient - column * self.gradient[:, index, None]
         self.hessian = self.hessian - column[:, :, None] * self.hessian[:, None, index]
@@ -98,6 +99,11 @@ class Rescoring:
         left *= hessians[0] / np.where(np.abs(gradients[0]) > 1e-9, gradients[0], 1e-9)
         left += 1
         return np.square(left, out=left)
+
+    def _limited(self, increments: np.ndarray) -> np.ndarray:
+        if self.state.sample.loss.link == IDENTITY:
+            return increments
+        return increments.clip(-_MOST_FIRST_INCREMENT, _MOST_FIRST_INCREMENT)
 
     def _curvatures(self) -> np.ndarray:
         # Below the floor, the diagonal is rounding.

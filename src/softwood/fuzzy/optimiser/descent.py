@@ -19,7 +19,8 @@ from softwood.fuzzy.working.tree import WorkingTree
 Rows = TypeVar("Rows", bound=Pass)
 
 _MOST_TRIALS = 4
-# Descent ends at a step that gains less than this chi-square, or this share of the objective.
+# Descent ends at a step that gains less than this chi-square, or, if ramps move, this share
+# of the objective.
 _LEAST_GAIN, _LEAST_GAIN_SHARE = 0.3, 0.003
 _FIRST_DAMPING = 0.01
 # The shares of the foreseen gain below which the damping rises, and above which it falls.
@@ -35,8 +36,9 @@ def descend(
     moves_ramps = moves_ramps and len(rows.ramps) > 0
     is_exact = rows.sample.loss.is_quadratic and not moves_ramps
     value = objective(rows)
-    scale = min(value, rows.sample.n_observations)
-    tolerance = 1e-9 if is_exact else max(_LEAST_GAIN, _LEAST_GAIN_SHARE * scale)
+    tolerance = _LEAST_GAIN
+    if moves_ramps:
+        tolerance = max(tolerance, _LEAST_GAIN_SHARE * min(value, rows.sample.n_observations))
     damping = _FIRST_DAMPING if moves_ramps else 0.0
     while True:
         has_ramps = moves_ramps and isinstance(rows, ForwardPass)
@@ -57,7 +59,7 @@ def descend(
             gain = value - objective(trial)
             if gain > 0:
                 break
-            if 0 <= foreseen < tolerance:
+            if is_exact or 0 <= foreseen < tolerance:
                 return
             # Far from its optimum, a loss may bend much more than its hessian says.
             if n_failures or not rows.sample.loss.is_quadratic:

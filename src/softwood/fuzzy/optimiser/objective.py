@@ -22,6 +22,8 @@ from softwood.fuzzy.working.tree import WorkingTree
 _BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
 # The precision that holds the end of a ramp near where it is, if few rows touch it.
 _ANCHOR = 6.0
+# The degrees of freedom of the prior on increments.
+_PRIOR_DF = 3
 # No increment is shrunk by more than this share for having been chosen.
 _MOST_SHRINKAGE = 0.7
 
@@ -34,6 +36,8 @@ class Objective:
     ----------
     ridge : float
         The precision of every increment.
+    ridge_factors : (n_tests,) float
+        On that precision; see `ridge_factors`.
     test_ridges : (n_tests,) float
         What each test adds to that.
     contrasts : (n_leaves, n_leaves) float
@@ -50,6 +54,7 @@ class Objective:
     settings: Settings
     dispersion: float
     ridge: float
+    ridge_factors: np.ndarray
     test_ridges: np.ndarray
     contrasts: np.ndarray
     mean_shares: np.ndarray
@@ -62,7 +67,7 @@ class Objective:
     def contrast_precision(self) -> np.ndarray:
         n_tests = len(self.test_ridges)
         precision = np.full(len(self.contrasts), self.ridge * _LATER_ROOT_RIDGES)
-        precision[:n_tests] = self.ridge + self.test_ridges
+        precision[:n_tests] = self.ridge * self.ridge_factors + self.test_ridges
         precision[n_tests] = _BASELINE_PRECISION
         return precision
 
@@ -101,8 +106,8 @@ class Objective:
         """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
         increments, variances = self._increments(tree, equations)
         precision = self.contrast_precision[: len(tree.tests)]
-        determined = (np.maximum(1 - precision * variances, 0) * (self.ridge / precision)).sum()
-        squares = np.vdot(increments, increments) + 2 / self.settings.ridge
+        determined = (np.maximum(1 - precision * variances, 0) * (1 - self.test_ridges / precision)).sum()
+        squares = np.vdot(increments * self.ridge_factors, increments) + 2 / self.settings.ridge
         return replace(self, ridge=float((determined + 2) / squares))
 
     def chi_squares(self, tree: WorkingTree, equations: NormalEquations) -> np.ndarray:
@@ -138,6 +143,14 @@ class Objective:
         """That of each ramp."""
         width = rows.tree.tests.width[rows.ramps]
         return narrowness(width, self.high - self.low, self.settings)
+
+
+def ridge_factors(increments: np.ndarray, ridge: float) -> np.ndarray:
+    """The reweighting that gives (n_tests, n_outputs) increments a Student prior's heavy tails.
+
+    Many faint tests then cannot hold back the large increment of a rare class.
+    """
+    return np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + ridge * np.square(increments).mean(axis=1)), 1)
 
 
 def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:

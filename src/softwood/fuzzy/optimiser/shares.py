@@ -95,7 +95,6 @@ def refit_shares(
     # Tests that share rows overshoot when all move at once.
     for length in (1, 0.5, 0) if is_last else (1, 0.5):
         shares = rounded((old + length * (best - old)).clip(0, 1), objective.settings)
-        shares[starts] = mean[starts]
         for side in sides:
             shares[side] = 0, 1
         arrays = _with_shares(tree.tests, learnt, np.split(shares, offsets[1:-1]))

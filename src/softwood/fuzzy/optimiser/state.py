@@ -7,7 +7,7 @@ import numpy as np
 from softwood.fuzzy.criterion import Noise, null_dispersion
 from softwood.fuzzy.optimiser.gaps import cores_of, gap_weights
 from softwood.fuzzy.optimiser.monotonic import LeafOrder
-from softwood.fuzzy.optimiser.objective import Objective
+from softwood.fuzzy.optimiser.objective import Objective, ridge_factors
 from softwood.fuzzy.settings import Settings
 from softwood.fuzzy.working.constraints import Constraints
 from softwood.fuzzy.working.freezing import node_means
@@ -59,13 +59,14 @@ class State:
             rows.cores = cores_of(rows)
             gaps = settings.gap_penalty * gap_weights(rows, weights[len(tree.tests) :])
         left, right = tree.topology.pairs.T
-        noise = Noise.of(rows, null)
+        increments, noise = means[right] - means[left], Noise.of(rows, null)
         objective = Objective(
             settings=settings,
             dispersion=noise.dispersion,
             ridge=ridge,
+            ridge_factors=ridge_factors(increments @ tree.values, ridge),
             test_ridges=tree.tests.level_ridge,
-            contrasts=np.concatenate([means[right] - means[left], means[tree.topology.roots]]),
+            contrasts=np.concatenate([increments, means[tree.topology.roots]]),
             mean_shares=weights[right] / weights[: len(tree.tests)],
             low=low,
             high=high,

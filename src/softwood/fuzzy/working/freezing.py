@@ -50,8 +50,8 @@ def freeze(
             by_level = tests.level_shares[test]
             missing_share[test] = tests.missing_share[test] if by_level is None else by_level[-1]
         if feature.level_of is not None:
-            codes.append(np.flatnonzero(feature.level_of[:-1]))
-            shares.append(tests.level_shares[test][feature.level_of[codes[-1]]])
+            codes.append(np.arange(n_labels))
+            shares.append(tests.level_shares[test][feature.level_of[:-1]])
         elif n_labels:
             codes.append(np.arange(n_labels))
             shares.append(feature.numbers(codes[-1]).astype(float))

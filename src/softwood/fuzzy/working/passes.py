@@ -188,6 +188,14 @@ class BlockedPass(Pass):
         return deviance
 
     @cached_property
+    def leaf_equations(self) -> NormalEquations:
+        # The other sums come with these at little cost.
+        self.deviance, self.leaf_weights, *equations = self.total(
+            lambda rows: (rows.deviance, rows.leaf_weights, *rows.leaf_equations)
+        )
+        return NormalEquations(*equations)
+
+    @cached_property
     def output(self) -> np.ndarray:
         return np.concatenate([rows.output for rows in self.blocks()], axis=1)
 

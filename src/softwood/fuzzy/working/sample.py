@@ -106,6 +106,10 @@ class Sample:
         return self.best_constant.astype(self.weight.dtype)[:, None].repeat(len(self), axis=1)
 
     @cached_property
+    def null_deviance(self) -> float:
+        return self.loss.deviance(self.null_output, self.target, self.weight)
+
+    @cached_property
     def null_variance(self) -> float:
         """The deviance that a row adds if it is off by the standard deviation of the target."""
         gradients, hessians = self.loss.derivatives(self.null_output, self.target, self.weight)
