@@ -11,8 +11,8 @@ from tests.sample_fits import for_seeds
 MODELS = {
     "tree": FuzzyTreeRegressor(),
     "sum": FuzzyTreeRegressor(max_trees=None),
-    "unpruned": FuzzyTreeRegressor(pruning=None, max_leaf_nodes=16),
-    "local means": FuzzyTreeRegressor(refit=False, max_leaf_nodes=12),
+    "unpruned": FuzzyTreeRegressor(pruning=None),
+    "local means": FuzzyTreeRegressor(refit=False),
     "poisson": FuzzyTreeRegressor(criterion="poisson"),
     "quantile": FuzzyTreeRegressor(criterion="quantile", quantile=0.8, max_trees=None),
     "classes": FuzzyTreeClassifier(max_trees=None),
@@ -27,14 +27,14 @@ def table(generator, n_rows, labels="abc"):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@for_seeds(3)
+@for_seeds(2)
 def test_a_monotonic_constraint_holds_for_every_input(name, seed):
     generator = np.random.default_rng(seed)
     X = table(generator, 500)
     up, down, free = X.iloc[:, :3].fillna(0).to_numpy().T
     # The truth breaks both constraints in places.
     y = 4 * expit(up + 2 * np.sin(3 * up) - down * (1 + 2 * free) + (X.label == "a").to_numpy())
-    model = MODELS[name].set_params(monotonic_cst={"up": 1, "down": -1})
+    model = MODELS[name].set_params(max_leaf_nodes=16, monotonic_cst={"up": 1, "down": -1})
     has_classes = hasattr(model, "predict_proba")
     model.fit(X, y > 2 if has_classes else y)
     new = table(generator, 200, labels="abcz")

@@ -70,8 +70,12 @@ class Noise:
         variances *= _unbiasing(sample.n_observations, df.sum())
         if sample.loss.has_fixed_dispersion:
             expected = hessians.mean(axis=0) * sample.weight / sample.counts
-            return cls(variances, hessians, sample.counts, null_dispersion, design_effects, expected)
-        dispersion = max(float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * null_dispersion)
+            return cls(
+                variances, hessians, sample.counts, null_dispersion, design_effects, expected
+            )
+        dispersion = max(
+            float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * null_dispersion
+        )
         return cls(variances, hessians, sample.counts, dispersion, design_effects, None)
 
     def around(
@@ -173,7 +177,9 @@ def least_noise(rows: ForwardPass, settings: Settings) -> float:
     # A fixed dispersion does not fall as the classes separate, though the noise does.
     unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
     # Nor do the rows that a subsample holds in full have its sampling noise.
-    return settings.least_noise * unexplained * rows.sample.n_observations / rows.sample.total_weight
+    return (
+        settings.least_noise * unexplained * rows.sample.n_observations / rows.sample.total_weight
+    )
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:

@@ -17,7 +17,7 @@ class Settings:
     # Two sides that differ by less than this many standard deviations of the target read the same.
     least_difference: float = 0.02
     # And so do two leaves whose squared difference is below this many times its variance.
-    least_chi_square: float = 1.0
+    least_chi_square: float = 0.5
 
     # The prior.
     # The precision of an increment, until the data moves it.
@@ -31,8 +31,9 @@ class Settings:
     # The criterion.
     # What a test must gain, and what more for each further output.
     test_cost: float = 2.0
-    size_cost: float = 0.0
     output_cost: float = 1.0
+    # What more per e-fold of observations beyond a hundred, which keeps noisy tables' trees small.
+    size_cost: float = 0.0
     # What more per e-fold by which the data narrow its increment's prior.
     occam_cost: float = 0.9
     # What more at a feature's first use, per e-fold of the rivals that it beat.
@@ -67,7 +68,6 @@ REGRESSION_TREE = Settings()
 CLASSIFICATION_TREE = Settings(
     least_difference=0.04,
     gap_penalty=0.45,
-    least_chi_square=0.3,
     test_cost=0.0,
     size_cost=2.0,
     ridge=0.03,
@@ -97,8 +97,9 @@ CLASSIFICATION_SUM = replace(
     narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.3,
-    least_noise=1.0,
-    test_cost=1.5,
+    least_noise=0.7,
+    test_cost=0.5,
+    size_cost=0.7,
 )
 
 

@@ -126,7 +126,7 @@ def _fill_shares(
     shares = ((effects - effects[lowest]) / spread).clip(0, 1)
     information = hessians / precision
     tests.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
-    are_few = np.count_nonzero(sizes[1:] >= state.least_rows) <= _MOST_WHOLE_LABELS
+    are_few = np.count_nonzero(sizes[1:] > 1e-3) <= _MOST_WHOLE_LABELS
     if state.settings.share_steps and (are_few or _are_distinct(state, probes, probe, feature)):
         order = effects.argsort(kind="stable")
         sums = gradients[None, order].cumsum(axis=1), hessians[None, order].cumsum(axis=1)

@@ -106,7 +106,9 @@ class Objective:
         """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
         increments, variances = self._increments(tree, equations)
         precision = self.contrast_precision[: len(tree.tests)]
-        determined = (np.maximum(1 - precision * variances, 0) * (1 - self.test_ridges / precision)).sum()
+        determined = (
+            np.maximum(1 - precision * variances, 0) * (1 - self.test_ridges / precision)
+        ).sum()
         squares = np.vdot(increments * self.ridge_factors, increments) + 2 / self.settings.ridge
         return replace(self, ridge=float((determined + 2) / squares))
 
