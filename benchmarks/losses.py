@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 
 MODELS = ("fuzzy", "fuzzy-sum", "fuzzy-forest")
 COUNTS = ("doctor_visits", "nmes", "articles")
-# Directions that nobody who knows the data would dispute.
+# The directions that one would expect from the meaning of each column.
 TRUE_DIRECTIONS = {
     "concrete": {"cement": 1, "age": 1},
     "auto": {"weight": -1, "horsepower": -1},

@@ -34,10 +34,10 @@ def test_frozen_rounds_output_what_boosting_added(n_rows, n_outputs):
     codes = Codes.of(values, sample.rows, columns)
     bags = draw_bags(sample, 4, 0.75, seed=0)
     booster = Booster(sample, codes, bags, np.zeros(len(codes), int), 0.7, None, generator)
-    rounds, added = booster.fit(np.zeros((n_outputs, *bags.shape), bags.dtype), 3)
+    boosted = booster.fit(np.zeros((n_outputs, *bags.shape), bags.dtype), 3)
 
-    trees = [freeze_round(one, codes, sample) for one in rounds]
+    trees = [freeze_round(one, codes, sample) for one in boosted.rounds]
     assert [len(tree.roots) for tree in trees] == [4, 4, 4]
     assert all(tree.weight.min() > 0 for tree in trees)
     total = sum(outputs(tree, values[sample.rows]) for tree in trees)
-    assert_allclose(total, added.sum(axis=1).T * sample.loss.scale, atol=1e-5)
+    assert_allclose(total, boosted.outputs.sum(axis=1).T * sample.loss.scale, atol=1e-5)

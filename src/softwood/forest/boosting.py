@@ -21,6 +21,9 @@ _LEARNING_RATE = 0.3
 _RIDGE_ROWS = 20
 # The longest Newton step, in the loss's units: a rare class has next to no curvature.
 _MOST_STEP = 4.0
+# Monotonic trees cannot take back a slope that is too steep, so under a constraint boosting also
+# tries to start from this share of what the fuzzy trees add to a constant.
+_MONOTONIC_STRENGTH = 0.75
 
 # A round must lower the held-out deviance by this share of one observation's.
 _ROUND_COST = 0.3
@@ -63,6 +66,15 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Boosted:
+    """The members' outputs after some rounds, which began with their fuzzy trees at a strength."""
+
+    strength: float
+    rounds: list[Round]
+    outputs: np.ndarray
+
+
+@dataclass(frozen=True)
 class Booster:
     """Boosts all members of a forest. Their outputs are (n_outputs, n_members, n_rows).
 
@@ -86,11 +98,19 @@ class Booster:
     most_leaves: int | None
     generator: np.random.Generator
 
-    def fit(self, start: np.ndarray, most_rounds: int) -> tuple[list[Round], np.ndarray]:
-        """The rounds that are worth keeping, and the members' outputs after them."""
-        if self.bags.min() == 1 or not len(self.codes) or self.most_leaves == 1:
-            return [], start
-        loss = self.sample.loss.adapted(*self._held_out(start))
+    def fit(self, smooth: np.ndarray, most_rounds: int) -> Boosted:
+        """Add the rounds that are worth keeping to the outputs of the members' fuzzy trees."""
+        if not most_rounds or self.bags.min() == 1 or not len(self.codes) or self.most_leaves == 1:
+            return Boosted(1.0, [], smooth)
+        loss = self.sample.loss.adapted(*self._held_out(smooth))
+        strengths = (1.0, _MONOTONIC_STRENGTH) if self.directions.any() else (1.0,)
+        tried = [self._boosted(smooth, strength, loss, most_rounds) for strength in strengths]
+        return min(tried, key=lambda boosted: loss.deviance(*self._held_out(boosted.outputs)))
+
+    def _boosted(
+        self, smooth: np.ndarray, strength: float, loss: Loss, most_rounds: int
+    ) -> Boosted:
+        start = strength * smooth + (1 - strength) * self.sample.null_output[:, None]
         least = loss.deviance(*self._held_out(start))
         outputs, kept_outputs = start.copy(), start
         rounds: list[Round] = []
@@ -106,7 +126,7 @@ class Booster:
                 least, n_best = deviance, len(rounds)
             if len(rounds) <= _OVERRUN * n_best:
                 n_kept, kept_outputs = len(rounds), outputs.copy()
-        return rounds[:n_kept], kept_outputs
+        return Boosted(strength, rounds[:n_kept], kept_outputs)
 
     def _held_out(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outputs, targets and weights of the observations that each member left out."""

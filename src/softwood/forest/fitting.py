@@ -47,30 +47,32 @@ class ForestFittingMixin:
         settings = replace(settings, feature_share=self.max_features)
         smooth = members.SmoothFitter(sample, bags, settings, self.max_leaf_nodes, monotonic, seed)
         fitted = run_all(smooth.fit, n_members, self.n_jobs, bool(self.verbose))
-        trees = [tree for tree, _ in fitted]
-        outputs = np.stack([output for _, output in fitted], axis=1)
-        if self.max_rounds:
-            codes = Codes.of(train.values, sample.rows, train.columns)
-            share = min(self.max_samples, _MOST_BOOSTED_SHARE)
-            booster = Booster(
-                sample,
-                codes,
-                draw_bags(sample, n_members, share, seed),
-                monotonic[codes.column],
-                self.max_features,
-                self.max_leaf_nodes,
-                np.random.default_rng([seed, 3]),
+        codes = Codes.of(train.values, sample.rows, train.columns)
+        booster = Booster(
+            sample,
+            codes,
+            draw_bags(sample, n_members, min(self.max_samples, _MOST_BOOSTED_SHARE), seed),
+            monotonic[codes.column],
+            self.max_features,
+            self.max_leaf_nodes,
+            np.random.default_rng([seed, 3]),
+        )
+        with one_blas_thread():
+            boosted = booster.fit(
+                np.stack([output for _, output in fitted], axis=1), self.max_rounds
             )
-            with one_blas_thread():
-                rounds, outputs = booster.fit(outputs, self.max_rounds)
-            trees += [freeze_round(one, codes, sample) for one in rounds]
-        forest = weighted_sum(trees, np.full(len(trees), 1 / n_members))
-        unseen = sample.loss.baseline + sample.loss.scale * out_of_bag(outputs, bags).T
-        return _with_one_baseline(forest), np.where(places[:, None] < 0, np.nan, unseen[places])
+        crisp = [freeze_round(one, codes, sample) for one in boosted.rounds]
+        factors = np.repeat([boosted.strength, 1], [n_members, len(crisp)]) / n_members
+        forest = weighted_sum([tree for tree, _ in fitted] + crisp, factors)
+        loss = sample.loss
+        constant = (1 - boosted.strength) * (loss.baseline + loss.scale * sample.best_constant)
+        unseen = loss.baseline + loss.scale * out_of_bag(boosted.outputs, bags).T
+        unseen = np.where(places[:, None] < 0, np.nan, unseen[places])
+        return _with_one_baseline(forest, constant), unseen
 
 
-def _with_one_baseline(forest: Tree) -> Tree:
-    """Move the mean of every tree into the first."""
+def _with_one_baseline(forest: Tree, constant: np.ndarray) -> Tree:
+    """Move the mean of every tree into the first, and add a constant there."""
     value = forest.value - forest.value[forest.root_of]
-    value[forest.root_of == 0] += forest.value[forest.roots].sum(axis=0)
+    value[forest.root_of == 0] += forest.value[forest.roots].sum(axis=0) + constant
     return replace(forest, value=value)

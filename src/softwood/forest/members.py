@@ -44,7 +44,9 @@ _KNOT_ROWS = 2000
 
 class _MemberFitter(Fitter):
     def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
-        """After a round that does not pay, offer all features: it may have missed the best."""
+        """Offer all features at first, and after a round that may have failed for lack of one."""
+        if not len(state.tree.tests):
+            state = _with_feature_share(state, 1.0)
         grown = super().grow(state, search)
         if grown is None and state.settings.feature_share < 1:
             grown = super().grow(_with_feature_share(state, 1.0), search)
