@@ -87,6 +87,15 @@ def test_no_member_misses_the_one_useful_column():
     assert root_mean_squared_error(NEW[:, 3], model.predict(NEW)) < 0.03
 
 
+def test_it_learns_an_effect_for_each_integer_code_beside_columns_of_noise():
+    generator = np.random.default_rng(0)
+    codes = generator.integers(100, size=4000)
+    truth = generator.normal(size=100)[codes]
+    x = np.column_stack([codes, generator.normal(size=(4000, 4))])
+    model = FuzzyForestRegressor().fit(x, truth + generator.normal(size=4000))
+    assert root_mean_squared_error(truth, model.predict(x)) < 0.4
+
+
 def test_it_follows_twenty_years_of_a_seasonal_curve():
     days = np.arange(7300.0)[:, None]
     truth = 10 * np.sin(2 * np.pi * days[:, 0] / 365)

@@ -38,6 +38,9 @@ _LEAST_DEPTH, _MOST_DEPTH = 3, 8
 _FEWEST_BINS, _MOST_BINS = 16, 128
 # Of a wide table, the most features that a round reads, and that one depth may test.
 _MOST_DRAWN, _MOST_OFFERED = 48, 16
+# A feature is offered in proportion to its recent gains beyond the chi-square that a search finds
+# in noise. Each round keeps this share of them.
+_CHANCE_GAIN, _MEMORY = 10.0, 0.9
 # Several outputs choose their tests by this many random projections of their gradients (Iosipoi
 # and Vakhrushev, 2022, "SketchBoost").
 _N_PROJECTIONS = 2
@@ -63,6 +66,12 @@ class Round:
     trees: CompleteTrees
     values: np.ndarray
     weights: np.ndarray
+
+    def evidence(self, n_features: int) -> np.ndarray:
+        """What each feature gained beyond chance, in the mean tree."""
+        tested = self.features[np.concatenate(self.trees.features)]
+        excess = np.maximum(np.concatenate(self.trees.gains) - _CHANCE_GAIN, 0)
+        return np.bincount(tested, excess, n_features) / len(self.trees.gains[0])
 
 
 @dataclass(frozen=True)
@@ -114,9 +123,11 @@ class Booster:
         least = loss.deviance(*self._held_out(start))
         outputs, kept_outputs = start.copy(), start
         rounds: list[Round] = []
+        evidence = np.zeros(len(self.codes))
         n_best = n_kept = n_values = 0
         while len(rounds) < min(most_rounds, _OVERRUN * n_best + _PATIENCE):
-            rounds.append(self._next_round(outputs, loss))
+            rounds.append(self._next_round(outputs, loss, evidence + _CHANCE_GAIN / len(evidence)))
+            evidence = _MEMORY * evidence + rounds[-1].evidence(len(evidence))
             n_values += rounds[-1].trees.n_tests * len(outputs)
             if n_values > _MOST_VALUES:
                 break
@@ -140,16 +151,18 @@ class Booster:
         weight = self.sample.weight[rows] * (1 - self.bags.take(places))
         return places, self.sample.target.take(rows, axis=1), weight
 
-    def _next_round(self, outputs: np.ndarray, loss: Loss) -> Round:
+    def _next_round(self, outputs: np.ndarray, loss: Loss, priority: np.ndarray) -> Round:
         """Grow a tree for each member, and add it to `outputs`."""
         n_members, n_rows = self.bags.shape
-        features = self.generator.permutation(len(self.codes))[:_MOST_DRAWN]
+        n_drawn = min(len(priority), _MOST_DRAWN)
+        chances = priority / priority.sum()
+        features = self.generator.choice(len(priority), n_drawn, replace=False, p=chances)
         n_bins = int(np.clip(np.sqrt(n_rows), _FEWEST_BINS, _MOST_BINS))
         bins = self.codes.draw_bins(features, n_bins, self.generator)
         grower = TreeGrower(
             self.codes.binned(features, bins),
             n_bins,
-            self._draw_offered(len(features)),
+            self._draw_offered(priority[features]),
             self.directions[features],
         )
         # Small tables grow the members' trees together, to save calls.
@@ -164,13 +177,14 @@ class Booster:
         joined = CompleteTrees.joined(trees)
         return Round(features, bins, joined, np.hstack(values), np.hstack(weights))
 
-    def _draw_offered(self, n_features: int) -> np.ndarray:
+    def _draw_offered(self, priority: np.ndarray) -> np.ndarray:
         """The features that each depth may test. Trees are a test deeper for 8 times the rows."""
         depth = min(_LEAST_DEPTH + int(np.log2(len(self.sample)) / 3), _MOST_DEPTH)
         if self.most_leaves:
             depth = min(depth, int(np.log2(self.most_leaves)))
-        n_offered = min(int(np.ceil(self.feature_share * n_features)), _MOST_OFFERED)
-        return self.generator.random((depth, n_features)).argsort(axis=1)[:, :n_offered]
+        n_offered = min(int(np.ceil(self.feature_share * len(priority))), _MOST_OFFERED)
+        # With replacement, so that a feature with all the evidence often has a depth to itself.
+        return self.generator.choice(len(priority), (depth, n_offered), p=priority / priority.sum())
 
     def _step(
         self, outputs: np.ndarray, members: slice, grower: TreeGrower, loss: Loss

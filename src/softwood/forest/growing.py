@@ -23,17 +23,20 @@ _ROUNDING = 1e-5
 class CompleteTrees:
     """The tests of some trees: one array for each depth d, with n_trees * 2**d entries.
 
-    A row goes right if its bin of the feature exceeds the threshold.
+    A row goes right if its bin of the feature exceeds the threshold. Gains are chi-squares.
     """
 
     features: list[np.ndarray]
     thresholds: list[np.ndarray]
+    gains: list[np.ndarray]
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        features = zip(*(part.features for part in parts), strict=True)
-        thresholds = zip(*(part.thresholds for part in parts), strict=True)
-        return cls(list(map(np.concatenate, features)), list(map(np.concatenate, thresholds)))
+        def by_depth(name: str) -> list[np.ndarray]:
+            depths = zip(*(getattr(part, name) for part in parts), strict=True)
+            return [np.concatenate(arrays) for arrays in depths]
+
+        return cls(by_depth("features"), by_depth("thresholds"), by_depth("gains"))
 
     @property
     def n_tests(self) -> int:
@@ -90,10 +93,11 @@ class TreeGrower:
         node_of = np.arange(n_trees).repeat(n_rows).reshape(n_trees, n_rows)
         rows = np.arange(n_rows)
         lower, upper = np.full(n_trees, -np.inf), np.full(n_trees, np.inf)
-        features, thresholds = [], []
+        dispersion = float(np.square(gradients).sum() / hessians.sum()) / n_outputs + 1e-30
+        trees = CompleteTrees([], [], [])
         for offered in self.offered:
             left = self._left_sums(pairs, offered, node_of, len(lower))
-            choice, threshold = _best_tests(_gains(left, self.directions[offered], ridge))
+            choice, threshold, gain = _best_tests(_gains(left, self.directions[offered], ridge))
             feature = offered[choice]
             lower, upper = lower.repeat(2), upper.repeat(2)
             if self.directions[feature].any():
@@ -104,9 +108,10 @@ class TreeGrower:
             goes_right = self.bins.take(places) > threshold.take(node_of)
             node_of += node_of
             node_of += goes_right
-            features.append(feature)
-            thresholds.append(threshold)
-        return CompleteTrees(features, thresholds), Leaves(node_of, lower, upper)
+            trees.features.append(feature)
+            trees.thresholds.append(threshold)
+            trees.gains.append(gain / dispersion)
+        return trees, Leaves(node_of, lower, upper)
 
     def _left_sums(
         self, pairs: np.ndarray, offered: np.ndarray, node_of: np.ndarray, n_nodes: int
@@ -161,13 +166,14 @@ def _separate(
     lower[2 * nodes + (direction[nodes] > 0)] = middle
 
 
-def _best_tests(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's best feature among those offered, and its threshold."""
+def _best_tests(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's best feature among those offered, its threshold and its gain."""
     _, n_nodes, n_bins = gains.shape
     nodes = np.arange(n_nodes)
     choice, first = np.divmod(gains.swapaxes(0, 1).reshape(n_nodes, -1).argmax(axis=1), n_bins)
     chosen = gains[choice, nodes]
     # Empty bins tie. The middle of them is the safest threshold for new rows.
     last = n_bins - 1 - chosen[:, ::-1].argmax(axis=1)
-    threshold = np.where(chosen[nodes, first] > 0, (first + last) // 2, NO_TEST)
-    return choice, threshold.astype(np.uint8)
+    gain = chosen[nodes, first]
+    threshold = np.where(gain > 0, (first + last) // 2, NO_TEST)
+    return choice, threshold.astype(np.uint8), gain
