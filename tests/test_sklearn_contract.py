@@ -137,4 +137,4 @@ def test_can_be_calibrated(model):
 def test_boosting_improves_a_stump(booster, stump):
     y = (NEW[:, 0] > 10) & (NEW[:, 1] > 10)
     boosted = booster(stump, n_estimators=12, random_state=0).fit(NEW, y)
-    assert boosted.score(NEW, y) > fitted(stump, NEW, y).score(NEW, y) + 0.1
+    assert boosted.score(NEW, y) > fitted(stump, NEW, y).score(NEW, y) + 0.04

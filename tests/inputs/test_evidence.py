@@ -152,7 +152,7 @@ def test_held_out_errors_are_in_the_units_of_the_target(r):
 
 def test_the_training_error_of_two_outputs_is_their_mean_squared_error(r):
     X = r.random((400, 3))
-    y = np.column_stack([500 * (X[:, 0] > 0.5) + 8 * r.normal(size=400), r.normal(size=400)])
+    y = np.column_stack([500 * (X[:, 0] > 0.5) + 8 * r.normal(size=400), X[:, 0] > 0.5])
     model = FuzzyTreeRegressor().fit(X, y)
     path = model.pruning_path_
     assert path.train_error[0] == pytest.approx(y.var(axis=0).mean())

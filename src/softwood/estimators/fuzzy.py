@@ -59,7 +59,8 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
     columns_ : softwood.core.columns.Columns
     pruning_path_ : Bunch
         For every size in `n_leaves`, the `train_error` and the `pruning_error` (held out, or as
-        the criterion puts it), and the index of the size that was `chosen`.
+        the criterion puts it), and the index of the size that was `chosen`. Tests that the last
+        backfitting leaves useless are then removed too.
     position_std_ : ndarray
         The standard error of each test's position, given the tree's shape; NaN where it has none.
     covariance_root_ : ndarray

@@ -19,6 +19,7 @@ from softwood.utils.threads import one_blas_thread
 # work of pruning, so it grows in a few large rounds.
 REGRESSION = Settings(
     gap_penalty=0.0,
+    size_cost=0.0,
     least_chi_square=0.0,
     share_steps=None,
     keeps_ramps_in_node=False,

@@ -9,7 +9,7 @@ class Settings:
 
     # True rules.
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
-    gap_penalty: float = 0.06
+    gap_penalty: float = 0.08
     # Shares of labels and gaps are multiples of one over this, so that they print in groups.
     share_steps: int | None = 4
     # Whether a ramp stays among its node's rows, and not just within its column.
@@ -30,14 +30,14 @@ class Settings:
 
     # The criterion.
     # What a test must gain, and what more for each further output.
-    test_cost: float = 2.0
+    test_cost: float = 0.0
     output_cost: float = 1.0
     # What more per e-fold of observations beyond a hundred, which keeps noisy tables' trees small.
-    size_cost: float = 0.0
+    size_cost: float = 1.0
     # What more per e-fold by which the data narrow its increment's prior.
     occam_cost: float = 0.9
     # What more at a feature's first use, per e-fold of the rivals that it beat.
-    search_cost: float = 1.0
+    search_cost: float = 3.0
     # What more in a sum, per column on its path, if it adds another.
     interaction_cost: float = 0.0
     # What more per e-fold by which its ramp is narrow.
@@ -68,7 +68,6 @@ REGRESSION_TREE = Settings()
 CLASSIFICATION_TREE = Settings(
     least_difference=0.04,
     gap_penalty=0.45,
-    test_cost=0.0,
     size_cost=2.0,
     ridge=0.03,
     narrow_cost=16.0,
@@ -84,6 +83,8 @@ CLASSIFICATION_TREE = Settings(
 REGRESSION_SUM = Settings(
     gap_penalty=0.005,
     least_chi_square=0.0,
+    test_cost=0.5,
+    search_cost=2.0,
     occam_cost=0.4,
     interaction_cost=1.5,
     width_cost=2.0,
@@ -98,8 +99,8 @@ CLASSIFICATION_SUM = replace(
     output_cost=0.0,
     search_cost=0.3,
     least_noise=0.7,
-    test_cost=0.5,
-    size_cost=0.7,
+    test_cost=1.5,
+    size_cost=1.0,
 )
 
 

@@ -15,8 +15,8 @@ from softwood.fuzzy.working.passes import ForwardPass
 from softwood.fuzzy.working.sample import LossFactory, Sample, prepare
 from softwood.propagation.prediction import leaf_memberships
 
-# Where held-out rows choose the size, tests cost this share, so that growth goes well past it.
-_OVERGROWTH = 1 / 3
+# Where held-out rows choose the size, tests are cheap and growth goes well past it.
+_OVERGROWTH_PATIENCE = 3
 # Local scores leave all backfitting to the end, where it takes this many steps.
 _STEPS_AFTER_LOCAL_GROWTH = 30
 
@@ -30,7 +30,9 @@ def fit_tree(
     if fitter.scores_locally:
         settings = replace(settings, round_steps=0, final_steps=_STEPS_AFTER_LOCAL_GROWTH)
     if not by_criterion:
-        settings = replace(settings, test_cost=0.0, occam_cost=_OVERGROWTH * settings.occam_cost)
+        settings = replace(
+            settings, test_cost=0.0, size_cost=0.0, search_cost=0.0, patience=_OVERGROWTH_PATIENCE
+        )
     fitter = replace(fitter, settings=settings)
     sample, _ = prepare(data.train, make_loss, data.group_codes)
 

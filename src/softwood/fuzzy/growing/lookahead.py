@@ -7,7 +7,8 @@ from softwood.fuzzy.working.features import N_KNOTS
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.tree import Tests, WorkingTree
 
-_TESTS_PER_PAIR = 3
+# A pair takes three tests, and must gain about what they cost.
+_TESTS_PER_PAIR, _PAIR_COST = 3, 12.0
 # Pairs are sought within groups of this many features, which keeps the cost linear.
 _GROUP = 512
 
@@ -29,7 +30,7 @@ def with_best_pair(state: State) -> WorkingTree | None:
             row, column = divmod(int(gains.argmax()), len(group))
             gain, pair = gains.max(), (first + row, first + column)
     noise = state.noise.design_effects[list(pair)].min()
-    cost = noise * _TESTS_PER_PAIR * state.settings.test_cost
+    cost = noise * _PAIR_COST
     # The best of p**2 chi-squares is about 2 log(p**2).
     if gain < cost + noise * 4 * np.log(len(halves)):
         return None

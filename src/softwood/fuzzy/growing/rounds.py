@@ -104,7 +104,7 @@ def grow_locally(state: State, search: Search) -> Round | None:
     nodes = probes.nodes[probe[taken]]
     values = state.tree.values[nodes - len(state.tree.tests), None].repeat(2, axis=1)
     tree = state.tree.split(nodes.tolist(), tests[taken], values)
-    return Round(tree, profits[taken[0]] > state.settings.test_cost)
+    return Round(tree, profits[taken[0]] > _CUT_CHANCE)
 
 
 def _round_size(state: State) -> int:

@@ -38,8 +38,9 @@ def level_df(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def whole_sides(
     shares: np.ndarray, sizes: np.ndarray, least_rows: float
 ) -> tuple[np.intp, np.intp]:
-    """The well-populated levels with the least and the greatest share, from one test's arrays."""
-    candidates = np.flatnonzero(sizes[1:] >= min(least_rows, np.sort(sizes[1:])[-2])) + 1
+    """The well-populated labels with the least and the greatest share, from one test's levels."""
+    of_labels = sizes[1:-1]
+    candidates = np.flatnonzero(of_labels >= min(least_rows, np.sort(of_labels)[-2])) + 1
     order = shares[candidates].argsort(kind="stable")
     return candidates[order[0]], candidates[order[-1]]
 

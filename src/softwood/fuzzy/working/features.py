@@ -10,6 +10,7 @@ from softwood.data.scales import distribution, quantile_indices, robust_scale
 # Where new ramps may start and end: each decile, and two points in each tail.
 _KNOT_QUANTILES = np.array([0.5, 3, 10, 20, 30, 40, 50, 60, 70, 80, 90, 97, 99.5]) / 100
 N_KNOTS = len(_KNOT_QUANTILES)
+_TWO_KNOTS = np.minimum(np.arange(N_KNOTS), 1.0)
 # Scaled values stop here, so that float32 can hold their squares.
 _FARTHEST = 1e12
 # A uniform column spans this many standard deviations.
@@ -67,21 +68,27 @@ class Feature:
 
 
 def features_of(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> list[Feature]:
-    """The features of one encoded column: none if it does not vary, two for numbers with gaps."""
-    if n_labels > 2:
-        return _category(column, x, counts, n_labels)
-    has_gaps = bool(np.isnan(x.max()))
-    distinct, cumulative = distribution(x, counts)
-    two_knots = np.minimum(np.arange(N_KNOTS), 1.0)
-    features = []
-    if len(distinct) > 2:
-        features.append(_number(column, distinct, cumulative, has_gaps))
-    elif len(distinct) == 2:
-        extremes = float(distinct[0]), float(distinct[1])
-        features.append(Feature(column, Kind.BINARY, 0, 1, two_knots, extremes, 2 * has_gaps))
-    if has_gaps and len(distinct):
-        features.append(Feature(column, Kind.GAP, knots=two_knots))
+    """The features of one encoded column: none if it does not vary, and a further one for gaps."""
+    is_missing = np.isnan(x)
+    has_gaps = bool(is_missing.any())
+    features = (
+        _category(column, x, counts, n_labels)
+        if n_labels > 2
+        else _numeric(column, x, counts, has_gaps)
+    )
+    if has_gaps and not is_missing.all():
+        features.append(Feature(column, Kind.GAP, knots=_TWO_KNOTS))
     return features
+
+
+def _numeric(column: int, x: np.ndarray, counts: np.ndarray, has_gaps: bool) -> list[Feature]:
+    distinct, cumulative = distribution(x, counts)
+    if len(distinct) > 2:
+        return [_number(column, distinct, cumulative, has_gaps)]
+    if len(distinct) < 2:
+        return []
+    extremes = float(distinct[0]), float(distinct[1])
+    return [Feature(column, Kind.BINARY, 0, 1, _TWO_KNOTS, extremes, 2 * has_gaps)]
 
 
 def _scaled(x: np.ndarray, centre: float, scale: float) -> np.ndarray:
@@ -111,7 +118,7 @@ def _category(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> 
     by_label = np.bincount(codes, counts, n_labels + 1)
     # One row cannot tell its label's effect from its own noise, unless the labels are a few cases.
     is_level = by_label >= (1 if counts.sum() <= N_KNOTS else 2)
-    if is_level.sum() < 2:
+    if is_level[:-1].sum() < 2:
         return []
     is_level[-1] = True
     level_of = np.where(is_level, np.cumsum(is_level), 0)

@@ -174,22 +174,26 @@ def prepare(
 
 
 def _inputs(data: Dataset, rows: np.ndarray, counts: np.ndarray, dtype: type) -> Inputs:
-    n_labels = data.columns.n_categories.tolist()
-    most_numeric = sum(
-        1 + column.has_missing
-        for column, count in zip(data.columns, n_labels, strict=True)
-        if count <= 2
+    n_labels = data.columns.n_categories
+    most_numeric = np.count_nonzero(n_labels <= 2) + sum(
+        column.has_missing for column in data.columns
     )
     numbers: np.ndarray = np.empty((most_numeric, len(rows)), dtype)
-    features: list[Feature] = []
-    levels, n_numeric = {}, 0
-    for column in sorted(range(len(n_labels)), key=lambda column: n_labels[column] > 2):
+    numeric: list[Feature] = []
+    categories: list[Feature] = []
+    levels: dict[int, np.ndarray] = {}
+    for column, count in enumerate(n_labels.tolist()):
         x = np.ascontiguousarray(data.values[:, column]).take(rows)
-        for feature in features_of(column, x, counts, n_labels[column]):
-            if feature.kind is not Kind.CATEGORY:
-                numbers[n_numeric] = feature.numbers(x)
-                n_numeric += 1
+        for feature in features_of(column, x, counts, count):
             if feature.n_levels:
-                levels[len(features)] = feature.levels(x)
-            features.append(feature)
-    return Inputs(features, numbers[:n_numeric], levels)
+                levels[column] = feature.levels(x)
+            if feature.kind is Kind.CATEGORY:
+                categories.append(feature)
+            else:
+                numbers[len(numeric)] = feature.numbers(x)
+                numeric.append(feature)
+    features = numeric + categories
+    by_feature = {
+        i: levels[feature.column] for i, feature in enumerate(features) if feature.n_levels
+    }
+    return Inputs(features, numbers[: len(numeric)], by_feature)
