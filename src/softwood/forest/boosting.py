@@ -31,8 +31,8 @@ _ROUND_COST = 0.3
 _OVERRUN = 1.25
 # The search ends this many rounds after that.
 _PATIENCE = 5
-# The most tests x outputs, which keeps the forest small enough to explain and to export.
-_MOST_VALUES = 100_000
+# The most tests, and tests x outputs, which keep a forest quick to predict, explain and export.
+_MOST_TESTS, _MOST_VALUES = 40_000, 100_000
 
 _LEAST_DEPTH, _MOST_DEPTH = 3, 8
 _FEWEST_BINS, _MOST_BINS = 16, 128
@@ -124,12 +124,12 @@ class Booster:
         outputs, kept_outputs = start.copy(), start
         rounds: list[Round] = []
         evidence = np.zeros(len(self.codes))
-        n_best = n_kept = n_values = 0
+        n_best = n_kept = n_tests = 0
         while len(rounds) < min(most_rounds, _OVERRUN * n_best + _PATIENCE):
             rounds.append(self._next_round(outputs, loss, evidence + _CHANCE_GAIN / len(evidence)))
             evidence = _MEMORY * evidence + rounds[-1].evidence(len(evidence))
-            n_values += rounds[-1].trees.n_tests * len(outputs)
-            if n_values > _MOST_VALUES:
+            n_tests += rounds[-1].trees.n_tests
+            if n_tests > min(_MOST_TESTS, _MOST_VALUES / len(outputs)):
                 break
             cost = _ROUND_COST * len(rounds) / self.sample.n_observations
             deviance = loss.deviance(*self._held_out(outputs)) * (1 + cost)
