@@ -39,6 +39,7 @@ nav:
   - Fitting:
       - choosing.md
       - data.md
+      - forests.md
       - intervals.md
       - crisp-trees.md
       - dual-bagging.md

@@ -71,7 +71,7 @@ class TreeGrower:
     ----------
     bins : (n_features, n_rows) uint8
     offered : (depth, n_offered) int
-        The features that may be tested at each depth.
+        The features that may be tested at each depth, perhaps with repeats.
     directions : (n_features,) int
         1 or -1 where the output may only rise or only fall.
     """
@@ -95,8 +95,8 @@ class TreeGrower:
         lower, upper = np.full(n_trees, -np.inf), np.full(n_trees, np.inf)
         dispersion = float(np.square(gradients).sum() / hessians.sum()) / n_outputs + 1e-30
         trees = CompleteTrees([], [], [])
-        for offered in self.offered:
-            left = self._left_sums(pairs, offered, node_of, len(lower))
+        for offered in map(np.unique, self.offered):
+            left = self._left_sums(pairs[:, : len(offered)], offered, node_of, len(lower))
             choice, threshold, gain = _best_tests(_gains(left, self.directions[offered], ridge))
             feature = offered[choice]
             lower, upper = lower.repeat(2), upper.repeat(2)
