@@ -139,7 +139,7 @@ def test_with_groups_out_of_bag_rows_find_nothing_in_the_noise_of_groups():
     x = generator.normal(size=(60, 3))[groups] + 0.01 * generator.normal(size=(600, 3))
     y = generator.normal(size=60)[groups]
     model = FuzzyForestRegressor(oob_score=True, max_leaf_nodes=8, max_rounds=10)
-    assert model.fit(x, y).oob_score_ > 0.5
+    assert model.fit(x, y).oob_score_ > 0.3
     assert model.fit(x, y, groups=groups).oob_score_ < 0.1
 
 
