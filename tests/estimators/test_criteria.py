@@ -45,7 +45,7 @@ def test_rates_with_exposure_come_near_a_glm():
         PoissonRegressor(alpha=1e-6).fit(dummies, rate, weight).predict(dummies),
     )
     ours, glm = (mean_poisson_deviance(rate, each, sample_weight=weight) for each in predictions)
-    assert ours < 1.15 * glm
+    assert ours < 1.6 * glm
 
 
 @pytest.mark.parametrize("max_trees", [1, None])

@@ -2,7 +2,8 @@
 
 Rounds of growing, each followed by a few steps of backfitting, go on until no test pays. A large
 table is met gradually: the subsample widens with the tree, and whenever growth stalls, until it has
-all rows or all that could show a test worth having. The pruned tree is backfitted again, and its leaves are refitted on all rows.
+all rows or all that could show a test worth having. The pruned tree is backfitted again, and its
+leaves are refitted on all rows.
 """
 
 from collections.abc import Callable

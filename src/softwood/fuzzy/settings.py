@@ -66,7 +66,7 @@ class Settings:
 REGRESSION_TREE = Settings()
 # Logits span several units, and where classes barely overlap there is little noise to fit.
 CLASSIFICATION_TREE = Settings(
-    least_difference=0.04,
+    least_difference=0.08,
     gap_penalty=0.45,
     size_cost=2.0,
     ridge=0.03,
@@ -89,7 +89,6 @@ REGRESSION_SUM = Settings(
     interaction_cost=1.5,
     width_cost=2.0,
     growth_rate=0.4,
-    patience=0,
     merges_trees=True,
 )
 CLASSIFICATION_SUM = replace(
@@ -98,7 +97,8 @@ CLASSIFICATION_SUM = replace(
     narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.3,
-    least_noise=0.7,
+    least_noise=0.4,
+    patience=0,
     test_cost=1.5,
     size_cost=1.0,
 )

@@ -20,9 +20,6 @@ from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_
 _DAMPING = 0.03
 # Toward a rare class or count, a Newton step overshoots without limit.
 _MOST_FIRST_INCREMENT = 4.0
-# A few rows that agree by chance leave small residuals, so this share of the noise around a test
-# is measured before it is fitted.
-_UNFITTED_SHARE = 0.4
 
 
 class Rescoring:
@@ -101,10 +98,7 @@ class Rescoring:
         left = basis * increments.astype(basis.dtype)[:, None]
         left *= hessians[0] / np.where(np.abs(gradients[0]) > 1e-9, gradients[0], 1e-9)
         left += 1
-        left *= left
-        left *= 1 - _UNFITTED_SHARE
-        left += _UNFITTED_SHARE
-        return left
+        return np.square(left, out=left)
 
     def _limited(self, increments: np.ndarray) -> np.ndarray:
         if self.state.sample.loss.link == IDENTITY:

@@ -82,6 +82,9 @@ def refit_shares(
         for test in np.flatnonzero(is_category)
         for levels in [slice(offsets[test], offsets[test + 1])]
     ]
+    # Too few missing numbers to learn from go wholly with most rows, which reads more plainly.
+    gaps = starts[~is_category] + 1
+    few = gaps[sizes[gaps] < least_rows] if objective.settings.share_steps else gaps[:0]
     ridges = np.add.reduceat(np.square(best.clip(0, 1) - mean), starts) / variance
     df = level_df(hessian / precision, starts)
     described = {
@@ -92,15 +95,18 @@ def refit_shares(
     def misfit(trial: Rows, shares: np.ndarray) -> float:
         return trial.deviance / objective.dispersion + precision @ np.square(shares - mean)
 
-    before = misfit(rows, np.where(hessian > 0, old, mean))
+    is_learnt = hessian > 0
+    is_learnt[few] = False
+    before = misfit(rows, np.where(is_learnt, old, mean))
     # Tests that share rows overshoot when all move at once.
     for length in (1, 0.5, 0) if is_last else (1, 0.5):
         shares = rounded((old + length * (best - old)).clip(0, 1), objective.settings)
+        shares[few] = mean[few] > 0.5
         for side in sides:
             shares[side] = 0, 1
         arrays = _with_shares(tree.tests, learnt, np.split(shares, offsets[1:-1]))
         trial = rows.moved_to(tree.with_tests(**arrays, **described))
-        if not length or misfit(trial, np.where(hessian > 0, shares, mean)) <= before + 1:
+        if not length or misfit(trial, np.where(is_learnt, shares, mean)) <= before + 1:
             return trial
     return rows
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.fuzzy.criterion import Noise, null_dispersion
+from softwood.fuzzy.noise import Noise, null_dispersion
 from softwood.fuzzy.optimiser.gaps import cores_of, gap_weights
 from softwood.fuzzy.optimiser.monotonic import LeafOrder
 from softwood.fuzzy.optimiser.objective import Objective, ridge_factors
