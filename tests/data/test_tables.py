@@ -48,5 +48,5 @@ def test_what_is_no_table_is_refused(X, error, message):
 
 @pytest.mark.parametrize("shape", [(100_000, 2000), (2, 2_000_000)])
 def test_a_sparse_matrix_too_large_to_make_dense_is_refused(shape):
-    with pytest.raises(ValueError, match=r"1\.6 GB when dense, beyond the limit of 50,000,000"):
+    with pytest.raises(ValueError, match=r"1\.6 GB when dense, beyond the limit of 100,000,000"):
         tables.refuse_large_sparse(sparse.csr_array(shape))

@@ -11,7 +11,7 @@ weights and a bootstrap's draws are, except where the table shows them to be rea
 - a row far more frequent than chance makes it in a resample, if most rows occur only once.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -60,9 +60,6 @@ class DistinctRows:
         of_row[order] = np.cumsum(is_new) - 1
         weight = np.add.reduceat(data.weight[order], starts)
         return cls(order[starts], of_row, weight, np.cumsum(has_new_inputs[starts]) - 1)
-
-    def merged(self, data: Dataset) -> Dataset:
-        return replace(data.take(self.first), weight=self.weight)
 
     def observations(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """How many observations each distinct row holds, and whether its copies are real."""

@@ -14,8 +14,8 @@ from sklearn.utils import check_array
 from softwood.data import frames
 from softwood.data.cells import RawColumn, read_array, unmasked
 
-# 0.4 GB as float64. A fuzzy fit needs up to ten times that.
-MOST_DENSIFIED_CELLS = 50_000_000
+# 0.8 GB as float64. A fuzzy fit needs about four times that.
+MOST_DENSIFIED_CELLS = 100_000_000
 # The description of a column takes the memory of about this many cells.
 _CELLS_PER_DESCRIPTION = 100
 # Taking a column out of a frame costs as much as copying this many cells,
@@ -199,7 +199,7 @@ def refuse_large_sparse(table: Any) -> None:
         raise ValueError(
             f"Sparse X of shape {table.shape} would take {8e-9 * n_cells:,.1f} GB when dense, "
             f"beyond the limit of {MOST_DENSIFIED_CELLS:,} cells. Select columns, pass categories "
-            "without one-hot coding or, with ten times that memory, pass X.toarray()."
+            "without one-hot coding or, with five times that memory, pass X.toarray()."
         )
 
 

@@ -6,7 +6,6 @@ search made for the test: its increment, its width, its feature and its levels' 
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -81,9 +80,8 @@ def least_noise(rows: ForwardPass, settings: Settings) -> float:
     # A fixed dispersion does not fall as the classes separate, though the noise does.
     unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
     # Nor do the rows that a subsample holds in full have its sampling noise.
-    return (
-        settings.least_noise * unexplained**0.5 * rows.sample.n_observations / rows.sample.total_weight
-    )
+    drawn = rows.sample.n_observations / rows.sample.total_weight
+    return settings.least_noise * unexplained**0.5 * drawn
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:
@@ -97,5 +95,3 @@ def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:
     # A feature that is chosen by chance does the more harm, the fewer the rows.
     wideness = n_features / (n_features + sample.n_observations / 2)
     return (settings.search_cost + _WIDE_TABLE_COST * wideness) * np.log(rivals)
-
-

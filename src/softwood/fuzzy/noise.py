@@ -15,8 +15,6 @@ from typing import Self
 
 import numpy as np
 
-from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.working.constraints import columns_above
 from softwood.fuzzy.working.passes import ForwardPass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.tree import Tests
