@@ -25,6 +25,7 @@ REGRESSION = Settings(
     keeps_ramps_in_node=False,
     usual_width=1.3,
     selection_bias=1.5,
+    test_cost=2.0,
     occam_cost=0.3,
     interaction_cost=1.5,
     output_cost=0.0,
@@ -32,9 +33,10 @@ REGRESSION = Settings(
     growth_rate=1.0,
     regrowths=0,
     rows_per_leaf=200,
+    round_steps=1,
     final_steps=1,
 )
-CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate=0.7)
+CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate=0.7, round_steps=2)
 
 # A sum has room for this many leaves, and one more for each so many observations.
 _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
