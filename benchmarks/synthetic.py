@@ -45,13 +45,15 @@ def main() -> None:
     others = [
         partial(peer, "regression") for peer in (peers.boosting, peers.forest, peers.pruned_tree)
     ]
-    heading("Problem", "Measure", "fuzzy", "its leaves", "boosting", "forest", "pruned-tree")
+    ours = [FuzzyTreeRegressor, partial(FuzzyTreeRegressor, max_trees=None)]
+    models = ["fuzzy", "its leaves", "fuzzy-sum", "boosting", "forest", "pruned-tree"]
+    heading("Problem", "Measure", *models)
     cases = [("Friedman #1, 500 x 10", (friedman, 500, 10, 1.0), 20, "test MSE", lambda e: e + 1)]
     cases += [
         (name, problem, 8, "RMSE to truth", np.sqrt) for name, problem in HARD_PROBLEMS.items()
     ]
     for name, problem, n_samples, measure, convert in cases:
-        found = [fits(make, problem, n_samples) for make in (FuzzyTreeRegressor, *others)]
+        found = [fits(make, problem, n_samples) for make in (*ours, *others)]
         errors = [f"{np.mean([convert(error) for error, _ in each]):.2f}" for each in found]
         leaves = np.mean([model.get_n_leaves() for _, model in found[0]])
         row(name, measure, errors[0], f"{leaves:.1f}", *errors[1:])

@@ -29,7 +29,7 @@ from softwood.plotting.effects import plot_effects
 from softwood.plotting.pruning_curve import PruningCurveDisplay
 from softwood.plotting.tree.drawing import plot_tree
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BiasVariance",
