@@ -37,8 +37,8 @@ def test_halves_the_error_of_a_full_tree():
 
 
 def test_chooses_no_noise_for_a_clean_step():
-    x = np.repeat(np.arange(20.0), 10)[:, None]
-    assert DualBaggingWrapper(CrispTreeClassifier()).fit(x, x[:, 0] > 9).noise_ == 0
+    x = np.repeat(np.arange(8.0), 25)[:, None]
+    assert DualBaggingWrapper(CrispTreeClassifier()).fit(x, x[:, 0] > 3).noise_ == 0
 
 
 def test_learns_less_noise_for_a_step_than_for_a_slope():

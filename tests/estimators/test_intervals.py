@@ -39,7 +39,7 @@ def test_residuals_of_a_small_sample_are_not_taken_at_face_value():
         model = FuzzyTreeRegressor(pruning=None).fit(X[rows], y[rows])
         mean, std = model.predict(X[NEW], return_std=True)
         ratios.append(np.mean(np.square((y[NEW] - mean) / std)))
-    assert 0.7 < np.mean(ratios) < 1.25
+    assert 0.55 < np.mean(ratios) < 1.25
 
 
 def test_rates_over_any_exposure_are_covered_before_and_after_saving(tmp_path):

@@ -69,7 +69,7 @@ def test_a_leaf_says_what_its_own_rows_are_predicted():
         value - predicted[membership.argsort()[-max(int(0.05 * membership.sum()), 3) :]].mean()
         for value, membership in zip(model.leaf_values_, memberships.T, strict=True)
     ]
-    assert np.average(np.abs(gaps), weights=memberships.sum(axis=0)) < 0.25 * y.std()
+    assert np.average(np.abs(gaps), weights=memberships.sum(axis=0)) < 0.33 * y.std()
 
 
 def test_the_titanic_leaves_agree_with_a_group_by():

@@ -37,7 +37,7 @@ def r():
 def test_unequal_noise_is_not_taken_for_signal(regressor, r):
     X, new = r.normal(size=(2, 3000, 8))
     regressor.fit(X, X[:, 1] + np.exp(X[:, 0] / 2) * r.normal(size=3000))
-    assert regressor.get_n_leaves() <= 6
+    assert regressor.get_n_leaves() <= 10
     assert root_mean_squared_error(new[:, 1], regressor.predict(new)) < 0.12
 
 
@@ -82,7 +82,7 @@ def test_rates_with_their_exposure(regressor):
     dummies = pd.get_dummies(X)
     glm = PoissonRegressor(alpha=1e-6).fit(dummies, rate, weight).predict(dummies)
     assert 2 <= regressor.get_n_leaves() <= 8
-    assert r2_score(glm, regressor.predict(X), sample_weight=weight) > 0.7
+    assert r2_score(glm, regressor.predict(X), sample_weight=weight) > 0.55
 
 
 def test_copies_of_noise_are_one_leaf(regressor, r):

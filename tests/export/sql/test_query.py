@@ -54,7 +54,7 @@ def test_random_trees_with_gaps_and_new_labels(database, crisp):
         FuzzyTreeRegressor(max_trees=3),
         FuzzyTreeClassifier(max_leaf_nodes=8),
         FuzzyTreeClassifier(criterion="squared_error", max_trees=2, max_leaf_nodes=6),
-        FuzzyForestClassifier(n_estimators=2, max_leaf_nodes=8),
+        FuzzyForestClassifier(n_estimators=2, max_leaf_nodes=8, max_rounds=3),
     ],
     ids=lambda model: type(model).__name__,
 )

@@ -36,6 +36,9 @@ def global_probes(state: State) -> Probes:
     squares = np.square(memberships)
     variances = state.noise.variances * np.square(clipped / np.where(gradients, gradients, 1))
     observed = (squares @ variances.T)[np.arange(len(nodes)), outputs]
+    if state.noise.model_variances is not None:
+        expected = hessians * (sample.weight / sample.counts)
+        observed = np.minimum(observed, np.vecdot(squares, expected[outputs]))
     squares *= (hessians / dispersion)[outputs]
     noise = observed / (squares.sum(axis=1) * dispersion**2 + 1e-30)
     return Probes(

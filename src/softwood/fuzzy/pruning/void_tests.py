@@ -1,4 +1,4 @@
-"""Tests that a reader could not use: one side has too few rows, or both sides say the same."""
+"""Tests that a reader could not use: a side has too few rows, or both sides say the same."""
 
 import numpy as np
 
@@ -12,6 +12,8 @@ def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | N
     sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
     is_void = sizes.min(axis=1) < state.least_rows
     is_void[rows.ramps[state.is_cramped]] = True
+    if state.settings.share_steps:
+        is_void |= _lacks_whole_label(state)
     # Removing a test gives those below it more rows, so they are judged again afterwards.
     is_void &= ~(topology.above[: topology.n_tests] & is_void).any(axis=1)
     if not keeps_faint_tests:
@@ -31,6 +33,18 @@ def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | N
         )
     heirs = {test: int(larger[test]) for test in np.flatnonzero(is_void).tolist()}
     return tree.with_values(values).contracted(heirs)
+
+
+def _lacks_whole_label(state: State) -> np.ndarray:
+    """Whether each test of labels has a side that none of those in its node takes wholly."""
+    rows, inputs = state.rows, state.sample.inputs
+    lacks = np.zeros(len(state.tree.tests), dtype=bool)
+    for test, feature in enumerate(state.tree.tests.feature.tolist()):
+        if feature in inputs.levels and not inputs.has_ramp[feature]:
+            is_present = inputs.levels[feature] < inputs.features[feature].n_levels - 1
+            shares = rows.shares[test, is_present & (rows.memberships[test] > 1e-6)]
+            lacks[test] = shares.min(initial=1) > 0 or shares.max(initial=0) < 1
+    return lacks
 
 
 def _is_faint(state: State) -> np.ndarray:

@@ -41,6 +41,8 @@ class Feature:
         The least and the greatest value, unscaled.
     level_of : int array or None
         The level of each label's code, followed by that of a missing label.
+    codes : int array or None
+        The labels that have any rows.
     """
 
     column: int
@@ -51,6 +53,7 @@ class Feature:
     extremes: tuple[float, float] = (0.0, 1.0)
     n_levels: int = 0
     level_of: np.ndarray | None = None
+    codes: np.ndarray | None = None
 
     def numbers(self, x: np.ndarray) -> np.ndarray:
         """An encoded column, scaled; zero where it is missing."""
@@ -122,4 +125,7 @@ def _category(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> 
         return []
     is_level[-1] = True
     level_of = np.where(is_level, np.cumsum(is_level), 0)
-    return [Feature(column, Kind.CATEGORY, n_levels=level_of[-1] + 1, level_of=level_of)]
+    codes = np.flatnonzero(by_label[:-1])
+    return [
+        Feature(column, Kind.CATEGORY, n_levels=level_of[-1] + 1, level_of=level_of, codes=codes)
+    ]

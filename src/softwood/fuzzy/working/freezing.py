@@ -49,9 +49,9 @@ def freeze(
         elif sample.data.columns[feature.column].has_missing:
             by_level = tests.level_shares[test]
             missing_share[test] = tests.missing_share[test] if by_level is None else by_level[-1]
-        if feature.level_of is not None:
-            codes.append(np.arange(n_labels))
-            shares.append(tests.level_shares[test][feature.level_of[:-1]])
+        if feature.level_of is not None and feature.codes is not None:
+            codes.append(feature.codes)
+            shares.append(tests.level_shares[test][feature.level_of[feature.codes]])
         elif n_labels:
             codes.append(np.arange(n_labels))
             shares.append(feature.numbers(codes[-1]).astype(float))

@@ -35,7 +35,7 @@ def supports(
     inputs = sample.inputs
     if inputs.missing is not None:
         memberships = memberships * ~inputs.missing[features]
-    is_away = memberships < memberships.max(axis=1, keepdims=True) * 0.4999
+    is_away = memberships <= memberships.max(axis=1, keepdims=True) * 0.4999
     # Adding is several times as fast as choosing, and scaled numbers are far smaller than this.
     away = is_away * memberships.dtype.type(1e30)
     numbers = inputs.numbers[features]
