@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softwood.fuzzy.noise import Noise
+from softwood.fuzzy.noise import Noise, sampling_inflation
 from softwood.fuzzy.settings import Settings
 from softwood.fuzzy.working.constraints import columns_above
 from softwood.fuzzy.working.passes import ForwardPass
@@ -55,7 +55,7 @@ def prices(
     """Those of tests at `nodes`, which add the (n_tests, n_rows) `basis` to the output."""
     sample, squares = rows.sample, np.square(basis)
     relative_noise, information = noise.around(squares, ridge, unexplained)
-    relative_noise = np.maximum(relative_noise, least_noise(rows, settings))
+    relative_noise = np.maximum(relative_noise, least_noise(rows, noise, squares, settings))
     relative_noise *= noise.design_effects[tests.feature]
     # Where other tests have large increments, a faint one is the more likely to be chance.
     costs = settings.test_cost + settings.occam_cost * np.log(information / ridge)
@@ -73,15 +73,19 @@ def prices(
     return Prices(relative_noise, relative_noise * costs, least_gains)
 
 
-def least_noise(rows: ForwardPass, settings: Settings) -> float:
-    """The least dispersion around a test, over the mean, as a few rows may be quiet by luck."""
+def least_noise(
+    rows: ForwardPass, noise: Noise, squares: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """The least dispersion around each test, over the mean, as a few rows may be quiet by luck."""
     if not rows.sample.loss.has_fixed_dispersion:
-        return settings.least_noise
+        return np.full(len(squares), settings.least_noise)
     # A fixed dispersion does not fall as the classes separate, though the noise does.
     unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
-    # Nor do the rows that a subsample holds in full have its sampling noise.
-    drawn = rows.sample.n_observations / rows.sample.total_weight
-    return settings.least_noise * unexplained**0.5 * drawn
+    # The rows of a rare class, which a subsample holds in full, lack its sampling noise.
+    inflation = np.minimum(
+        sampling_inflation(rows.sample, noise.variances, squares) / noise.inflation, 1
+    )
+    return settings.least_noise * unexplained**0.5 * inflation
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:

@@ -27,7 +27,7 @@ from softwood.fuzzy.working.constraints import Constraints
 from softwood.fuzzy.working.freezing import freeze, gains
 from softwood.fuzzy.working.passes import BlockedPass, ForwardPass, Pass
 from softwood.fuzzy.working.sample import Sample
-from softwood.fuzzy.working.subsampling import Subsampler, is_worth_subsampling, share_of_noise
+from softwood.fuzzy.working.subsampling import Subsampler, is_worth_subsampling
 from softwood.fuzzy.working.supports import snapped
 from softwood.fuzzy.working.tree import WorkingTree
 
@@ -179,7 +179,7 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         objective = state.objective
         rows: Pass = state.rows
         if state.sample.inclusion is not None:
-            dispersion = objective.dispersion * share_of_noise(state.rows, state.noise.variances)
+            dispersion = objective.dispersion / state.noise.inflation
             objective = replace(objective, dispersion=dispersion)
             rows = BlockedPass(state.tree, replace(whole, loss=state.sample.loss), rows.gap_matrix)
         if with_shares:

@@ -44,6 +44,8 @@ class Noise:
         The variance of each gradient, and each hessian; their ratio is the row's dispersion.
     dispersion : float
         The mean dispersion, which divides the deviance.
+    inflation : float
+        How many times that of all rows it is, in a subsample.
     design_effects : (n_features,) float
     model_variances : (n_rows,) float or None
         What class probabilities say the variances are. A test is charged no more than that, or
@@ -54,6 +56,7 @@ class Noise:
     hessians: np.ndarray
     counts: np.ndarray
     dispersion: float
+    inflation: float
     design_effects: np.ndarray
     model_variances: np.ndarray | None
 
@@ -66,15 +69,18 @@ class Noise:
         if sample.groups is not None:
             design_effects = _design_effects(rows, variances, df)
         variances *= _unbiasing(sample.n_observations, df.sum())
-        if sample.loss.has_fixed_dispersion:
-            expected = hessians.mean(axis=0) * sample.weight / sample.counts
-            return cls(
-                variances, hessians, sample.counts, null_dispersion, design_effects, expected
-            )
-        dispersion = max(
-            float(variances.sum() / hessians.sum()), _LEAST_DISPERSION * null_dispersion
+        inflation = float(
+            sampling_inflation(sample, variances, np.ones(len(sample), variances.dtype))
         )
-        return cls(variances, hessians, sample.counts, dispersion, design_effects, None)
+        if sample.loss.has_fixed_dispersion:
+            dispersion = null_dispersion * inflation
+            expected = hessians.mean(axis=0) * sample.weight / sample.counts
+        else:
+            observed = float(variances.sum() / hessians.sum())
+            dispersion, expected = max(observed, _LEAST_DISPERSION * null_dispersion), None
+        return cls(
+            variances, hessians, sample.counts, dispersion, inflation, design_effects, expected
+        )
 
     def around(
         self, squared_basis: np.ndarray, ridge: float, unexplained: np.ndarray | None = None
@@ -116,10 +122,21 @@ def gradient_variances(sample: Sample, gradients: np.ndarray) -> np.ndarray:
     return (np.square(sums) * part * sample.loss.coupling).astype(gradients.dtype)
 
 
+def sampling_inflation(sample: Sample, variances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """By how much subsampling raises the variance of sums with (..., n_rows) squared weights."""
+    if sample.inclusion is None:
+        return np.ones(weights.shape[:-1])
+    by_row = variances.sum(axis=0)
+    return (weights @ by_row + 1e-30) / (weights @ (by_row * sample.inclusion) + 1e-30)
+
+
 def null_dispersion(sample: Sample) -> float:
-    """The dispersion around the best constant."""
+    """The dispersion of all rows around the best constant."""
     gradients, hessians = sample.loss.derivatives(sample.null_output, sample.target, sample.weight)
-    dispersion = float(gradient_variances(sample, gradients).sum() / hessians.sum())
+    variances = gradient_variances(sample, gradients)
+    if sample.inclusion is not None:
+        variances *= sample.inclusion
+    dispersion = float(variances.sum() / hessians.sum())
     # A constant target has none, and then any will do.
     return dispersion if dispersion > 1e-12 else 1.0
 

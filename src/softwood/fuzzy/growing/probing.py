@@ -39,6 +39,7 @@ def global_probes(state: State) -> Probes:
     if state.noise.model_variances is not None:
         expected = hessians * (sample.weight / sample.counts)
         observed = np.minimum(observed, np.vecdot(squares, expected[outputs]))
+    floor = least_noise(rows, state.noise, squares, state.settings)
     squares *= (hessians / dispersion)[outputs]
     noise = observed / (squares.sum(axis=1) * dispersion**2 + 1e-30)
     return Probes(
@@ -46,8 +47,9 @@ def global_probes(state: State) -> Probes:
         memberships,
         memberships * (clipped / dispersion)[outputs],
         squares,
-        np.maximum(noise, least_noise(rows, state.settings)),
-        state.objective.ridge,
+        np.maximum(noise, floor),
+        # The prior weighs against all rows, of which a subsample may hold the rarest in full.
+        state.objective.ridge / state.noise.inflation,
         state.constraints.directions(sample),
     )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.fuzzy.working.passes import BlockedPass, ForwardPass
+from softwood.fuzzy.working.passes import BlockedPass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.tree import WorkingTree
 
@@ -46,11 +46,3 @@ class Subsampler:
 
 def is_worth_subsampling(whole: Sample, n_rows: float) -> bool:
     return len(whole) > 1.5 * n_rows
-
-
-def share_of_noise(rows: ForwardPass, variances: np.ndarray) -> float:
-    """How much of a subsample's dispersion the whole table has too."""
-    inclusion = rows.sample.inclusion
-    if inclusion is None or not variances.any():
-        return 1.0
-    return float((variances @ inclusion).sum() / variances.sum())
