@@ -1,4 +1,4 @@
-"""Losses for counts and quantiles, intervals, and monotonic constraints, on real data.
+"""Losses for counts and quantiles, and monotonic constraints, on real data.
 
 python benchmarks/losses.py                                # all parts and models
 python benchmarks/losses.py poisson insurance --models fuzzy
@@ -126,24 +126,6 @@ def insurance(names, n_folds: int) -> None:
         row(name, f"{deviance(ours(name, criterion='poisson'), X) / glm:.3f}")
 
 
-def intervals(names, n_folds: int) -> None:
-    """The coverage of the 90 % interval of `predict_quantiles`, as a mean over the data sets."""
-    heading("90 % interval", "Covers", "In the worst fifth of predictions")
-    problems = regression_sets()
-    for name in names:
-        coverages = []
-        for problem in problems:
-            predicted, is_covered = [], []
-            for train, test in problem.folds()[:n_folds]:
-                model = ours(name).fit(problem.X.iloc[train], problem.y[train])
-                low, high = model.predict_quantiles(problem.X.iloc[test], [0.05, 0.95]).T
-                predicted.extend(model.predict(problem.X.iloc[test]))
-                is_covered.extend((low <= problem.y[test]) & (problem.y[test] <= high))
-            fifths = np.array_split(np.array(is_covered)[np.argsort(predicted)], 5)
-            coverages.append((np.mean(is_covered), min(map(np.mean, fifths))))
-        row(name, *(f"{share:.3f}" for share in np.mean(coverages, axis=0)))
-
-
 def monotonic(names, n_folds: int) -> None:
     """The cost of constraints that are true of the data."""
     cases = [(p, TRUE_DIRECTIONS[p.name]) for p in load_suite() if p.name in TRUE_DIRECTIONS]
@@ -166,7 +148,7 @@ def monotonic(names, n_folds: int) -> None:
         row(name, f"{gmean(errors):.3f}", worst, f"{gmean(times):.2f}")
 
 
-PARTS = {part.__name__: part for part in (poisson, insurance, pinball, intervals, monotonic)}
+PARTS = {part.__name__: part for part in (poisson, insurance, pinball, monotonic)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

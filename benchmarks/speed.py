@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peers
+from datasets import load_suite
 from reporting import heading, peak_bytes, row, seconds
 from sklearn.base import clone
 from sklearn.metrics import mean_squared_error
@@ -79,6 +80,17 @@ def rows() -> None:
 def sums() -> None:
     sizes = (1000, 100_000, 1_000_000)
     compare_fits({f"sum, {n:,} x 10": {"n_rows": n} for n in sizes}, max_trees=None)
+
+
+def ebm() -> None:
+    """The sum of trees beside the default Explainable Boosting Machine, on three real sets."""
+    heading("Data", "Sum's fit (s)", "EBM's (s)", "Speed")
+    for data in load_suite("main"):
+        if data.name in ("concrete", "wage", "credit"):
+            kind = FuzzyTreeRegressor if data.task == "regression" else FuzzyTreeClassifier
+            models = kind(max_trees=None), peers.ebm(data.task)
+            mine, theirs = (seconds(partial(model.fit, data.X, data.y)) for model in models)
+            row(data.name, f"{mine:.2f}", f"{theirs:.1f}", f"{theirs / mine:.0f}x")
 
 
 def predictions() -> None:
@@ -188,7 +200,18 @@ def cores() -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (rows, sums, shapes, predictions, interfaces, imports, memory, cores, ten_million)
+    for part in (
+        rows,
+        sums,
+        ebm,
+        shapes,
+        predictions,
+        interfaces,
+        imports,
+        memory,
+        cores,
+        ten_million,
+    )
 }
 
 if __name__ == "__main__":
