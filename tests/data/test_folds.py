@@ -14,7 +14,9 @@ def held_out(X, y, weight, n_folds=5, seed=None):
     """The weight of each row in each fold."""
     train = Dataset(X, y, weight.astype(float), Columns(()), y.max() + 1)
     folds = []
-    for parts in weighted_folds(n_folds, seed, FitData(train, None, None, weight > 0)):
+    for parts in weighted_folds(
+        n_folds, seed, FitData(train, None, None, weight > 0, train.values)
+    ):
         seen, unseen = (np.bincount(part.rows, part.weight, len(y)) for part in parts)
         assert_array_equal(seen + unseen, weight)
         folds.append(unseen)
@@ -54,5 +56,4 @@ def test_copies_of_a_continuous_row_stay_together():
 def test_copies_in_a_table_of_counts_are_shared_out():
     weight = 5 * np.random.default_rng(0).integers(2, 30, 100) + np.arange(100) % 2
     cells = np.indices((10, 5, 2)).reshape(3, -1).T
-    for X, y in ((np.arange(100)[:, None], cells[:, 0]), (cells[:, :2], cells[:, 2])):
-        assert np.abs(held_out(X * 1.0, y, weight) - weight / 5).max() < 1
+    assert np.abs(held_out(cells[:, :2] * 1.0, cells[:, 2], weight) - weight / 5).max() < 1

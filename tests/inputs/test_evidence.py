@@ -11,34 +11,17 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import log_loss, r2_score, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import KFold, cross_val_predict
 
-from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
-
-
-@pytest.fixture(params=[1, None], ids=["tree", "sum"])
-def max_trees(request):
-    return request.param
-
-
-@pytest.fixture
-def regressor(max_trees):
-    return FuzzyTreeRegressor(max_trees=max_trees)
-
-
-@pytest.fixture
-def classifier(max_trees):
-    return FuzzyTreeClassifier(max_trees=max_trees)
-
-
-@pytest.fixture
-def r():
-    return np.random.default_rng(0)
+from softwood import FuzzyTreeRegressor
 
 
 def test_unequal_noise_is_not_taken_for_signal(regressor, r):
-    X, new = r.normal(size=(2, 3000, 8))
-    regressor.fit(X, X[:, 1] + np.exp(X[:, 0] / 2) * r.normal(size=3000))
-    assert regressor.get_n_leaves() <= 10
-    assert root_mean_squared_error(new[:, 1], regressor.predict(new)) < 0.12
+    new, sizes, errors = r.normal(size=(3000, 8)), [], []
+    for X in r.normal(size=(5, 3000, 8)):
+        regressor.fit(X, X[:, 1] + np.exp(X[:, 0] / 2) * r.normal(size=3000))
+        sizes.append(regressor.get_n_leaves())
+        errors.append(root_mean_squared_error(new[:, 1], regressor.predict(new)))
+    assert np.median(sizes) <= 5
+    assert np.median(errors) < 0.12
 
 
 def test_heavy_tailed_noise_is_one_leaf(regressor, r):
@@ -159,3 +142,9 @@ def test_the_training_error_of_two_outputs_is_their_mean_squared_error(r):
     assert path.train_error[path.chosen] == pytest.approx(
         np.square(model.predict(X) - y).mean(), rel=0.1
     )
+
+
+def test_populations_as_weights_on_a_column_of_years(regressor, r):
+    year = np.arange(1900, 2020)[:, None]
+    regressor.fit(year, year[:, 0] / 40 + r.normal(size=120), r.integers(10**5, 10**6, size=120))
+    assert regressor.get_n_leaves() <= 6

@@ -69,12 +69,15 @@ class FitData:
         One per row that the user passed.
     kept : bool array
         Which of the user's rows have a positive weight, and so are in `train`.
+    table : array or frame
+        `X` as the user passed it, which a splitter may read.
     """
 
     train: Dataset
     validation: Dataset | None
     groups: np.ndarray | None
     kept: np.ndarray
+    table: Any
 
     @property
     def group_codes(self) -> np.ndarray | None:

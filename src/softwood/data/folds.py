@@ -4,7 +4,7 @@ Reordering the rows, writing copies as whole weights, or changing a unit gives t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -26,13 +26,6 @@ class Part(NamedTuple):
         return replace(data.take(self.rows), weight=self.weight)
 
 
-@dataclass(frozen=True)
-class FitDataWithTable(FitData):
-    """The arguments of `fit`, and `X` as the user passed it, which a splitter may read."""
-
-    table: Any
-
-
 def weighted_folds(cv: Any, random_state: Any, data: FitData) -> Iterator[tuple[Part, Part]]:
     """The training and the test part of each fold; neither is empty."""
     if isinstance(cv, Integral) and data.groups is None:
@@ -49,13 +42,9 @@ def _user_folds(cv: Any, data: FitData) -> Iterator[tuple[np.ndarray, np.ndarray
         cv = GroupKFold(max(2, min(int(cv), len(np.unique(data.groups)))))
     # A splitter, or a list of indices, refers to all the user's rows, those of zero weight too.
     target = _with_dropped_rows(data.train.target, data.kept)
-    if isinstance(data, FitDataWithTable):
-        table = data.table
-    else:
-        table = _with_dropped_rows(data.train.values, data.kept)
     position = np.cumsum(data.kept) - 1
     n_splits = 0
-    for split in check_cv(cv).split(table, target, data.groups):
+    for split in check_cv(cv).split(data.table, target, data.groups):
         n_splits += 1
         train, test = (position[rows][data.kept[rows]] for rows in split)
         if len(train) and len(test):

@@ -6,8 +6,7 @@ weights and a bootstrap's draws are, except where the table shows them to be rea
 
 - a small table of few values per column, or of one column of labels, whose rows must coincide;
 - inputs that occur with several targets, if some row of the table occurs only once;
-- a large sample of few cases: one column of whole numbers, or a target of few values of which most
-  inputs have several;
+- a target of few values, of which most inputs have several;
 - a row far more frequent than chance makes it in a resample, if most rows occur only once.
 """
 
@@ -80,8 +79,6 @@ class DistinctRows:
 
     def _is_table_of_counts(self, data: Dataset) -> bool:
         """Whether uneven weights, none of which is a single row, are frequencies."""
-        if data.values.shape[1] == 1 and not (data.values[self.first] % 1 > 0).any():
-            return True
         n_targets = np.bincount(self.unit)
         n_values = len(np.unique(data.target[self.first], axis=0))
         return bool(np.mean(n_targets > 1) >= 0.5 and 2 * n_values <= len(self.first))

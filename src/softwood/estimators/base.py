@@ -25,7 +25,6 @@ from softwood.data.dataset import (
     read_weights,
 )
 from softwood.data.encoding import encode, encode_tested
-from softwood.data.folds import FitDataWithTable
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.identifiers import pool_unique_labels
 from softwood.data.learning import learn_columns
@@ -185,7 +184,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
             warn_if_misaligned(X_val, y_val, "y_val")
             encoded = encode(self.columns_, self._checked_table(X_val))
             validation = self._validation_set(encoded, y_val, train)
-        return FitDataWithTable(train, validation, groups, kept, table)
+        return FitData(train, validation, groups, kept, table)
 
     def _training_set(
         self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice

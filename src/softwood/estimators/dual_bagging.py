@@ -16,6 +16,7 @@ from softwood.core.links import IDENTITY
 from softwood.core.tree import Noise, Tree
 from softwood.data.dataset import (
     Dataset,
+    FitData,
     class_indices,
     read_class_target,
     read_groups,
@@ -23,7 +24,6 @@ from softwood.data.dataset import (
     read_weights,
 )
 from softwood.data.encoding import encode
-from softwood.data.folds import FitDataWithTable
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.tables import as_table, categorical_mask, column_names, read_columns
 from softwood.dual import conversion, inner
@@ -177,7 +177,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             draws = None if _is_tree(self.estimator_, table) else self._unit_draws()
             if noise is None:
                 train = self._dataset(values[kept], y[kept], weight[kept])
-                data = FitDataWithTable(train, None, groups, kept, table)
+                data = FitData(train, None, groups, kept, table)
                 held_out = list(self._held_out(data, y, draws, X_val, y_val))
                 noise, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)
             self.noise_ = noise
@@ -310,7 +310,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
 
     def _held_out(
         self,
-        data: FitDataWithTable,
+        data: FitData,
         y: np.ndarray,
         draws: np.ndarray | None,
         X_val: Any,

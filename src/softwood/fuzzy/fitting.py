@@ -27,18 +27,17 @@ from softwood.fuzzy.working.constraints import Constraints
 from softwood.fuzzy.working.freezing import freeze, gains
 from softwood.fuzzy.working.passes import BlockedPass, ForwardPass, Pass
 from softwood.fuzzy.working.sample import Sample
-from softwood.fuzzy.working.subsampling import Subsampler, is_worth_subsampling
+from softwood.fuzzy.working.subsampling import (
+    FIRST_ROWS,
+    Subsampler,
+    is_worth_subsampling,
+    is_worth_widening,
+    most_rows,
+    rows_wanted,
+)
 from softwood.fuzzy.working.supports import snapped
 from softwood.fuzzy.working.tree import WorkingTree
 
-_FIRST_ROWS = 2000
-# A stalled tree goes on with this many times the rows.
-_WIDENING = 4
-# A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
-# more. A test that it then misses would remove about a ten-thousandth of the deviance.
-_SEARCHED_CELLS, _SEARCHED_ROWS_PER_LEAF = 1 << 21, 500
-# The most rows x leaves x outputs that memory holds at once.
-_HELD_CELLS = 1 << 23
 # A full tree grows again while that removes this share of the deviance.
 _REGROWTH_GAIN = 0.01
 
@@ -59,8 +58,8 @@ class Fit:
     objective: Objective
     leaf_weights: np.ndarray
 
-    def frozen(self, *, with_baseline: bool = True) -> Tree:
-        return freeze(self.state.rows, self.leaf_weights, with_baseline=with_baseline)
+    def frozen(self) -> Tree:
+        return freeze(self.state.rows, self.leaf_weights)
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,10 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
     def grown(self, whole: Sample, seed: int | np.random.Generator = 0) -> State:
         """A tree that is somewhat too large, on as many rows as its growth needed."""
         search = Search(Ramps.of(whole.inputs, self.settings), np.random.default_rng(seed))
-        constant = whole.best_constant if whole.offset is None else 0 * whole.best_constant
-        leaf, sample, subsampler = WorkingTree.single_leaf(constant), whole, None
-        if is_worth_subsampling(whole, _FIRST_ROWS):
+        leaf, sample, subsampler = WorkingTree.single_leaf(whole.best_constant), whole, None
+        if is_worth_subsampling(whole, FIRST_ROWS):
             subsampler = Subsampler.at(leaf, whole)
-            sample = subsampler.draw(_FIRST_ROWS)
+            sample = subsampler.draw(FIRST_ROWS)
         state = State.of(leaf, sample, self.settings, self.constraints, self.settings.ridge)
         while True:
             state, stop = self._grow_on_sample(state, whole, search)
@@ -110,10 +108,9 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
 
     def finished(self, state: State, whole: Sample, error_of: HeldOutError | None = None) -> Fit:
         """Backfit once more, remove what a reader could not use, and refit on all rows."""
-        if state.sample.inclusion is not None:
-            n_rows = _most_rows(state.tree)
-            if n_rows > 1.5 * state.sample.n_drawn:
-                state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
+        n_rows = most_rows(state.tree)
+        if is_worth_widening(state.sample, n_rows):
+            state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
         if self.settings.final_steps:
             state = self.settled(state, self.settings.final_steps, error_of)
         state, with_shares = _snapped(state), self.backfits
@@ -156,20 +153,13 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         return state
 
     def _rows_wanted(self, state: State, whole: Sample, is_stalled: bool) -> float:
-        n_leaves = state.tree.topology.n_leaves
-        # The larger the table, the fainter the tests that it can show.
-        wanted: float = n_leaves * max(self.settings.rows_per_leaf, len(whole) // 4000)
-        if is_stalled:
-            wanted = max(wanted, _WIDENING * state.sample.n_drawn)
-        return min(wanted, _most_rows(state.tree))
+        return rows_wanted(state.rows, whole, self.settings.rows_per_leaf, is_stalled)
 
     def _is_outgrown(self, state: State, whole: Sample) -> bool:
-        wanted = self._rows_wanted(state, whole, is_stalled=False)
-        return state.sample.inclusion is not None and wanted > 1.5 * state.sample.n_drawn
+        return is_worth_widening(state.sample, self._rows_wanted(state, whole, is_stalled=False))
 
     def _can_widen(self, state: State, whole: Sample) -> bool:
-        wanted = self._rows_wanted(state, whole, is_stalled=True)
-        return state.sample.inclusion is not None and wanted > 1.5 * state.sample.n_drawn
+        return is_worth_widening(state.sample, self._rows_wanted(state, whole, is_stalled=True))
 
     def _on_rows(self, state: State, sample: Sample) -> State:
         return state.on(state.tree, replace(sample, loss=state.sample.loss))
@@ -191,11 +181,6 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         rows = self.refit(rows, objective)
         held = rows if isinstance(rows, ForwardPass) else state.rows.moved_to(rows.tree)
         return Fit(replace(state, rows=held), objective, rows.leaf_weights)
-
-
-def _most_rows(tree: WorkingTree) -> int:
-    useful = max(_SEARCHED_CELLS // tree.values.size, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
-    return max(min(useful, _HELD_CELLS // tree.values.size), 2 * _FIRST_ROWS)
 
 
 def _adapted(state: State) -> State:

@@ -30,4 +30,4 @@ def test_a_contracted_tree_has_its_subtrees_output(task, seed):
     pruner = Pruner(state)
     for subtree in pruner.subtrees():
         output = ForwardPass(pruner.tree(subtree), state.sample).output
-        assert_allclose(output, pruner.output(subtree), atol=1e-8)
+        assert_allclose(output, pruner.output(subtree.coefficients), atol=1e-8)

@@ -32,7 +32,7 @@ class FuzzyPath:
     @cached_property
     def training_errors(self) -> np.ndarray:
         sample = self.sample
-        outputs = map(self.pruner.output, self.subtrees)
+        outputs = (self.pruner.output(subtree.coefficients) for subtree in self.subtrees)
         errors = [sample.loss.error(output, sample.target, sample.weight) for output in outputs]
         return np.array(errors) / sample.total_weight
 

@@ -122,12 +122,12 @@ class Pruner:
         heirs = {test: tree.topology.children[test][0] for test in removed}
         return tree.with_values(self.leaves(subtree)).contracted(heirs)
 
-    def output(self, subtree: Subtree) -> np.ndarray:
-        return self.state.sample.output(subtree.coefficients, self.basis)
+    def output(self, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients.astype(self.basis.dtype) @ self.basis
 
     def _deviance(self, coefficients: np.ndarray) -> float:
         sample = self.state.sample
-        output = sample.output(coefficients, self.basis)
+        output = self.output(coefficients)
         return sample.loss.deviance(output, sample.target, sample.weight)
 
     def _objective(self, coefficients: np.ndarray) -> float:
@@ -140,7 +140,7 @@ class Pruner:
         sample, objective, size = self.state.sample, self.state.objective, len(self.basis)
         live = np.append(np.flatnonzero(kept), np.arange(len(kept), size))
         basis, precision = self.basis[live], objective.contrast_precision
-        output = sample.output(coefficients, self.basis)
+        output = self.output(coefficients)
         gradients, hessians = sample.loss.derivatives(output, sample.target, sample.weight)
         weighted = (basis * root for root in np.sqrt(hessians / objective.dispersion))
         hessian = np.array([rows @ rows.T for rows in weighted], dtype=np.float64)

@@ -25,9 +25,7 @@ def gains(rows: ForwardPass) -> np.ndarray:
     return np.square(changes).sum(axis=0) @ weight / rows.sample.total_weight
 
 
-def freeze(
-    rows: ForwardPass, leaf_weights: np.ndarray | None = None, *, with_baseline: bool = True
-) -> Tree:
+def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
     """The tree of a pass. `leaf_weights` are those of all rows, if the pass has only some."""
     tests, topology, sample = rows.tree.tests, rows.tree.topology, rows.sample
     n_tests, n_nodes = topology.n_tests, topology.n_tests + topology.n_leaves
@@ -71,7 +69,7 @@ def freeze(
         level_offsets=n_listed.cumsum(),
         level_codes=np.concatenate(codes),
         level_shares=np.concatenate(shares),
-        value=sample.loss.decode(means @ rows.tree.values, (topology.tree_of == 0) & with_baseline),
+        value=sample.loss.decode(means @ rows.tree.values, topology.tree_of == 0),
         weight=weight * (sample.data.weight.sum() / weight[0]),
         gain=gain,
         link=sample.loss.link,

@@ -113,7 +113,7 @@ class ForwardPass(Pass):
             self.memberships[topology.roots] = 1
             forward(topology.branching, self.shares, list(self.memberships))
         self.at_leaves = self.memberships[topology.n_tests :]
-        self.output = sample.output(tree.values.T, self.at_leaves)
+        self.output = tree.values.T.astype(self.at_leaves.dtype) @ self.at_leaves
         self.deviance = sample.loss.deviance(self.output, sample.target, sample.weight)
 
     def moved_to(self, tree: WorkingTree) -> Self:

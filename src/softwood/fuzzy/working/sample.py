@@ -19,7 +19,7 @@ _MOST_FLOAT64_ROWS = 500
 # From the distinct rows' targets and weights, which sum to the number of observations.
 LossFactory = Callable[[np.ndarray, np.ndarray], Loss]
 
-_PER_ROW = ("rows", "target", "weight", "counts", "inclusion", "units", "groups", "offset")
+_PER_ROW = ("rows", "target", "weight", "counts", "inclusion", "units", "groups")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,6 @@ class Sample:
         Equal for rows that have equal inputs and cannot be told to be independent.
     groups : (n_rows,) int or None
         The user's groups.
-    offset : (n_outputs, n_rows) float or None
-        Added to the tree's output.
     n_drawn : float
         The rows that a subsample was asked for; it has fewer if some are sure to be drawn.
     """
@@ -58,7 +56,6 @@ class Sample:
     inclusion: np.ndarray | None = None
     units: np.ndarray | None = None
     groups: np.ndarray | None = None
-    offset: np.ndarray | None = None
     n_drawn: float = 0
 
     def __len__(self) -> int:
@@ -70,11 +67,6 @@ class Sample:
             name: take_rows(array, rows) for name, array in arrays.items() if array is not None
         }
         return replace(self, inputs=self.inputs.take(rows), **taken)
-
-    def output(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """The output for (n_outputs, n_basis) values of an (n_basis, n_rows) basis."""
-        output = values.astype(basis.dtype) @ basis
-        return output if self.offset is None else output + self.offset
 
     @cached_property
     def total_weight(self) -> float:

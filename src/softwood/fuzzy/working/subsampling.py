@@ -10,9 +10,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.fuzzy.working.passes import BlockedPass
+from softwood.fuzzy.working.passes import BlockedPass, ForwardPass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.tree import WorkingTree
+
+FIRST_ROWS = 2000
+# A stalled tree goes on with this many times the rows.
+_WIDENING = 4
+# A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
+# more. A test that it then misses would remove about a ten-thousandth of the deviance.
+_SEARCHED_CELLS, _SEARCHED_ROWS_PER_LEAF = 1 << 21, 500
+# The most rows x leaves x outputs that memory holds at once.
+_HELD_CELLS = 1 << 23
+# Fewer than this many times the rows are not worth a change of sample.
+_CLEARLY_MORE = 1.5
 
 
 @dataclass(frozen=True)
@@ -45,4 +56,22 @@ class Subsampler:
 
 
 def is_worth_subsampling(whole: Sample, n_rows: float) -> bool:
-    return len(whole) > 1.5 * n_rows
+    return len(whole) > _CLEARLY_MORE * n_rows
+
+
+def is_worth_widening(sample: Sample, n_rows: float) -> bool:
+    return sample.inclusion is not None and n_rows > _CLEARLY_MORE * sample.n_drawn
+
+
+def rows_wanted(rows: ForwardPass, whole: Sample, rows_per_leaf: int, is_stalled: bool) -> float:
+    """How many rows a tree should go on growing on."""
+    # The larger the table, the fainter the tests that it can show.
+    wanted: float = rows.tree.topology.n_leaves * max(rows_per_leaf, len(whole) // 4000)
+    if is_stalled:
+        wanted = max(wanted, _WIDENING * rows.sample.n_drawn)
+    return min(wanted, most_rows(rows.tree))
+
+
+def most_rows(tree: WorkingTree) -> int:
+    useful = max(_SEARCHED_CELLS // tree.values.size, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
+    return max(min(useful, _HELD_CELLS // tree.values.size), 2 * FIRST_ROWS)
