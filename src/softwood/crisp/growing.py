@@ -114,7 +114,8 @@ class TreeGrower:
         if self.threshold == "bootstrap":
             # Random weights must fall on the same rows, however those are ordered or repeated.
             parts = [self._merged(part) for part in parts]
-        trees = _Growth(self, parts).run()
+        # The working state is released before the trees take their memory.
+        trees = _Growth(self, parts).run().freeze()
         if self.max_leaf_nodes is None:
             return trees
         tests = [best_first_tests(trees, root, self.max_leaf_nodes - 1) for root in trees.roots]
@@ -165,7 +166,7 @@ class _Growth:
         self.precedence = np.zeros((len(self.orderings.column), len(parts)), dtype=np.int32)
         self.usual_noise = np.zeros(len(parts))
 
-    def run(self) -> Tree:
+    def run(self) -> TreeBuilder:
         n_rows, n_trees = len(self.data), len(self.roots)
         deepest = min(self.grower.max_depth or n_rows, (self.grower.max_leaf_nodes or n_rows) - 1)
         cut_rule = self._cut_rule()
@@ -193,7 +194,7 @@ class _Growth:
                 break
             builder.add_tests(impure + first_number, tests._replace(gain=gain), made)
             frontier = _children(tests, segments, made, tree, priority)
-        return builder.freeze()
+        return builder
 
     def _partition(self, frontier: _Frontier, opened: np.ndarray) -> Segments:
         """Bring the orderings from the order of the parents to that of the `opened` nodes."""

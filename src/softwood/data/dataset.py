@@ -43,6 +43,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.weight)
 
+    @property
+    def n_outputs(self) -> int:
+        """The number of targets, or of class probabilities that can vary freely."""
+        return max(self.n_classes - 1, 1) if self.n_classes else self.target.shape[1]
+
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(
             self, values=self.values[rows], target=self.target[rows], weight=self.weight[rows]
@@ -88,7 +93,7 @@ class FitData:
 
 
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
-    """Whole weights are counts; others are rescaled to sum to their effective sample size.
+    """Whole weights stand for copies; others are rescaled to sum to their effective number.
 
     >>> read_weights([2, 0, 1], 3), read_weights([0.1, 0.1], 2)
     (array([2., 0., 1.]), array([1., 1.]))

@@ -73,7 +73,7 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
             Numbers, categories, text, dates and missing values.
         y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
-            Whole weights are counts; others are relative.
+            Their scale does not matter, and a whole weight equals as many copies of the row.
         X_val, y_val : optional
             A pruning set, which takes the place of cross-validation.
         groups : array of shape (n_rows,), optional
@@ -87,8 +87,7 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
 
     def _fit(self, data: FitData) -> None:
         train = data.train
-        n_outputs = max(train.n_classes - 1, 1) if train.n_classes else train.target.shape[1]
-        directions = read_monotonic(self.monotonic_cst, self.columns_, n_outputs)
+        directions = read_monotonic(self.monotonic_cst, self.columns_, train.n_outputs)
         metric = SQUARED_ERROR
         if self.criterion == "poisson":
             metric = POISSON_DEVIANCE

@@ -79,8 +79,7 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
         with all_or_nothing(self):
             data = self._read_fit_data(X, y, sample_weight, groups=groups)
             train = data.train
-            n_outputs = max(train.n_classes - 1, 1) if train.n_classes else train.target.shape[1]
-            monotonic = read_monotonic(self.monotonic_cst, train.columns, n_outputs)
+            monotonic = read_monotonic(self.monotonic_cst, train.columns, train.n_outputs)
             self.tree_, unseen = self._fit_forest(
                 data, self._loss(data), monotonic, seed_of(self.random_state)
             )

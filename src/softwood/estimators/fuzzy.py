@@ -143,7 +143,6 @@ class _FuzzyTree(TreeModel):
 
     def _fitter(self, data: FitData) -> Fitter:
         train = data.train
-        n_outputs = max(train.n_classes - 1, 1) if train.n_classes else train.target.shape[1]
         # A global residual is of no use to leaves that are not fitted together.
         scores_locally = self.split_score == "local" or not self.refit
         constraints = Constraints(
@@ -151,7 +150,7 @@ class _FuzzyTree(TreeModel):
             max_trees=1 if scores_locally else self.max_trees or MOST_LEAVES,
             max_depth=self.max_depth,
             min_rows=self.min_samples_leaf,
-            monotonic=read_monotonic(self.monotonic_cst, train.columns, n_outputs),
+            monotonic=read_monotonic(self.monotonic_cst, train.columns, train.n_outputs),
             interactions=read_interactions(self.interaction_cst, train.columns),
         )
         has_logits, is_sum = self.criterion == "log_loss", constraints.max_trees > 1
