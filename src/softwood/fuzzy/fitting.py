@@ -28,8 +28,8 @@ from softwood.fuzzy.working.freezing import freeze, gains
 from softwood.fuzzy.working.passes import BlockedPass, ForwardPass, Pass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.subsampling import (
-    FIRST_ROWS,
     Subsampler,
+    first_rows,
     is_worth_subsampling,
     is_worth_widening,
     most_rows,
@@ -78,9 +78,10 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         """A tree that is somewhat too large, on as many rows as its growth needed."""
         search = Search(Ramps.of(whole.inputs, self.settings), np.random.default_rng(seed))
         leaf, sample, subsampler = WorkingTree.single_leaf(whole.best_constant), whole, None
-        if is_worth_subsampling(whole, FIRST_ROWS):
+        n_rows: float = first_rows(whole, self.constraints.max_leaves)
+        if is_worth_subsampling(whole, n_rows):
             subsampler = Subsampler.at(leaf, whole)
-            sample = subsampler.draw(FIRST_ROWS)
+            sample = subsampler.draw(n_rows)
         state = State.of(leaf, sample, self.settings, self.constraints, self.settings.ridge)
         while True:
             state, stop = self._grow_on_sample(state, whole, search)

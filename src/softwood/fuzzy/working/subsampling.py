@@ -14,7 +14,7 @@ from softwood.fuzzy.working.passes import BlockedPass, ForwardPass
 from softwood.fuzzy.working.sample import Sample
 from softwood.fuzzy.working.tree import WorkingTree
 
-FIRST_ROWS = 2000
+_FIRST_ROWS, _ROWS_PER_LEVEL = 2000, 10
 # A stalled tree goes on with this many times the rows.
 _WIDENING = 4
 # A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
@@ -63,6 +63,13 @@ def is_worth_widening(sample: Sample, n_rows: float) -> bool:
     return sample.inclusion is not None and n_rows > _CLEARLY_MORE * sample.n_drawn
 
 
+def first_rows(whole: Sample, max_leaves: int) -> int:
+    """How many rows growth starts on. A label shows an effect only if several of its rows meet."""
+    most_levels = max((feature.n_levels for feature in whole.inputs.features), default=0)
+    affordable = _HELD_CELLS // (max_leaves * len(whole.target))
+    return max(_FIRST_ROWS, min(_ROWS_PER_LEVEL * most_levels, affordable))
+
+
 def rows_wanted(rows: ForwardPass, whole: Sample, rows_per_leaf: int, is_stalled: bool) -> float:
     """How many rows a tree should go on growing on."""
     # The larger the table, the fainter the tests that it can show.
@@ -74,4 +81,4 @@ def rows_wanted(rows: ForwardPass, whole: Sample, rows_per_leaf: int, is_stalled
 
 def most_rows(tree: WorkingTree) -> int:
     useful = max(_SEARCHED_CELLS // tree.values.size, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
-    return max(min(useful, _HELD_CELLS // tree.values.size), 2 * FIRST_ROWS)
+    return max(min(useful, _HELD_CELLS // tree.values.size), 2 * _FIRST_ROWS)
