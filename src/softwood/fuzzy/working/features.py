@@ -127,5 +127,7 @@ def _category(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> 
     level_of = np.where(is_level, np.cumsum(is_level), 0)
     codes = np.flatnonzero(by_label[:-1])
     return [
-        Feature(column, Kind.CATEGORY, n_levels=level_of[-1] + 1, level_of=level_of, codes=codes)
+        Feature(
+            column, Kind.CATEGORY, n_levels=int(level_of[-1]) + 1, level_of=level_of, codes=codes
+        )
     ]
