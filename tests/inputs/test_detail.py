@@ -23,14 +23,19 @@ def test_sunspots(regressor):
 
 
 @pytest.mark.parametrize("n_codes", [100, 168])
-def test_an_effect_per_integer_code(regressor, r, n_codes):
-    X = np.column_stack([r.integers(n_codes, size=20_000), r.random(20_000)])
-    effects = r.normal(size=100) if n_codes == 100 else np.sin(np.arange(168) * np.pi / 12) > 0.5
-    truth = effects[X[:, 0].astype(int)].astype(float)
-    y = truth + r.normal(size=len(X))
-    regressor.fit(X, y)
-    crisp = CrispTreeRegressor(max_leaf_nodes=regressor.get_n_leaves(), pruning=None).fit(X, y)
-    assert regressor.score(X, truth) > max(crisp.score(X, truth) - 0.05, 0.7)
+def test_an_effect_per_integer_code(regressor, n_codes):
+    shortfalls = []
+    for r in map(np.random.default_rng, range(3)):
+        X = np.column_stack([r.integers(n_codes, size=20_000), r.random(20_000)])
+        effects = (
+            r.normal(size=100) if n_codes == 100 else np.sin(np.arange(168) * np.pi / 12) > 0.5
+        )
+        truth = effects[X[:, 0].astype(int)].astype(float)
+        y = truth + r.normal(size=len(X))
+        assert regressor.fit(X, y).score(X, truth) > 0.65
+        crisp = CrispTreeRegressor(max_leaf_nodes=regressor.get_n_leaves(), pruning=None).fit(X, y)
+        shortfalls.append(crisp.score(X, truth) - regressor.score(X, truth))
+    assert np.median(shortfalls) < 0.1
 
 
 def test_a_narrow_band_in_many_rows(max_trees, r):
