@@ -28,14 +28,14 @@ def test_each_share_is_its_posterior_mode_and_the_extremes_are_whole(seed):
         trial = rows.moved_to(rows.tree.with_tests(level_shares=level_shares))
         return trial.deviance / objective.dispersion + precision * np.square(shares - mean).sum()
 
-    best = minimize(minus_log_posterior, np.full(5, 0.5), tol=1e-12).x
+    best = minimize(minus_log_posterior, np.full(5, 0.5), bounds=[(0, 1)] * 5, tol=1e-12).x
     best[[best.argmin(), best.argmax()]] = 0, 1
     # From even shares the whole step pays.
     even = rows.tree.tests.level_shares.copy()
     even[1] = np.array([mean, 1, 0.5, 0.5, 0.5, 0, mean])
     start = rows.moved_to(rows.tree.with_tests(level_shares=even))
-    found = refit_shares(start, objective, least_rows=3).tree.tests.level_shares[1]
-    assert_allclose(found[1:-1], best.clip(0, 1), atol=1e-4)
+    found = refit_shares(start, objective, least_rows=0).tree.tests.level_shares[1]
+    assert_allclose(found[1:-1], best, atol=1e-4)
 
 
 @for_seeds(4)
