@@ -13,7 +13,7 @@ def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | No
     rise in the objective is that of this change, less what the other leaves can make up.
     """
     rows, topology, objective = state.rows, state.tree.topology, state.objective
-    inner = np.flatnonzero((topology.pairs < topology.n_tests).any(axis=1))
+    inner = np.flatnonzero(~topology.is_twig)
     if not len(inner):
         return None
     shares = rows.shares[inner]

@@ -17,16 +17,17 @@ def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | N
     # Removing a test gives those below it more rows, so they are judged again afterwards.
     is_void &= ~(topology.above[: topology.n_tests] & is_void).any(axis=1)
     if not keeps_faint_tests:
-        is_twig = (topology.pairs >= topology.n_tests).all(axis=1)
-        # Shrinking may have left two leaves within a standard error of each other.
-        chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
-        is_void |= _is_faint(state) | (is_twig & (chi_squares < state.settings.least_chi_square))
+        is_void |= _is_faint(state)
+        if state.settings.least_chi_square:
+            # Shrinking may have left two leaves within a standard error of each other.
+            chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
+            is_void |= topology.is_twig & (chi_squares < state.settings.least_chi_square)
     if not is_void.any():
         return None
     larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
     # A twig's two leaves merge into their mean.
     values = tree.values.copy()
-    for twig in np.flatnonzero(is_void & (topology.pairs >= topology.n_tests).all(axis=1)):
+    for twig in np.flatnonzero(is_void & topology.is_twig):
         leaves = topology.pairs[twig] - topology.n_tests
         values[leaves] = np.average(
             values[leaves], axis=0, weights=rows.leaf_weights[leaves] + 1e-30

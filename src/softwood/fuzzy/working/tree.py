@@ -33,6 +33,11 @@ class Topology:
         return np.array(self.children, dtype=np.intp).reshape(-1, 2)
 
     @cached_property
+    def is_twig(self) -> np.ndarray:
+        """Whether both children of each test are leaves."""
+        return self.pairs.min(axis=1) >= self.n_tests
+
+    @cached_property
     def below(self) -> np.ndarray:
         """Whether each leaf is at or below each node, as (n_nodes, n_leaves) booleans."""
         leaves = list(range(self.n_leaves))
