@@ -43,7 +43,7 @@ def random_sample(seed, task="one output", n_rows=150):
     columns, values = learn_columns(table)
     data = Dataset(values, y, generator.uniform(1, 3, n_rows), columns, n_classes)
     make_loss = classification_loss("log_loss", n_classes) if n_classes else SquaredError.of
-    return prepare(data, make_loss)[0]
+    return prepare(data.counted(), make_loss)[0]
 
 
 def random_state(seed, task="one output", n_tests=5, n_trees=1, constraints=None, **changes):

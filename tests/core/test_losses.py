@@ -68,6 +68,17 @@ def test_gradients_match_finite_differences(name):
     assert (hessians > 0).all()
 
 
+@pytest.mark.parametrize("make_loss", [SquaredError.of, partial(Tweedie.of, power=1.5)])
+def test_adapting_gives_all_outputs_one_dispersion(make_loss):
+    y = np.exp(np.random.default_rng(0).normal(size=(60, 2)))
+    loss = make_loss(y, WEIGHT)
+    target = loss.encode(y)
+    output = loss.output_for(target.T).T + np.outer([0.01, 1], np.resize([1, -1], 60))
+    gradients, hessians = loss.adapted(output, target, WEIGHT).derivatives(output, target, WEIGHT)
+    dispersions = (gradients**2 / WEIGHT).sum(axis=1) / hessians.sum(axis=1)
+    assert dispersions[0] == pytest.approx(dispersions[1])
+
+
 @pytest.mark.parametrize("name", ["squared error", "power 1", "power 1.4", "power 2", 2, 4])
 def test_the_best_constant_has_no_gradient(name):
     loss, y, _ = case(name)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import entr
+from sklearn.metrics import mean_poisson_deviance
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
@@ -155,6 +156,14 @@ def test_no_poisson_leaf_has_a_mean_of_zero():
     predicted = model.fit(X, y).predict(X)
     assert predicted.min() > 1e-4
     assert predicted.sum() == pytest.approx(y.sum())
+
+
+def test_the_training_deviance_counts_a_raised_rate_of_zero():
+    X = np.arange(3).repeat(200)[:, None]
+    y = np.random.default_rng(0).poisson(np.array([0, 2, 5])[X[:, 0]])
+    model = CrispTreeRegressor(criterion="poisson", pruning=None).fit(X, y)
+    deviance = mean_poisson_deviance(y, model.predict(X))
+    assert model.pruning_path_.train_error[-1] == pytest.approx(deviance, rel=1e-4)
 
 
 def test_class_weights_and_importances_are_scikit_learns():

@@ -15,7 +15,7 @@ def pooled(labels, weight=1):
     table = pd.DataFrame({"c": labels, "x": np.arange(len(labels))})
     columns, values = learn_columns(table)
     data = Dataset(values, np.zeros((len(table), 1)), np.ones(len(table)) * weight, columns)
-    return pool_unique_labels(data)
+    return pool_unique_labels(data.counted())
 
 
 def test_unique_labels_and_new_ones_share_a_code():

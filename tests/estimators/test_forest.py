@@ -143,10 +143,10 @@ def test_with_groups_out_of_bag_rows_find_nothing_in_the_noise_of_groups():
     assert model.fit(x, y, groups=groups).oob_score_ < 0.1
 
 
-def test_every_member_sees_each_label_of_a_frequency_table():
-    table = pd.DataFrame({"label": list("abcdefghijkl")})
-    y = np.arange(12.0) ** 2
-    assert_allclose(FuzzyForestRegressor().fit(table, y, 30).predict(table), y, atol=0.5)
+def test_every_member_sees_each_label_of_a_discrete_table():
+    table = pd.DataFrame({"label": list("abcdefghijkl") * 30})
+    y = np.tile(np.arange(12.0) ** 2, 30)
+    assert_allclose(FuzzyForestRegressor().fit(table, y).predict(table), y, atol=0.5)
 
 
 def test_poisson_predicts_counts_in_the_targets_units():

@@ -30,7 +30,9 @@ def test_frozen_rounds_output_what_boosting_added(n_rows, n_outputs):
     signal = table.number.fillna(3) + table.present.isna() + table.flag * (table.label == "c")
     target = signal.to_numpy()[:, None] + generator.normal(0, 0.1, (n_rows, n_outputs))
     columns, values = learn_columns(table)
-    sample, _ = prepare(Dataset(values, target, np.ones(n_rows), columns), SquaredError.of)
+    sample, _ = prepare(
+        Dataset(values, target, np.ones(n_rows), columns).counted(), SquaredError.of
+    )
     codes = Codes.of(values, sample.rows, columns)
     bags = draw_bags(sample, 4, 0.75, seed=0)
     booster = Booster(sample, codes, bags, np.zeros(len(codes), int), 0.7, None, generator)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
 from softwood import explain
-from tests.sample_models import fitted, for_models, outputs
+from tests.sample_models import fitted, for_models, outputs, refitted
 
 NOISE = np.random.default_rng(0).random(300)
 CODES = np.arange(300) % 3
@@ -118,13 +118,14 @@ def test_mostly_unique_text_is_tested_and_new_texts_go_with_the_unique_ones(mode
 
 
 @for_models()
-def test_labels_of_one_heavy_row_count_as_their_copies_do(model):
+def test_labels_are_learnt_from_repeated_rows_and_not_from_one_heavy_row(model):
     table, y = pd.DataFrame({"c": [f"label {row}" for row in range(120)]}), Y[:120]
     model = enlarged(model)
-    weighted = fitted(model, table, y, np.full(120, 20))
     repeated = fitted(model, table.loc[table.index.repeat(20)], y.repeat(20))
-    assert weighted.score(table, y) > 0.8
-    assert_allclose(outputs(weighted, table), outputs(repeated, table), atol=1e-6)
+    assert repeated.score(table, y) > 0.8
+    assert_allclose(
+        refitted(model, table, y, np.full(120, 20), on=table), refitted(model, table, y, on=table)
+    )
 
 
 @for_models()

@@ -64,7 +64,8 @@ def test_rates_with_their_exposure(regressor):
     regressor.fit(X, rate, weight)
     dummies = pd.get_dummies(X)
     glm = PoissonRegressor(alpha=1e-6).fit(dummies, rate, weight).predict(dummies)
-    assert 2 <= regressor.get_n_leaves() <= 8
+    # The GLM has ten parameters.
+    assert 2 <= regressor.get_n_leaves() <= 10
     assert r2_score(glm, regressor.predict(X), sample_weight=weight) > 0.55
 
 

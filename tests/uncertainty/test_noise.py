@@ -7,7 +7,7 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from softwood.data.dataset import Dataset, read_weights
+from softwood.data.dataset import Dataset, FitData, read_weights
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.uncertainty.validation import check_noise_model
 from tests.sample_trees import SEEDS, Split, examples, mixed_table, model_of
@@ -26,7 +26,9 @@ def fitted(table, y, *roots, weight=None, link="identity", out_of_bag=None):
         read_weights(weight, len(y)),
         model.columns_,
     )
-    model._fit_intervals(train, out_of_bag, weight)
+    model._fit_intervals(
+        FitData(train.counted(), None, None, weight > 0, table), out_of_bag, weight
+    )
     check_noise_model(model.noise_model_, model.n_outputs_, len(model.columns_))
     return model
 

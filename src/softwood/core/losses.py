@@ -6,11 +6,11 @@ are the first and the expected diagonal second derivative of half of it. Weights
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import entr, expit, xlogy
+from scipy.special import entr, expit, exprel
 
 from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX, Link
 from softwood.data.scales import distribution, quantile_indices, robust_scale, standardise
@@ -21,6 +21,8 @@ _LEAST_HESSIAN = 1e-6
 _MOST_EXPONENT = 30.0
 # No leaf is surer of a class, or of a zero count, than one in this power of the observations.
 _MOST_CERTAINTY = 1.5
+# An output with less noise than this counts as exact.
+_LEAST_DISPERSION = 1e-5
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,23 @@ class Loss(ABC):
         The bounds on a leaf.
     baseline, scale : (n_outputs,) float
         An output stands for ``baseline + scale * output`` in a `Tree`.
+    precision : (n_outputs, 1) float or 1
+        Multiplies each output's loss, so that all have one dispersion. Its geometric mean is one.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     baseline: np.ndarray
     scale: np.ndarray
+    precision: np.ndarray | float = field(default=1.0, kw_only=True)
 
     link: ClassVar[Link] = IDENTITY
     is_quadratic: ClassVar[bool] = False
+    has_classes: ClassVar[bool] = False
     # Whether the mean sets the variance, so that a close fit does not mean little noise.
     has_fixed_dispersion: ClassVar[bool] = False
+    # Whether `balancing_shift` is worth a pass over the rows.
+    needs_balancing: ClassVar[bool] = False
     # By how much the hessians exceed the variance of the gradients, at unit dispersion.
     coupling: ClassVar[float] = 1.0
 
@@ -64,17 +72,25 @@ class Loss(ABC):
         """The output that predicts a (..., n_outputs) mean of encoded targets."""
         return mean
 
-    def mean_for(self, output: np.ndarray) -> np.ndarray:
-        """The inverse of `output_for`, on (n, n_outputs) outputs."""
-        return self.link.inverse(output)
-
     def best_constant(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         mean = target @ weight / weight.sum(dtype=np.float64)
         return self.output_for(mean.astype(np.float64)).clip(self.lower, self.upper)
 
     def adapted(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Self:
         """The loss to go on with, once a fit has come to `output`."""
-        return self
+        if len(output) == 1 or self.has_classes:
+            return self
+        gradients, hessians = replace(self, precision=1.0).derivatives(output, target, weight)
+        dispersions = (np.square(gradients) / weight).sum(axis=1) / hessians.sum(axis=1)
+        dispersions = np.maximum(dispersions, _LEAST_DISPERSION)
+        precision = np.exp(np.log(dispersions).mean()) / dispersions
+        return replace(self, precision=precision[:, None].astype(weight.dtype))
+
+    def balancing_shift(
+        self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """What to add to each output so that, over all rows, it is what the loss promises."""
+        return np.zeros(len(output))
 
     def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         """The summed loss as users know it, in multiples of `error_unit`."""
@@ -121,12 +137,13 @@ class SquaredError(_LocationLoss):
         return cls(*bounds, mean, deviation, target.min(axis=0), target.max(axis=0))
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-        return _total(np.square(target - output), weight)
+        return _total(np.square(target - output), self.precision * weight)
 
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return (output - target) * weight, weight[None].repeat(len(output), axis=0)
+        hessians = self.precision * weight[None].repeat(len(output), axis=0)
+        return (output - target) * hessians, hessians
 
     def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         relative = self.scale / (self.scale.max() or 1)
@@ -143,6 +160,8 @@ class ClassSquaredError(SquaredError):
 
     # The first of two classes has no output, as the second implies it.
     n_implied: int
+
+    has_classes = True
 
     @classmethod
     def of_classes(cls, shares: np.ndarray) -> "ClassSquaredError":
@@ -176,6 +195,8 @@ class Pinball(_LocationLoss):
     level: float
     bandwidth: np.ndarray
 
+    needs_balancing = True
+
     @classmethod
     def of(cls, target: np.ndarray, weight: np.ndarray, level: float) -> "Pinball":
         centre, scale = np.empty((2, target.shape[1]))
@@ -192,16 +213,17 @@ class Pinball(_LocationLoss):
         return np.zeros(len(target))
 
     def adapted(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Self:
-        spreads = [robust_scale(*distribution(errors, weight)) for errors in target - output]
+        spreads = [_spread(errors, weight) for errors in target - output]
         # The kernel narrows with the rows at the rate of a density estimate.
         bandwidth = 0.5 * np.maximum(spreads, 1e-3) * weight.sum(dtype=np.float64) ** -0.2
-        return replace(self, bandwidth=bandwidth[:, None])
+        return Loss.adapted(replace(self, bandwidth=bandwidth[:, None]), output, target, weight)
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         bandwidth = self.bandwidth.astype(output.dtype)
         excess = (output - target) / bandwidth
         least = float(entr(self.level) + entr(1 - self.level))
-        return 2 * _total(bandwidth * (_softplus(excess) - self.level * excess - least), weight)
+        losses = bandwidth * (_softplus(excess) - self.level * excess - least)
+        return 2 * _total(losses, self.precision * weight)
 
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
@@ -211,7 +233,14 @@ class Pinball(_LocationLoss):
         density = np.maximum(below * (1 - below), _LEAST_HESSIAN) / bandwidth
         # Few rows lie near a quantile, so each one's density is pooled with the mean of all.
         pooled = (density + (density @ weight / weight.sum())[:, None]) / 2
+        weight = self.precision * weight
         return (below - self.level) * weight, pooled * weight
+
+    def balancing_shift(
+        self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """Smoothing draws a quantile toward the long tail of the noise."""
+        return np.quantile(target - output, self.level, 1, method="inverted_cdf", weights=weight)
 
     def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         excess = (output - target) * (self.scale / (self.scale.max() or 1))[:, None]
@@ -227,8 +256,10 @@ class Tweedie(Loss):
     """A target whose variance is a `power` of its mean: 1 for Poisson and 2 for gamma."""
 
     power: float
+    has_zeros: bool
 
     link = LOG
+    needs_balancing = True
 
     @classmethod
     def of(cls, target: np.ndarray, weight: np.ndarray, power: float) -> "Tweedie":
@@ -240,7 +271,8 @@ class Tweedie(Loss):
         floor = (weight.sum() + 1) ** -_MOST_CERTAINTY
         lower = np.log(np.where(least > 0, least, floor))
         upper = np.log(np.maximum(relative.max(axis=0), 1))
-        return cls(np.minimum(lower, 0), upper, np.log(mean), np.ones(len(mean)), power)
+        scaling = np.log(mean), np.ones(len(mean))
+        return cls(np.minimum(lower, 0), upper, *scaling, power, not target.all())
 
     def encode(self, target: np.ndarray) -> np.ndarray:
         return (target / np.exp(self.baseline)).T
@@ -250,26 +282,34 @@ class Tweedie(Loss):
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         output = output.clip(-_MOST_EXPONENT, _MOST_EXPONENT)
-        mean, power = np.exp(output), self.power
-        if power == 1:
-            halves = xlogy(target, target) - target * output + mean - target
-        elif power == 2:
-            halves = target / mean - np.log(target) + output - 1
-        else:
-            halves = target ** (2 - power) / ((1 - power) * (2 - power))
-            halves = halves + mean ** (1 - power) * (mean / (2 - power) - target / (1 - power))
-        return 2 * _total(halves, weight)
+        mean, power, is_positive = np.exp(output), self.power, target > 0
+        ratio = target / mean
+        log_ratio = np.log(np.where(is_positive, ratio, 1))
+        halves = ratio * _box_cox(log_ratio, 1 - power) - _box_cox(log_ratio, 2 - power)
+        if power < 2:
+            halves += ~is_positive / output.dtype.type(2 - power)
+        return 2 * _total(halves * mean ** (2 - power), self.precision * weight)
 
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         mean = np.exp(output.clip(-_MOST_EXPONENT, _MOST_EXPONENT))
-        factor = mean ** (1 - self.power) * weight
-        return (mean - target) * factor, np.maximum(mean, _LEAST_HESSIAN) * factor
+        factor = mean ** (1 - self.power) * (self.precision * weight)
+        # From far off, the expected hessian moves one e-fold a step. The secant goes all the way.
+        curvature = mean if self.has_zeros else mean * exprel(np.log(target / mean))
+        return (mean - target) * factor, np.maximum(curvature, _LEAST_HESSIAN) * factor
+
+    def balancing_shift(
+        self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        """Counts and costs, which have zeros, keep their total; other targets their best level."""
+        mean = np.exp(output.clip(-_MOST_EXPONENT, _MOST_EXPONENT), dtype=np.float64)
+        factor = weight * (1 if self.has_zeros else mean ** (1 - self.power))
+        return np.log(np.vecdot(target, factor) / np.vecdot(mean, factor) + 1e-300)
 
     def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         units = np.exp((self.baseline - self.baseline.max()) * (2 - self.power))
-        return self.deviance(output, target, units[:, None] * weight) / len(units)
+        return replace(self, precision=units[:, None]).deviance(output, target, weight) / len(units)
 
     @property
     def error_unit(self) -> float:
@@ -281,7 +321,7 @@ class BinomialLoss(Loss):
     """Log loss for two classes, on the logit of the second."""
 
     link = LOGISTIC
-    has_fixed_dispersion = True
+    has_classes = has_fixed_dispersion = True
 
     def encode(self, target: np.ndarray) -> np.ndarray:
         return target[None].astype(np.float64)
@@ -289,9 +329,6 @@ class BinomialLoss(Loss):
     def output_for(self, mean: np.ndarray) -> np.ndarray:
         mean = mean.clip(1e-12, 1 - 1e-12)
         return np.log(mean / (1 - mean)).clip(self.lower, self.upper)
-
-    def mean_for(self, output: np.ndarray) -> np.ndarray:
-        return expit(output)
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         return 2 * _total(_softplus(output) - target * output, weight)
@@ -308,7 +345,7 @@ class MultinomialLoss(Loss):
     """Log loss for any number of classes, on one logit each."""
 
     link = SOFTMAX
-    has_fixed_dispersion = True
+    has_classes = has_fixed_dispersion = True
     # Raising one logit lowers the other classes' probabilities. The diagonal leaves that out, and
     # is too small by a factor between 1 (many likely classes) and 2 (two).
     coupling = 1.6
@@ -319,9 +356,6 @@ class MultinomialLoss(Loss):
     def output_for(self, mean: np.ndarray) -> np.ndarray:
         logits = np.log(np.maximum(mean, 1e-12))
         return (logits - logits.mean(axis=-1, keepdims=True)).clip(self.lower, self.upper)
-
-    def mean_for(self, output: np.ndarray) -> np.ndarray:
-        return self.link.probabilities(output)
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
         shifted = _below_greatest(output)
@@ -349,6 +383,18 @@ def log_loss_of(n_classes: int, n_observations: float) -> Loss:
 
 def _total(losses: np.ndarray, weight: np.ndarray) -> float:
     return float((losses * weight).sum(dtype=np.float64))
+
+
+def _spread(errors: np.ndarray, weight: np.ndarray) -> float:
+    """Silverman's scale for a kernel, which a long tail does not widen."""
+    distinct, cumulative = distribution(errors, weight)
+    low, high = distinct[quantile_indices(cumulative, np.array([0.25, 0.75]))]
+    return min(robust_scale(distinct, cumulative), (high - low) / 1.35 or np.inf)
+
+
+def _box_cox(logarithm: np.ndarray, power: float) -> np.ndarray:
+    """``(x**power - 1) / power``, which stays exact as the power nears zero."""
+    return np.expm1(power * logarithm) / power if power else logarithm
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:

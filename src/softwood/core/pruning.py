@@ -30,7 +30,7 @@ def held_out_errors(
         return sequence.errors(data.validation)
     total, weight = np.zeros(len(sequence.n_leaves)), 0.0
     for seen, unseen in folds:
-        fold, held_out = grow(seen.of(data.train)), unseen.of(data.train)
+        fold, held_out = grow(data.train.part(*seen)), unseen.of(data.train)
         nearest = np.maximum(fold.n_leaves.searchsorted(sequence.n_leaves, "right") - 1, 0)
         total += fold.errors(held_out)[nearest] * held_out.weight.sum()
         weight += held_out.weight.sum()

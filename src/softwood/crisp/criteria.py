@@ -255,10 +255,8 @@ class Poisson(Variance):
         return groups.sum(np.vstack([self.shares(rows), self._amounts.take(rows, axis=1)]))
 
     def purity(self, sums: np.ndarray) -> np.ndarray:
-        """A side whose mean is zero has no finite logarithm, so its purity forbids the test."""
         means = np.maximum(sums[1:], _TINY) / np.maximum(sums[0], LEAST_SHARE)
-        purity = (sums[1:] * np.log(means)).sum(axis=0)
-        return np.where(sums[1:].min(axis=0) > _ROUNDING, purity, -1.0)
+        return (sums[1:] * np.log(means)).sum(axis=0)
 
     def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
         totals = nodes.sum(sums)

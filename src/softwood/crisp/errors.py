@@ -5,6 +5,7 @@ probabilities that is the Brier score. With the log link it is the Poisson devia
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,22 +58,44 @@ POISSON_DEVIANCE = Metric(
 )
 
 
+def predicted_means(trees: Tree, train: Dataset, metric: Metric) -> np.ndarray:
+    """What each node predicts. A rate of zero is raised, as if by one more row of the mean rate."""
+    if metric.link != LOG:
+        return trees.value
+    n_observations = trees.weight / trees.weight[trees.root_of] * train.distinct.n_observations
+    least = trees.value[trees.root_of] / (1 + n_observations[:, None])
+    return np.where(trees.value > 0, trees.value, least)
+
+
+def with_positive_rates(tree: Tree, train: Dataset) -> Tree:
+    """Raise a tree's rates of zero, and lower all leaves alike so that they keep their total."""
+    rates = predicted_means(tree, train, POISSON_DEVIANCE)
+    before, after = (tree.weight[tree.leaves] @ of[tree.leaves] for of in (tree.value, rates))
+    return replace(tree, value=rates * (before / np.where(after > 0, after, 1)))
+
+
 def training_errors(trees: Tree, order: np.ndarray, train: Dataset, metric: Metric) -> np.ndarray:
     """The mean error of the first tree on its own rows, with 0, 1, ... of the tests in `order`.
 
-    Both errors are Bregman divergences, so a test saves that of its children's means from its own.
+    Both errors are Bregman divergences, so a child's mean stands in for its rows.
     """
-    before = metric.output(trees.value[order])
+    output = metric.output(predicted_means(trees, train, metric))
     savings = np.zeros(len(order))
     for child in trees.children[order].T:
-        savings += trees.weight[child] * metric.error(trees.value[child], before)
+        before, after = (metric.error(trees.value[child], output[at]) for at in (order, child))
+        savings += trees.weight[child] * (before - after)
     weight = train.loss_weight()
-    at_root = weight @ metric.error(_targets(train), metric.output(trees.value[:1])) / weight.sum()
+    at_root = weight @ metric.error(_targets(train), output[:1]) / weight.sum()
     return np.maximum(at_root - np.append(0, savings.cumsum()) / trees.weight[0], 0)
 
 
 def held_out_errors(
-    trees: Tree, root: np.ndarray, orders: Sequence[np.ndarray], held_out: Dataset, metric: Metric
+    trees: Tree,
+    root: np.ndarray,
+    orders: Sequence[np.ndarray],
+    train: Dataset,
+    held_out: Dataset,
+    metric: Metric,
 ) -> np.ndarray:
     """The summed error of rows, each in the tree at its `root`, with 0, 1, ... tests in each tree.
 
@@ -81,7 +104,7 @@ def held_out_errors(
     step = np.zeros(trees.n_nodes, dtype=np.intp)
     for order in orders:
         step[order] = np.arange(1, len(order) + 1)
-    output = metric.output(trees.value)
+    output = metric.output(predicted_means(trees, train, metric))
     changes = np.zeros(step.max() + 1)
     for rows in row_blocks(len(held_out), _CELLS_PER_OUTPUT * output.shape[1]):
         block = held_out.take(rows)

@@ -12,7 +12,8 @@ This part is removed in the proportion ``(m - 1) / m``, since one row cannot tel
 
 The *usual* chance gain is the T of the tree's root. A test whose rows are no noisier keeps its
 gain. Any other is credited with ``gain * usual / chance``, a score statistic on the root's scale,
-and is forbidden unless its gain is several times the excess. Pruning ranks the chosen tests by what
+and is forbidden unless its gain is several times the excess. But rows that agree are not wild: a
+test that explains most of its chance gain keeps its gain too. Pruning ranks the chosen tests by what
 they gain beyond several times their own node's T.
 """
 
@@ -27,6 +28,8 @@ from softwood.crisp.orderings import Segments
 _MARGIN = 3.0
 # Tests within that margin keep this part of their gain, which orders them among themselves.
 _UNPROVEN_SHARE = 1e-3
+# Rows agree beyond chance if a test explains this share of their noise, as two rows never can.
+_PROVEN_SHARE = 0.6
 _TINY = np.finfo(float).tiny
 
 
@@ -75,13 +78,16 @@ class _Discount(NamedTuple):
         """`imbalance` is ``L / T - P`` in fixed point. Both arguments are overwritten."""
         chance = np.multiply(imbalance, self.per_imbalance, out=imbalance)
         chance += self.nodes.total
-        chance -= gains * self.explained_share
+        explained = gains * self.explained_share
+        is_proven = explained > _PROVEN_SHARE * chance
+        chance -= explained
         np.maximum(chance, self.nodes.usual, out=chance)
         least_gain = chance - self.nodes.usual
         least_gain *= _MARGIN
         least_gain -= self.nodes.rounding
         is_forbidden = gains < least_gain
-        gains *= np.divide(self.nodes.usual, chance, out=chance)
+        factor = np.divide(self.nodes.usual, chance, out=chance)
+        gains *= np.maximum(factor, is_proven, out=factor)
         gains -= is_forbidden
         return gains
 

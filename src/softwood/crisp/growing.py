@@ -31,7 +31,6 @@ from softwood.crisp.search import (
 from softwood.crisp.thresholds import bootstrapped_cuts, smoothed_cuts
 from softwood.data.dataset import Dataset
 from softwood.data.folds import Part
-from softwood.data.merging import DistinctRows
 from softwood.utils.parameters import check_choice, check_count
 from softwood.utils.resampling import seed_of
 
@@ -63,12 +62,10 @@ class CrispGrowingMixin:
     def _grower(
         self, train: Dataset, directions: np.ndarray, weighs_evidence: bool
     ) -> "TreeGrower":
-        distinct = DistinctRows.of(train)
-        observations, _ = distinct.observations(train)
+        distinct = train.distinct
         return TreeGrower(
             train=train,
-            distinct=distinct,
-            observations_per_weight=(observations / distinct.weight)[distinct.of_row],
+            observations_per_weight=(distinct.counts / distinct.weight)[distinct.of_row],
             directions=directions,
             weighs_evidence=weighs_evidence,
             criterion=self.criterion,
@@ -97,7 +94,6 @@ class TreeGrower:
     """
 
     train: Dataset
-    distinct: DistinctRows
     observations_per_weight: np.ndarray
     directions: np.ndarray
     weighs_evidence: bool
@@ -122,9 +118,9 @@ class TreeGrower:
         return subtree(trees, np.concatenate(tests), trees.roots)
 
     def _merged(self, part: Part) -> Part:
-        weight = np.bincount(self.distinct.of_row[part.rows], part.weight)
+        weight = np.bincount(self.train.distinct.of_row[part.rows], part.weight)
         present = np.flatnonzero(weight)
-        return Part(self.distinct.first[present], weight[present])
+        return Part(self.train.distinct.first[present], weight[present])
 
 
 class _Frontier(NamedTuple):
@@ -151,6 +147,7 @@ class _Growth:
             values=np.empty((len(self.source), 0)),
             target=train.target[self.source],
             weight=np.concatenate([part.weight for part in parts]),
+            merged=None,
         )
         self.observations = self.data.weight * grower.observations_per_weight[self.source]
         is_category = train.columns.n_categories > 0

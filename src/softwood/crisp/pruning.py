@@ -22,6 +22,8 @@ from softwood.utils.parameters import check_choice, check_splitter
 # the cache, and more cells would cost memory and save no time.
 _MOST_ROWS_TOGETHER = 60_000
 _MOST_CELLS_TOGETHER = 1 << 20
+# On noise, the best of many sizes often beats one leaf by the error of this many rows.
+_CHANCE_GAIN = 4.0
 
 
 class _Sequence(NamedTuple):
@@ -48,6 +50,11 @@ class CrispPruningMixin:
         trees, order, errors = self._sequence(grower, data, metric)
         train_error = training_errors(trees, order, data.train, metric)
         path = pruning_path(np.arange(1, len(order) + 2), train_error, errors)
+        if errors is not None and data.validation is None:
+            n_observations = data.train.distinct.n_observations
+            by_chance = min(_CHANCE_GAIN, np.log(n_observations)) / n_observations
+            if errors[path.chosen] > (1 - by_chance) * errors[0]:
+                path.chosen = 0
         if trees.n_nodes > 2 * path.chosen + 1:
             trees = subtree(trees, order[: path.chosen], trees.roots[:1])
         return trees, path
@@ -61,7 +68,7 @@ class CrispPruningMixin:
         orders = worst_last(tree)
         held_out = replace(data.validation, weight=data.validation.loss_weight())
         root = np.zeros(len(held_out), dtype=np.intp)
-        errors = held_out_errors(tree, root, orders, held_out, metric)
+        errors = held_out_errors(tree, root, orders, data.train, held_out, metric)
         return _Sequence(tree, orders[0], errors / len(held_out))
 
 
@@ -87,7 +94,7 @@ def _cross_validate(
             unseen = [part for _, part in batch]
             held_out = _held_out_rows(train, unseen)
             root = np.arange(first_fold, len(parts)).repeat([len(part.rows) for part in unseen])
-            batch_errors.append(held_out_errors(trees, root, orders, held_out, metric))
+            batch_errors.append(held_out_errors(trees, root, orders, train, held_out, metric))
             held_out_weight += held_out.weight.sum()
             del held_out
         if not is_last:

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from softwood.core.columns import Columns
 from softwood.data.cells import unmasked
 from softwood.data.labels import is_missing
+from softwood.data.merging import DistinctRows
 from softwood.data.spelling import find_respelling
 
 MOST_CLASSES = 1000
@@ -31,6 +32,10 @@ class Dataset:
     n_classes : int
         Zero in regression.
     class_weight : (n_classes,) float or None
+    groups : (n_rows,) int or None
+        The user's groups, numbered from zero.
+    merged : DistinctRows or None
+        Set by `counted`, in rows that are to be fitted.
     """
 
     values: np.ndarray
@@ -39,6 +44,8 @@ class Dataset:
     columns: Columns
     n_classes: int = 0
     class_weight: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    merged: DistinctRows | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -48,10 +55,26 @@ class Dataset:
         """The number of targets, or of class probabilities that can vary freely."""
         return max(self.n_classes - 1, 1) if self.n_classes else self.target.shape[1]
 
+    @property
+    def distinct(self) -> DistinctRows:
+        assert self.merged is not None
+        return self.merged
+
+    def counted(self, groups: np.ndarray | None = None) -> Self:
+        """The same rows in the given groups, with the observations that they hold worked out."""
+        if groups is not None:
+            groups = np.unique(groups.astype(str), return_inverse=True)[1]
+        merged = DistinctRows.of(self.values, self.target, self.weight, groups)
+        return replace(self, groups=groups, merged=merged)
+
     def take(self, rows: np.ndarray | slice) -> Self:
-        return replace(
-            self, values=self.values[rows], target=self.target[rows], weight=self.weight[rows]
-        )
+        """Some rows, to be scored."""
+        values, target, weight = self.values[rows], self.target[rows], self.weight[rows]
+        return replace(self, values=values, target=target, weight=weight, groups=None, merged=None)
+
+    def part(self, rows: np.ndarray, weight: np.ndarray) -> Self:
+        """Some rows with new weights, to be fitted. They are counted as in the whole table."""
+        return replace(self.take(rows), weight=weight, merged=self.distinct.among(rows, weight))
 
     def loss_weight(self) -> np.ndarray:
         """Each row's weight in the loss. Class weights move it about but keep its total."""
@@ -84,16 +107,9 @@ class FitData:
     kept: np.ndarray
     table: Any
 
-    @property
-    def group_codes(self) -> np.ndarray | None:
-        """The group of each row of `train`, numbered from zero."""
-        if self.groups is None:
-            return None
-        return np.unique(self.groups[self.kept].astype(str), return_inverse=True)[1]
-
 
 def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
-    """Whole weights stand for copies; others are rescaled to sum to their effective number.
+    """Whole weights may be counts, and are kept; others are scaled to their effective number.
 
     >>> read_weights([2, 0, 1], 3), read_weights([0.1, 0.1], 2)
     (array([2., 0., 1.]), array([1., 1.]))

@@ -1,6 +1,6 @@
 """Cross-validation folds that depend on what the rows hold, and not on how they are listed.
 
-Reordering the rows, writing copies as whole weights, or changing a unit gives the same folds.
+Reordering the rows, counting them into a frequency table, or changing a unit gives the same folds.
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,10 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
 from softwood.data.dataset import Dataset, FitData
-from softwood.data.merging import DistinctRows
 from softwood.utils.resampling import seed_of
+
+# A frequency table of more observations than this is dealt in blocks of them.
+_MAX_CARDS = 1 << 22
 
 
 class Part(NamedTuple):
@@ -63,47 +65,36 @@ def _with_dropped_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def _dealt_folds(data: Dataset, n_folds: int, random_state: Any) -> Iterator[tuple[Part, Part]]:
-    """Assign the independent observations to the folds round-robin.
+    """Shuffle the observations, and deal each class to the folds in turn.
 
     Copies of a row that are one observation, such as a bootstrap's, stay in one fold, or a tree
-    would be tested on its own training rows. Replicates are divided among the folds.
+    would be tested on its own training rows. A row of a frequency table is divided among the folds.
     """
-    distinct = DistinctRows.of(data)
-    observations, _ = distinct.observations(data)
-    order = _shuffled_by_class(data, distinct, random_state)
-    turns = (observations[order] % n_folds).astype(np.int64)
-    first_fold = np.empty_like(turns)
-    first_fold[order] = (turns.cumsum() - turns) % n_folds
-
-    rows = np.argsort(np.argsort(order)[distinct.of_row], kind="stable")
+    distinct = data.distinct
+    rows = np.lexsort([data.weight, distinct.of_row])
     of_row, weight = distinct.of_row[rows], data.weight[rows]
-    # The copies of a divided row lie end to end on an axis of weight, which is whole there.
-    divided = np.flatnonzero(observations[of_row] > 1)
-    starts = weight[divided].cumsum() - weight[divided]
-    is_first_copy = np.diff(of_row[divided], prepend=-1) != 0
-    starts -= np.maximum.accumulate(starts * is_first_copy)
-    bounds = np.array([starts, starts + weight[divided]])
-    per_observation = (distinct.weight / observations)[of_row[divided]]
-    n_rounds, remainder = np.divmod(bounds, n_folds * per_observation)
+    counts, is_first = distinct.counts[of_row], np.diff(of_row, prepend=-1) != 0
+    is_alone = np.bincount(of_row)[of_row] == 1
+    n_cards = np.where(is_alone, counts, is_first | (counts > 1))
+    n_cards = np.ceil(n_cards * min(_MAX_CARDS / n_cards.sum(), 1)).astype(np.intp)
+    labels = data.target[rows] if data.n_classes else np.zeros(len(rows), np.intp)
+    deck = _shuffled_by_class(np.arange(len(rows)).repeat(n_cards), labels, random_state)
+    # A copy has no card of its own, and follows the first of its kind.
+    leader = np.maximum.accumulate(np.arange(len(rows)) * (n_cards > 0))
+    n_cards = n_cards[leader]
 
-    for fold in range(int(min(n_folds, observations.sum()))):
-        turn = (fold - first_fold[of_row]) % n_folds
-        held_out = np.where(turn == 0, weight, 0.0)
-        in_last_round = (remainder - turn[divided] * per_observation).clip(0, per_observation)
-        before, through = n_rounds * per_observation + in_last_round
-        held_out[divided] = through - before
-        is_seen, is_held_out = held_out < weight, held_out > 0
+    for fold in range(min(n_folds, len(deck))):
+        n_held_out = np.bincount(deck[fold::n_folds], minlength=len(rows))[leader]
+        held_out = weight / n_cards * n_held_out
+        is_seen, is_held_out = n_held_out < n_cards, n_held_out > 0
         if is_seen.any():
             seen = Part(rows[is_seen], (weight - held_out)[is_seen])
             yield seen, Part(rows[is_held_out], held_out[is_held_out])
 
 
-def _shuffled_by_class(data: Dataset, distinct: DistinctRows, random_state: Any) -> np.ndarray:
-    """The distinct rows in random order, and then sorted by class, which stratifies the folds."""
-    order = np.random.default_rng(seed_of(random_state)).permutation(len(distinct.first))
-    if not data.n_classes:
-        return order
+def _shuffled_by_class(cards: np.ndarray, labels: np.ndarray, random_state: Any) -> np.ndarray:
+    """The cards, which index `labels`, in random order and then sorted by class."""
+    cards = np.random.default_rng(seed_of(random_state)).permutation(cards)
     # Classes are sorted by first appearance, so that their names do not matter.
-    labels = data.target[distinct.first[order]]
-    _, appearance, label = np.unique(labels, return_index=True, return_inverse=True)
-    return order[np.argsort(appearance[label], kind="stable")]
+    _, appearance, label = np.unique(labels[cards], return_index=True, return_inverse=True)
+    return cards[np.argsort(appearance[label], kind="stable")]

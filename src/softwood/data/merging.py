@@ -1,13 +1,12 @@
 """Merging equal rows, and deciding how many independent observations each merged row holds.
 
-A whole weight and as many copies of a row are the same data, and neither says whether the row was
-observed that often or only counts for more. Copies are taken for one observation, as a survey's
-weights and a bootstrap's draws are, except where the table shows them to be real:
+1. A row is an observation, and its weight is relative. Equal rows with weights w merge into one
+   that holds ``sum(w)**2 / sum(w**2)`` observations.
+2. Equal rows are copies of one observation only where chance cannot explain them.
+3. Whole weights are counts only in a table that has been counted.
 
-- a small table of few values per column, or of one column of labels, whose rows must coincide;
-- inputs that occur with several targets, if some row of the table occurs only once;
-- a target of few values, of which most inputs have several;
-- a row far more frequent than chance makes it in a resample, if most rows occur only once.
+In doubt the rows are believed, since the worst outcome is then each cell's own mean, and not a
+constant.
 """
 
 from dataclasses import dataclass
@@ -15,16 +14,8 @@ from typing import Self
 
 import numpy as np
 
-from softwood.data.dataset import Dataset
 from softwood.data.summaries import extremes
 from softwood.utils.blocks import row_blocks
-
-# Up to this many distinct inputs are a list of cases, whatever their columns hold.
-_MOST_CASES = 8
-# Beyond this many, the scatter between distinct inputs can measure the noise by itself.
-_MOST_CELLS = 32
-# A bootstrap draws about one row in a million more often than this.
-_MOST_CHANCE_COPIES = 8
 
 
 @dataclass(frozen=True)
@@ -39,63 +30,78 @@ class DistinctRows:
         The distinct row that each row of the data set equals.
     weight : (n_distinct,) float
         The summed weight.
-    unit : (n_distinct,) int
-        Ascending, and equal where the inputs are equal.
+    counts : (n_distinct,) float
+        The independent observations in each; at least one.
     """
 
     first: np.ndarray
     of_row: np.ndarray
     weight: np.ndarray
-    unit: np.ndarray
+    counts: np.ndarray
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
-        order, has_new_inputs = _sorted_by_content(data)
+    def of(
+        cls, values: np.ndarray, target: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
+    ) -> Self:
+        """Rows of different `groups`, which are whole numbers, are never equal."""
+        target = target.reshape(len(weight), -1)
+        rest = target if groups is None else np.column_stack([groups, target])
+        order, has_new_inputs = _sorted_by_content(values, rest)
         is_new = has_new_inputs.copy()
         tied = np.flatnonzero(~has_new_inputs)
-        is_new[tied] = _differ(data.target.reshape(len(data), -1), order[tied], order[tied - 1])
+        is_new[tied] = _differ(rest, order[tied], order[tied - 1])
         starts = np.flatnonzero(is_new)
-        of_row = np.empty(len(data), dtype=np.intp)
+        of_row = np.empty(len(weight), dtype=np.intp)
         of_row[order] = np.cumsum(is_new) - 1
-        weight = np.add.reduceat(data.weight[order], starts)
-        return cls(order[starts], of_row, weight, np.cumsum(has_new_inputs[starts]) - 1)
+        first, weight = order[starts], weight[order]
 
-    def observations(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """How many observations each distinct row holds, and whether its copies are real."""
-        if self.weight.max() >= 2**53 or (self.weight != np.rint(self.weight)).any():
-            return np.ones(len(self.weight)), np.zeros(len(self.weight), dtype=bool)
-        if self._must_coincide(data):
-            return self.weight, np.ones(len(self.weight), dtype=bool)
-        copies = self.weight / self.weight.min()
-        if (copies != np.rint(copies)).any():
-            if self._is_table_of_counts(data):
-                counts = self.weight / np.gcd.reduce(self.weight.astype(np.int64))
-                return counts, np.ones(len(counts), dtype=bool)
-            return np.ones(len(copies)), np.zeros(len(copies), dtype=bool)
-        is_real = np.bincount(self.unit)[self.unit] > 1
-        if np.mean(copies == 1) >= 0.5:
-            is_real |= copies > _MOST_CHANCE_COPIES
-        return np.where(is_real, copies, 1.0), is_real
+        counts = np.ones(len(first))
+        if is_new.all():
+            counts = weight if _is_counted(has_new_inputs, target, weight) else counts
+        elif _may_coincide(values, rest, first, np.bincount(of_row)):
+            relative = weight / np.maximum.reduceat(weight, starts)[of_row[order]]
+            counts = np.add.reduceat(relative, starts) ** 2 / np.add.reduceat(relative**2, starts)
+        return cls(first, of_row, np.add.reduceat(weight, starts), counts)
 
-    def _is_table_of_counts(self, data: Dataset) -> bool:
-        """Whether uneven weights, none of which is a single row, are frequencies."""
-        n_targets = np.bincount(self.unit)
-        n_values = len(np.unique(data.target[self.first], axis=0))
-        return bool(np.mean(n_targets > 1) >= 0.5 and 2 * n_values <= len(self.first))
+    @property
+    def n_observations(self) -> float:
+        return float(self.counts.sum())
 
-    def _must_coincide(self, data: Dataset) -> bool:
-        n_units = self.unit[-1] + 1
-        if n_units <= _MOST_CASES or (len(data.columns) == 1 and data.columns.n_categories[0]):
-            return True
-        if n_units > _MOST_CELLS:
+    def among(self, rows: np.ndarray, weight: np.ndarray) -> Self:
+        """Those of some rows with new weights, such as a fold. Counts follow the weights."""
+        kept, first, of_row = np.unique(self.of_row[rows], return_index=True, return_inverse=True)
+        summed = np.bincount(of_row, weight)
+        counts = np.maximum(self.counts[kept] * summed / self.weight[kept], 1)
+        return type(self)(first, of_row, summed, counts)
+
+
+def _may_coincide(
+    values: np.ndarray, target: np.ndarray, first: np.ndarray, n_rows: np.ndarray
+) -> bool:
+    """Whether some pair of rows would be equal if the columns and the target were independent."""
+    shares, n_equal_pairs = n_rows / len(values), float(len(values)) ** 2
+    for column in (*target.T, *values.T):
+        by_value = np.bincount(np.unique(column[first], return_inverse=True)[1], shares)
+        n_equal_pairs *= float(by_value @ by_value)
+        if n_equal_pairs < 1:
             return False
-        cells = data.values[self.first[np.unique(self.unit, return_index=True)[1]]]
-        return all(2 * len(np.unique(column)) <= n_units for column in cells.T)
+    return True
 
 
-def _sorted_by_content(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def _is_counted(has_new_inputs: np.ndarray, target: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether rows that all differ are a frequency table, which lists outcomes for each input."""
+    n_outcomes = np.diff(np.flatnonzero(has_new_inputs), append=len(weight))
+    return bool(
+        2 * n_outcomes[n_outcomes > 1].sum() > len(weight)
+        and weight.max() < 2**53
+        and (weight == np.rint(weight)).all()
+        and 3 * len(np.unique(target, axis=0)) <= 2 * len(weight)
+    )
+
+
+def _sorted_by_content(values: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An order of the rows, and whether each in turn has other inputs than the one before."""
-    key = _projection(data.values)
+    key = _projection(values)
     order = np.argsort(key)
     key = key[order]
     has_new_inputs = np.append(True, key[1:] != key[:-1])
@@ -105,14 +111,14 @@ def _sorted_by_content(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     is_tied = ~has_new_inputs
     is_tied[repeats - 1] = True
     rows = order[is_tied]
-    keys = [*data.target.reshape(len(data), -1)[rows].T]
+    keys = [*target[rows].T]
     # Rounding can give different inputs one projection.
-    has_collisions = _differ(data.values, order[repeats], order[repeats - 1]).any()
+    has_collisions = _differ(values, order[repeats], order[repeats - 1]).any()
     if has_collisions:
-        keys += [*data.values[rows].T]
+        keys += [*values[rows].T]
     order[is_tied] = rows[np.lexsort([*keys, key[is_tied]])]
     if has_collisions:
-        has_new_inputs[repeats] = _differ(data.values, order[repeats], order[repeats - 1])
+        has_new_inputs[repeats] = _differ(values, order[repeats], order[repeats - 1])
     return order, has_new_inputs
 
 

@@ -169,22 +169,26 @@ class TreeModel(NotebookMixin, BaseEstimator):
             raise ValueError("`X_val` and `y_val` must be passed together.")
         table = as_table(X)
         validate_data(self, table, skip_check_array=True)
-        weight = read_weights(sample_weight, table.shape[0])
+        weight = self._read_weights(sample_weight, y, table.shape[0])
         for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
             warn_if_misaligned(table, given, name)
         groups = read_groups(groups, len(weight))
         self.columns_, values = learn_columns(table, self.categorical_features)
         kept = weight > 0
         rows = slice(None) if kept.all() else kept
-        train = pool_unique_labels(self._training_set(values[rows], y, weight, rows))
+        train = self._training_set(values[rows], y, weight, rows)
+        train = pool_unique_labels(train.counted(None if groups is None else groups[rows]))
         refuse_total_row(train)
-        self.columns_ = train.columns
+        self.columns_, self.n_observations_ = train.columns, train.distinct.n_observations
         validation = None
         if X_val is not None:
             warn_if_misaligned(X_val, y_val, "y_val")
             encoded = encode(self.columns_, self._checked_table(X_val))
             validation = self._validation_set(encoded, y_val, train)
         return FitData(train, validation, groups, kept, table)
+
+    def _read_weights(self, sample_weight: Any, y: Any, n_rows: int) -> np.ndarray:
+        return read_weights(sample_weight, n_rows)
 
     def _training_set(
         self, values: np.ndarray, y: Any, weight: np.ndarray, rows: np.ndarray | slice

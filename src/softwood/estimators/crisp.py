@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from softwood.core.subtrees import with_averaged_tests
-from softwood.crisp.errors import POISSON_DEVIANCE, SQUARED_ERROR
+from softwood.crisp.errors import POISSON_DEVIANCE, SQUARED_ERROR, with_positive_rates
 from softwood.crisp.growing import CrispGrowingMixin
 from softwood.crisp.monotonic import make_monotonic
 from softwood.crisp.pruning import CrispPruningMixin
@@ -47,6 +47,8 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         For every size in `n_leaves`, the `train_error` and the `pruning_error` (NaN without
         pruning), and the index of the size that was `chosen`.
     leaf_values_, feature_importances_ : ndarray
+    n_observations_ : float
+        The independent observations that the training rows were taken for.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
@@ -73,7 +75,7 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
             Numbers, categories, text, dates and missing values.
         y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
-            Their scale does not matter, and a whole weight equals as many copies of the row.
+            How much each row counts beside the others or, in a frequency table, its count.
         X_val, y_val : optional
             A pruning set, which takes the place of cross-validation.
         groups : array of shape (n_rows,), optional
@@ -98,6 +100,8 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
         data, exponent = _within_unit_range(_without_weightless_classes(data))
         grower = self._grower(data.train, directions, weighs_evidence=self.pruning is not None)
         tree, path = self._pruned_tree(grower, data, metric)
+        if metric is POISSON_DEVIANCE:
+            tree = with_positive_rates(tree, data.train)
         tree, self.columns_ = make_monotonic(tree, self.columns_, directions)
 
         tree = replace(tree, value=metric.output(np.ldexp(tree.value, exponent)), link=metric.link)
@@ -117,7 +121,9 @@ def _without_weightless_classes(data: FitData) -> FitData:
     has_weight = train.class_weight[train.target] > 0
     kept = data.kept.copy()
     kept[data.kept] = has_weight
-    return replace(data, train=train.take(has_weight), kept=kept)
+    return replace(
+        data, train=train.part(np.flatnonzero(has_weight), train.weight[has_weight]), kept=kept
+    )
 
 
 def _within_unit_range(data: FitData) -> tuple[FitData, int]:

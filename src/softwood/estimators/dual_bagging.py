@@ -93,6 +93,8 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
     offsets_ : ndarray of shape (n_draws, n_columns)
         Only around any other estimator: what is added to each row.
     classes_ : ndarray
+    n_observations_ : float
+        The independent observations that the training rows were taken for.
     n_features_in_ : int
     feature_names_in_ : ndarray
 
@@ -175,8 +177,10 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             values, is_measure = self._read_values(table)
             self.scales_ = column_scales(values[kept], weight[kept], is_measure)
             draws = None if _is_tree(self.estimator_, table) else self._unit_draws()
+            train = self._dataset(values[kept], y[kept], weight[kept])
+            train = train.counted(None if groups is None else groups[kept])
+            self.n_observations_ = train.distinct.n_observations
             if noise is None:
-                train = self._dataset(values[kept], y[kept], weight[kept])
                 data = FitData(train, None, groups, kept, table)
                 held_out = list(self._held_out(data, y, draws, X_val, y_val))
                 noise, self.noise_path_ = choose_noise(held_out, self.scales_, self.per_column)

@@ -52,6 +52,8 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         The trees of all members, as one sum.
     columns_ : softwood.core.columns.Columns
     leaf_values_, feature_importances_ : ndarray
+    n_observations_ : float
+        The independent observations that the training rows were taken for.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
@@ -71,7 +73,7 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
             Numbers, categories, text, dates and missing values.
         y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
-            Their scale does not matter, and a whole weight equals as many copies of the row.
+            How much each row counts beside the others or, in a frequency table, its count.
         groups : array of shape (n_rows,), optional
             Rows of one group are not independent evidence, and a member gets all or none of them.
         """
@@ -83,7 +85,7 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
             self.tree_, unseen = self._fit_forest(
                 data, self._loss(data), monotonic, seed_of(self.random_state)
             )
-            self._describe_noise(train, unseen, sample_weight)
+            self._describe_noise(data, unseen, sample_weight)
             if self.oob_score:
                 outputs = np.full((len(data.kept), unseen.shape[1]), np.nan)
                 outputs[data.kept] = unseen
@@ -103,7 +105,7 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
     def _loss(self, data: FitData) -> LossFactory:
         raise NotImplementedError
 
-    def _describe_noise(self, train: Dataset, unseen: np.ndarray, sample_weight: Any) -> None:
+    def _describe_noise(self, data: FitData, unseen: np.ndarray, sample_weight: Any) -> None:
         """A classifier's probabilities already do."""
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
@@ -175,8 +177,8 @@ class FuzzyForestRegressor(_FuzzyForest, IntervalRegressor):
     def _loss(self, data: FitData) -> LossFactory:
         return regression_loss(self.criterion, self.power, self.quantile, data)
 
-    def _describe_noise(self, train: Dataset, unseen: np.ndarray, sample_weight: Any) -> None:
-        self._fit_intervals(train, unseen, sample_weight)
+    def _describe_noise(self, data: FitData, unseen: np.ndarray, sample_weight: Any) -> None:
+        self._fit_intervals(data, unseen, sample_weight)
 
     def _record_out_of_bag(self, outputs: np.ndarray, kept: np.ndarray, train: Dataset) -> None:
         predictions = self.tree_.link.inverse(outputs)

@@ -66,6 +66,8 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
     covariance_root_ : ndarray
         A square root of the parameters' covariance for each output, for standard errors.
     leaf_values_, feature_importances_ : ndarray
+    n_observations_ : float
+        The independent observations that the training rows were taken for.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
@@ -105,7 +107,7 @@ class _FuzzyTree(TreeModel):
             Numbers, categories, text, dates and missing values.
         y : array of shape (n_rows,) or, in regression, (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
-            Their scale does not matter, and a whole weight equals as many copies of the row.
+            How much each row counts beside the others or, in a frequency table, its count.
         X_val, y_val : optional
             A pruning set, which chooses the size and stops the last backfitting early.
         groups : array of shape (n_rows,), optional
@@ -247,7 +249,7 @@ class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
         return regression_loss(self.criterion, self.power, self.quantile, data)
 
     def _describe_noise(self, data: FitData, sample_weight: Any) -> None:
-        self._fit_intervals(data.train, sample_weight=sample_weight)
+        self._fit_intervals(data, sample_weight=sample_weight)
 
 
 class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from softwood.data.dataset import Dataset, read_weights
+from softwood.data.dataset import FitData, read_numeric_target, read_weights
 from softwood.data.encoding import encode_blocks
 from softwood.data.frames import warn_if_misaligned
+from softwood.data.wild_targets import without_wild_targets
 from softwood.estimators.base import TreeRegressor
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.fitting import fit_noise_model
@@ -67,17 +68,20 @@ class IntervalRegressor(TreeRegressor):
         found = self._shaped(np.concatenate(blocks))
         return found if probabilities.ndim else found[..., 0]
 
+    def _read_weights(self, sample_weight: Any, y: Any, n_rows: int) -> np.ndarray:
+        weight = read_weights(sample_weight, n_rows)
+        return without_wild_targets(read_numeric_target(y, n_rows).reshape(n_rows, -1), weight)
+
     def _fit_intervals(
-        self, train: Dataset, out_of_bag: np.ndarray | None = None, sample_weight: Any = None
+        self, data: FitData, out_of_bag: np.ndarray | None = None, sample_weight: Any = None
     ) -> None:
         """Model the noise around `tree_`, through `covariance_root_` or out-of-bag outputs.
 
         `sample_weight` is what the user passed to `fit`, whose units `train` may have lost.
         """
-        exposure = None
+        train, exposure = data.train, None
         if sample_weight is not None and np.ptp(train.weight) > 0:
-            given = np.asarray(sample_weight, dtype=np.float64)
-            exposure = train.weight * (given.max() / train.weight.max())
+            exposure = np.asarray(sample_weight, dtype=np.float64)[data.kept]
         root = vars(self).get("covariance_root_")
         self.noise_model_, self.noise_std_ = fit_noise_model(
             self.tree_, train, root, out_of_bag, exposure

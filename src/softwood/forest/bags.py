@@ -12,8 +12,8 @@ def draw_bags(sample: Sample, n_members: int, share: float, seed: int) -> np.nda
     """The part of each row's observations that each member gets, as (n_members, n_rows).
 
     Units lie at random on a circle, and the members leave out evenly spaced arcs of it, so every
-    unit is used about equally often. A unit is one of the user's groups, or else the rows that
-    cannot be told to be independent. A row that holds several observations is split among the bags.
+    unit is used about equally often. A unit is one of the user's groups, or else a row. A row that
+    holds several observations is split among the bags.
     """
     # A seed of zeros would repeat the shuffle in `prepare`, and so leave out rows that are alike.
     generator = np.random.default_rng([seed, 1])
@@ -27,7 +27,7 @@ def draw_bags(sample: Sample, n_members: int, share: float, seed: int) -> np.nda
         bags = (along < max(int(share * n_units + 1e-9), 1))[:, units].astype(float)
     if sample.groups is None and sample.n_observations >= _FEWEST_UNITS:
         repeated = np.flatnonzero(sample.counts > 1)
-        counts = sample.counts[repeated].astype(np.int64)
+        counts = np.rint(sample.counts[repeated]).astype(np.int64)
         others = generator.binomial(counts - 1, share, (n_members, len(repeated)))
         bags[:, repeated] = (bags[:, repeated] + others) / counts
     return bags.astype(sample.weight.dtype)
@@ -45,8 +45,7 @@ def out_of_bag(outputs: np.ndarray, bags: np.ndarray) -> np.ndarray:
 
 def _units(sample: Sample) -> np.ndarray:
     """Each row's unit, numbered in the order of the rows so that groups' names do not matter."""
-    labels = sample.units if sample.groups is None else sample.groups
-    if labels is None:
+    if sample.groups is None:
         return np.arange(len(sample))
-    _, first, units = np.unique(labels, return_index=True, return_inverse=True)
+    _, first, units = np.unique(sample.groups, return_index=True, return_inverse=True)
     return first.argsort().argsort()[units]

@@ -41,7 +41,7 @@ class ForestFittingMixin:
     ) -> tuple[Tree, np.ndarray]:
         """The forest as one sum, and each training row's out-of-bag output or NaN."""
         train, n_members = data.train, self.n_estimators
-        sample, places = prepare(train, make_loss, data.group_codes)
+        sample, places = prepare(train, make_loss)
         bags = draw_bags(sample, n_members, self.max_samples, seed)
         settings = members.CLASSIFICATION if train.n_classes else members.REGRESSION
         settings = replace(settings, feature_share=self.max_features)
@@ -65,8 +65,10 @@ class ForestFittingMixin:
         factors = np.repeat([boosted.strength, 1], [n_members, len(crisp)]) / n_members
         forest = weighted_sum([tree for tree, _ in fitted] + crisp, factors)
         loss = sample.loss
+        shift = loss.balancing_shift(boosted.outputs.mean(axis=1), sample.target, sample.weight)
         constant = (1 - boosted.strength) * (loss.baseline + loss.scale * sample.best_constant)
-        unseen = loss.baseline + loss.scale * out_of_bag(boosted.outputs, bags).T
+        constant += loss.scale * shift
+        unseen = loss.baseline + loss.scale * (out_of_bag(boosted.outputs, bags).T + shift)
         unseen = np.where(places[:, None] < 0, np.nan, unseen[places])
         return _with_one_baseline(forest, constant), unseen
 

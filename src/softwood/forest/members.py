@@ -79,9 +79,7 @@ class SmoothFitter:
         """A member's sum, and its (n_outputs, n_rows) output on the whole sample."""
         generator = np.random.default_rng([self.seed, 2, member])
         rows = _with_random_knots(self._bag(member), generator)
-        affordable = min(
-            _FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, max(rows.n_observations // 3, 2)
-        )
+        affordable = min(_FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, rows.n_observations)
         n_leaves = min(self.most_leaves or _USUAL_MOST_LEAVES, int(affordable))
         constraints = Constraints(n_leaves, MOST_LEAVES, min_rows=1, monotonic=self.monotonic)
         fitter = _MemberFitter(self.settings, constraints)

@@ -40,6 +40,8 @@ from softwood.fuzzy.working.tree import WorkingTree
 
 # A full tree grows again while that removes this share of the deviance.
 _REGROWTH_GAIN = 0.01
+# Growth resumes if finishing the ramps leaves under this share of it, since they hid tests.
+_UNFINISHED = 0.85
 
 
 class Stop(Enum):
@@ -60,6 +62,17 @@ class Fit:
 
     def frozen(self) -> Tree:
         return freeze(self.state.rows, self.leaf_weights)
+
+    def balanced(self, whole: Sample) -> "Fit":
+        """Shift the first tree, so that the rows of `whole` get their total or their quantile."""
+        rows, loss = self.state.rows, self.state.sample.loss
+        if not loss.needs_balancing:
+            return self
+        output = BlockedPass(rows.tree, whole).output
+        shift = loss.balancing_shift(output, whole.target, whole.weight)
+        values = rows.tree.values + np.outer(rows.tree.topology.below[0], shift)
+        tree = rows.tree.with_values(values.clip(loss.lower, loss.upper))
+        return replace(self, state=replace(self.state, rows=rows.moved_to(tree)))
 
 
 @dataclass(frozen=True)
@@ -86,10 +99,15 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         while True:
             state, stop = self._grow_on_sample(state, whole, search)
             if stop is Stop.FULL:
-                return self._regrown(state, whole, search)
+                return self._matured(self._regrown(state, whole, search))
             if stop is Stop.STALLED:
                 if not self._can_widen(state, whole):
-                    return state
+                    before, state = state.rows.deviance, self._matured(state)
+                    # The deviance of classes that can be separated falls without end.
+                    has_settled = whole.loss.has_fixed_dispersion
+                    if has_settled or state.rows.deviance >= _UNFINISHED * before:
+                        return state
+                    continue
                 state = self.pruned(state)
                 subsampler = Subsampler.at(state.tree, whole)
             assert subsampler is not None
@@ -134,10 +152,14 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
             patience = 0 if self._can_widen(state, whole) else self.settings.patience
             if n_idle_rounds > patience and self.prunes and not self.scores_locally:
                 return state, Stop.STALLED
-            state = self.settled(_adapted(larger), self.settings.round_steps)
+            state = _adapted(self.settled(larger, self.settings.round_steps))
             if self.report:
                 self.report(state)
         return state, Stop.FULL
+
+    def _matured(self, state: State) -> State:
+        """Finish the ramps, so that tests which only made up for them show as useless."""
+        return state if self.scores_locally else self.settled(state, self.settings.final_steps)
 
     def _regrown(self, state: State, whole: Sample, search: Search) -> State:
         """Trade a full tree's weakest tests for better ones."""
@@ -178,7 +200,7 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         objective = replace(objective, test_ridges=rows.tree.tests.level_ridge)
         if self.settings.selection_bias and len(state.tree.tests):
             noise = self.pruner(state).noise
-            objective = objective.with_shrinkage(rows.tree, rows.leaf_equations, noise)
+            objective = objective.with_shrinkage(rows, noise)
         rows = self.refit(rows, objective)
         held = rows if isinstance(rows, ForwardPass) else state.rows.moved_to(rows.tree)
         return Fit(replace(state, rows=held), objective, rows.leaf_weights)

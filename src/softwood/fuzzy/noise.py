@@ -2,7 +2,7 @@
 
 A test adds a basis function b to the output. With g and h the rows' gradients and hessians, noise
 alone lets it gain ``sum(b**2 var(g)) / sum(b**2 h)`` on average. The variance is the observed one,
-summed over independent units (White, 1980, "A heteroskedasticity-consistent covariance matrix
+summed over the observations (White, 1980, "A heteroskedasticity-consistent covariance matrix
 estimator"). So the scale of the weights cancels, copies of a row are worth one row, and a wild row
 raises the noise around a test as fast as its gain.
 
@@ -28,6 +28,8 @@ _TEST_DF = 3.0
 _UNFITTED_SHARE = 0.4
 # Bounds the correction for a row that decides an increment alone.
 _LEAST_KEPT = 0.01
+# Residuals are clipped at this many times their median size: three Gaussian deviations.
+_CLIPPED_MEDIANS = 4.5
 
 
 def degrees_of_freedom(tests: Tests) -> np.ndarray:
@@ -54,6 +56,7 @@ class Noise:
 
     variances: np.ndarray
     hessians: np.ndarray
+    precision: np.ndarray | float
     counts: np.ndarray
     dispersion: float
     inflation: float
@@ -78,9 +81,8 @@ class Noise:
         else:
             observed = float(variances.sum() / hessians.sum())
             dispersion, expected = max(observed, _LEAST_DISPERSION * null_dispersion), None
-        return cls(
-            variances, hessians, sample.counts, dispersion, inflation, design_effects, expected
-        )
+        shared = sample.loss.precision, sample.counts, dispersion, inflation, design_effects
+        return cls(variances, hessians, *shared, expected)
 
     def around(
         self, squared_basis: np.ndarray, ridge: float, unexplained: np.ndarray | None = None
@@ -91,7 +93,7 @@ class Noise:
         For an increment that is yet to be fitted, `unexplained` is the share of each squared
         residual that it would leave.
         """
-        hessians = self.hessians.mean(axis=0) / self.dispersion
+        hessians = (self.hessians / self.precision).mean(axis=0) / self.dispersion
         information = squared_basis @ hessians + ridge
         # One less each row's leverage, squared.
         kept = squared_basis * (hessians / self.counts)
@@ -106,7 +108,7 @@ class Noise:
             weights += _UNFITTED_SHARE / (1 - _UNFITTED_SHARE)
             weights *= squared_basis
             weights *= 1 - _UNFITTED_SHARE
-        variance = weights @ self.variances.mean(axis=0)
+        variance = weights @ (self.variances / self.precision).mean(axis=0)
         if self.model_variances is not None:
             variance = np.minimum(variance, squared_basis @ self.model_variances)
         return variance / self.dispersion**2 / information, information
@@ -114,12 +116,28 @@ class Noise:
 
 def gradient_variances(sample: Sample, gradients: np.ndarray) -> np.ndarray:
     """Each row's part in the variance of a sum of (n_outputs, n_rows) gradients."""
-    if sample.units is None:
-        return np.square(gradients) * (sample.loss.coupling / sample.counts)
-    units = sample.units
-    part = sample.weight / np.bincount(units, sample.weight)[units] / sample.counts
-    sums = np.array([np.bincount(units, output)[units] for output in gradients])
-    return (np.square(sums) * part * sample.loss.coupling).astype(gradients.dtype)
+    return np.square(gradients) * (sample.loss.coupling / sample.counts)
+
+
+def clipped_evidence(rows: ForwardPass, basis: np.ndarray) -> np.ndarray:
+    """The sandwich chi-square of (n, n_rows) new basis functions, on clipped residuals.
+
+    On a skewed target a few rows hold most of the variance, and the plain sandwich cannot exceed
+    a few times their number. Clipped, every row has a say.
+    """
+    sample, evidence = rows.sample, np.zeros(len(basis))
+    weighted = basis * sample.weight
+    for residual in rows.derivatives[0] / sample.weight:
+        residual = residual - np.median(residual)
+        limit = _CLIPPED_MEDIANS * np.median(np.abs(residual))
+        residual = residual.clip(-limit, limit)
+        residual -= residual @ sample.weight / sample.total_weight
+        sums = weighted @ residual
+        left = residual - basis * (sums / (np.vecdot(weighted, basis) + 1e-30))[:, None]
+        squares = (1 - _UNFITTED_SHARE) * np.square(left) + _UNFITTED_SHARE * np.square(residual)
+        variances = np.vecdot(np.square(weighted) / sample.counts, squares)
+        evidence = np.maximum(evidence, np.square(sums) / (variances + 1e-30))
+    return evidence
 
 
 def sampling_inflation(sample: Sample, variances: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -14,9 +14,7 @@ class Settings:
     share_steps: int | None = 4
     # Whether a ramp stays among its node's rows, and not just within its column.
     keeps_ramps_in_node: bool = True
-    # Two sides that differ by less than this many standard deviations of the target read the same.
-    least_difference: float = 0.02
-    # And so do two leaves whose squared difference is below this many times its variance.
+    # Two leaves read the same if their squared difference is below this many times its variance.
     least_chi_square: float = 0.5
 
     # The prior.
@@ -66,7 +64,6 @@ class Settings:
 REGRESSION_TREE = Settings()
 # Logits span several units, and where classes barely overlap there is little noise to fit.
 CLASSIFICATION_TREE = Settings(
-    least_difference=0.08,
     gap_penalty=0.45,
     size_cost=2.0,
     ridge=0.03,

@@ -9,6 +9,7 @@ from softwood.core.pruning import held_out_errors, pruning_path
 from softwood.data.dataset import Dataset, FitData
 from softwood.data.folds import weighted_folds
 from softwood.fuzzy.fitting import Fit, Fitter
+from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.pruning.path import FuzzyPath
 from softwood.fuzzy.working.freezing import freeze
 from softwood.fuzzy.working.passes import ForwardPass
@@ -19,6 +20,8 @@ from softwood.propagation.prediction import leaf_memberships
 _OVERGROWTH_PATIENCE = 3
 # Local scores leave all backfitting to the end, where it takes this many steps.
 _STEPS_AFTER_LOCAL_GROWTH = 30
+# Bounds on the leaves have broken a subtree if they multiply its deviance by this much.
+_BROKEN_FIT = 2
 
 
 def fit_tree(
@@ -34,13 +37,10 @@ def fit_tree(
             settings, test_cost=0.0, size_cost=0.0, search_cost=0.0, patience=_OVERGROWTH_PATIENCE
         )
     fitter = replace(fitter, settings=settings)
-    sample, _ = prepare(data.train, make_loss, data.group_codes)
+    sample, _ = prepare(data.train, make_loss)
 
     def path_of(rows: Sample) -> FuzzyPath:
         state = fitter.grown(rows)
-        if not fitter.scores_locally:
-            # Tests that only made up for unfinished ramps now show as useless.
-            state = fitter.settled(state, settings.final_steps)
         return FuzzyPath(fitter.pruner(fitter.remove_void_tests(state)), sample.loss)
 
     sequence, scores = path_of(sample), None
@@ -53,12 +53,29 @@ def fit_tree(
         )
     path = pruning_path(sequence.n_leaves, sequence.training_errors, scores, sample.loss.error_unit)
     state = sequence.pruner.state
-    if path.chosen < len(sequence.subtrees) - 1:
-        state = state.on(sequence.pruner.tree(sequence.subtrees[path.chosen]))
     if by_criterion and fitter.refits:
-        state = fitter.lift(fitter.settled(state, 1), partial(fitter.settled, n_steps=2))
+        state, path.chosen = _safely_pruned(fitter, sequence, path.chosen)
+        state = fitter.lift(state, partial(fitter.settled, n_steps=2))
+    elif path.chosen < len(sequence.subtrees) - 1:
+        state = state.on(sequence.pruner.tree(sequence.subtrees[path.chosen]))
     error_of = None if data.validation is None else partial(_held_out_error, data.validation)
-    return fitter.finished(state, sample, error_of), path
+    fit = fitter.finished(state, sample, error_of)
+    return fit.balanced(sample) if fitter.refits else fit, path
+
+
+def _safely_pruned(fitter: Fitter, sequence: FuzzyPath, chosen: int) -> tuple[State, int]:
+    """The chosen subtree, settled; or a larger one, if it needed leaves beyond their bounds."""
+    pruner, last = sequence.pruner, len(sequence.subtrees) - 1
+    grown = pruner.state
+    while chosen < last:
+        subtree = sequence.subtrees[chosen]
+        state = fitter.settled(grown.on(pruner.tree(subtree)), 1)
+        rise = (state.rows.deviance - grown.rows.deviance) / grown.objective.dispersion
+        saved = pruner.cost(sequence.subtrees[last]) - pruner.cost(subtree)
+        if rise <= saved or state.rows.deviance < _BROKEN_FIT * subtree.deviance:
+            return state, chosen
+        chosen = (chosen + last + 1) // 2
+    return fitter.settled(grown, 1), last
 
 
 def _held_out_error(held_out: Dataset, rows: ForwardPass) -> float:

@@ -10,7 +10,7 @@ from softwood.data.dataset import Dataset
 from softwood.propagation.dense import node_memberships, shares_at_tests
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.noise import fit_noise, with_exposure
-from softwood.uncertainty.sampling import distinct_sample
+from softwood.uncertainty.sampling import NoiseRows
 from softwood.uncertainty.standard_errors import prediction_errors, root_mean_square
 
 # A test that was searched for hides more noise than its parameters do: this many rows' worth.
@@ -18,6 +18,8 @@ _SEARCH_ALLOWANCE = 1.0
 # Choosing a side for a label hides about half as much as fitting its mean would.
 _PLACING_ALLOWANCE = 0.5
 _MOST_LEVERAGE = 0.6
+# So many rows hide only a twentieth of the variance around their mean.
+_SHARED_ROWS = 20
 
 
 def fit_noise_model(
@@ -48,37 +50,54 @@ def fit_noise_model(
         The root mean square residual.
     """
 
-    def fit(data: Dataset, exposure: np.ndarray | None) -> tuple[list[Bunch], np.ndarray]:
-        sample, rows, n_effective = distinct_sample(data, exposure)
-        supports = _supports(data.target, sample.target)
-        if out_of_bag is not None and not np.isnan(out_of_bag[rows, 0]).all():
-            is_unseen = ~np.isnan(out_of_bag[rows, 0])
-            sample, rows = sample.take(is_unseen), rows[is_unseen]
-            output = out_of_bag[rows]
-        else:
-            output = outputs(tree, sample.values)
+    def fit(whole: NoiseRows, exposure: np.ndarray | None) -> tuple[list[Bunch], np.ndarray]:
+        drawn = whole.thinned()
+        supports = _supports(train.target, train.target[drawn.rows], drawn.counts)
+        if out_of_bag is not None and not np.isnan(out_of_bag[drawn.rows, 0]).all():
+            drawn = drawn.take(~np.isnan(out_of_bag[drawn.rows, 0]))
+        output = outputs(tree, train.values[drawn.rows])
+        if out_of_bag is not None:
+            output = _unseen(output, out_of_bag[drawn.rows], drawn.counts, train.groups is not None)
         prediction = tree.link.inverse(output)
         # The noise of a mean over some exposure falls as its root. The scale learns any departure.
-        precision = 1.0 if exposure is None else np.sqrt(exposure[rows, None])
-        residual = (sample.target - prediction) * precision
+        precision = 1.0 if exposure is None else np.sqrt(exposure[drawn.rows, None])
+        residual = (train.target[drawn.rows] - prediction) * precision
+        n_effective = whole.weight.sum()
+        if train.groups is not None:
+            design_effect = max(drawn.design_effect(train.groups, one) for one in residual.T)
+            n_effective /= 1 + (design_effect - 1) * len(whole.rows) / len(drawn.rows)
+            drawn = replace(drawn, counts=drawn.counts / design_effect)
+        sample = replace(train.take(drawn.rows), weight=drawn.weight)
         if covariance_root is not None:
             errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
             leverage = _leverage(errors, root_mean_square(residual, sample.weight))
             leverage += _SEARCH_ALLOWANCE * len(tree.tests) / n_effective
-            leverage += _label_leverage(tree, sample, n_effective)[:, None]
+            leverage += _label_leverage(tree, sample, drawn.counts, n_effective)[:, None]
             residual /= 1 - np.minimum(leverage, _MOST_LEVERAGE)
         if exposure is not None:
-            columns, values = with_exposure(sample.columns, sample.values, exposure[rows])
+            columns, values = with_exposure(sample.columns, sample.values, exposure[drawn.rows])
             sample = replace(sample, columns=columns, values=values)
         by_output = zip(sample.target.T, prediction.T, residual.T, supports, strict=True)
-        noises = [fit_noise(sample, *arrays) for arrays in by_output]
+        noises = [fit_noise(sample, drawn.counts, *arrays) for arrays in by_output]
         return noises, root_mean_square(residual, sample.weight)
 
-    noises, std = fit(train, None)
+    noises, std = fit(NoiseRows.by_weight(train), None)
     model = Bunch(outputs=noises, by_exposure=[], tested=np.unique(tree.column[tree.tests]))
     if exposure is not None:
-        model.by_exposure, _ = fit(replace(train, weight=np.ones(len(train))), exposure)
+        model.by_exposure, _ = fit(NoiseRows.alike(train), exposure)
     return model, std
+
+
+def _unseen(
+    output: np.ndarray, out_of_bag: np.ndarray, counts: np.ndarray, has_groups: bool
+) -> np.ndarray:
+    """The out-of-bag outputs, except where many independent rows share their `output`.
+
+    No one row decides that, and the members' small differences would blur a discrete target.
+    """
+    cell = np.unique(output[:, 0], return_inverse=True)[1]
+    is_shared = (np.bincount(cell, counts)[cell] >= _SHARED_ROWS) & (not has_groups)
+    return np.where(is_shared[:, None] | np.isnan(out_of_bag), output, out_of_bag)
 
 
 def _leverage(errors: np.ndarray, noise_std: np.ndarray) -> np.ndarray:
@@ -87,7 +106,9 @@ def _leverage(errors: np.ndarray, noise_std: np.ndarray) -> np.ndarray:
     return np.square(errors / np.where(total > 0, total, 1))
 
 
-def _label_leverage(tree: Tree, sample: Dataset, n_effective: float) -> np.ndarray:
+def _label_leverage(
+    tree: Tree, sample: Dataset, counts: np.ndarray, n_effective: float
+) -> np.ndarray:
     """Each row's leverage through its labels, whose shares the covariance takes as given.
 
     A test places a label by the label's rows that reach it, and each has its part in that.
@@ -104,18 +125,18 @@ def _label_leverage(tree: Tree, sample: Dataset, n_effective: float) -> np.ndarr
         reached = memberships[test] * sample.weight
         totals = np.bincount(codes, reached)[codes]
         leverage += memberships[test] * reached / np.where(totals > 0, totals, 1)
-    return leverage * (_PLACING_ALLOWANCE * sample.weight.sum() / n_effective)
+    return leverage / counts * (_PLACING_ALLOWANCE * sample.weight.sum() / n_effective)
 
 
-def _supports(target: np.ndarray, distinct_target: np.ndarray) -> np.ndarray:
+def _supports(target: np.ndarray, drawn: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The least and the greatest value that each output can take, as (n_outputs, 2)."""
-    low, high = _lower_limits(target, distinct_target), -_lower_limits(-target, -distinct_target)
+    low, high = _lower_limits(target, drawn, counts), -_lower_limits(-target, -drawn, counts)
     is_proportion = (low >= 0) & (target.max(axis=0) <= 1)
     return np.column_stack([low, np.where(is_proportion, np.minimum(high, 1), high)])
 
 
-def _lower_limits(target: np.ndarray, distinct_target: np.ndarray) -> np.ndarray:
-    """The least target if different rows share it; else half of it, unless it is negative."""
+def _lower_limits(target: np.ndarray, drawn: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The least target if several observations share it; else half of it, unless it is negative."""
     least = target.min(axis=0)
-    is_shared = np.count_nonzero(distinct_target == least, axis=0) > 1
+    is_shared = counts @ (drawn == least) > 1.5
     return np.where(is_shared, least, np.where(least >= 0, least / 2, -np.inf))

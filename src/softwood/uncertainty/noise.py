@@ -29,12 +29,15 @@ _POOLED_ROWS = 150
 
 def fit_noise(
     sample: Dataset,
+    counts: np.ndarray,
     target: np.ndarray,
     prediction: np.ndarray,
     residual: np.ndarray,
     support: np.ndarray,
 ) -> Bunch:
     """One output's noise, from (n_rows,) residuals that the fit has not shrunk.
+
+    `counts` are the observations in each row, and the weights sum to their effective number.
 
     Returns
     -------
@@ -45,19 +48,21 @@ def fit_noise(
     """
     if not residual.any():
         return gaussian_noise(0.0, support)
-    model = fit_scale(sample, prediction, residual)
+    model = fit_scale(sample, counts, prediction, residual)
     low, high = side_scales(model, sample.columns, sample.values, prediction)
-    z = residual / np.where(residual > 0, high, low)
+    # A quantile may be a common value of the target, and rounding must not leave that outside.
+    z = residual / np.where(residual > 0, high, low) * (1 + 1e-9)
+    weight = sample.weight * _scatter_shares(sample, model.columns, z)
     order = np.argsort(z)
-    z, target, weight = z[order], target[order], sample.weight[order]
+    z, target, weight, counts = z[order], target[order], weight[order], counts[order]
     weights = _knot_weights(model.knots[0], prediction[order]) + _POOLED_ROWS / weight.sum()
     weights *= weight
     weights /= weights.sum(axis=1, keepdims=True)
-    n_effective = 1 / np.square(weights).sum(axis=1)
+    n_effective = 1 / (np.square(weights) @ (1 / counts))
     model.side_stds = np.sqrt(np.square([np.minimum(z, 0), np.maximum(z, 0)]) @ weights.T)
     weights = _uncensored(weights, target == support[0])
     weights = _uncensored(weights[:, ::-1], target[::-1] == support[1])[:, ::-1]
-    model.quantiles = _quantile_table(z, weights, n_effective, np.hypot(*model.side_stds))
+    model.quantiles = _quantile_table(z, weights, counts, n_effective, np.hypot(*model.side_stds))
     model.support = support
     return model
 
@@ -115,6 +120,20 @@ class Forecast:
         return (self.prediction + offsets).T.clip(*self.model.support)
 
 
+def _scatter_shares(sample: Dataset, columns: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The share of each row's squared z that is scatter, and not the mean of its label.
+
+    A quiet label's residuals are all the error of its prediction. They would thin the tails that
+    the noisy labels need.
+    """
+    shares = np.ones(len(z))
+    for column in np.unique(columns[sample.columns.n_categories[columns] > 0]):
+        label = np.fmax(sample.values[:, column] + 1, 0).astype(np.intp)
+        size, total, squares = (np.bincount(label, sample.weight * z**k)[label] for k in range(3))
+        shares = np.minimum(shares, 1 + 1 / size - np.square(total) / (size * squares + 1e-300))
+    return shares
+
+
 def _knot_weights(knots: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     """The weights of linear interpolation between the knots, as (N_KNOTS, n_rows)."""
     place = np.interp(prediction, knots, np.arange(N_KNOTS))
@@ -137,12 +156,19 @@ def _uncensored(weights: np.ndarray, is_censored: np.ndarray) -> np.ndarray:
 
 
 def _quantile_table(
-    z: np.ndarray, weights: np.ndarray, n_effective: np.ndarray, stds: np.ndarray
+    z: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+    n_effective: np.ndarray,
+    stds: np.ndarray,
 ) -> np.ndarray:
     """The quantiles of ascending `z` at `SCORES` under each row of `weights`."""
+    # A row spans the shares from the middle of its first observation to that of its last.
+    through, margin = weights.cumsum(axis=1), weights / (2 * np.maximum(counts, 1))
+    shares = np.dstack([through - weights + margin, through - margin]).reshape(len(weights), -1)
     # Of n rows, the i-th exceeds a new one with probability i / (n + 1).
-    n_rows = n_effective[:, None]
-    probabilities = ((weights.cumsum(axis=1) - weights / 2) * n_rows + 0.5) / (n_rows + 1)
+    n_rows, z = n_effective[:, None], z.repeat(2)
+    probabilities = (shares * n_rows + 0.5) / (n_rows + 1)
     table = np.array([np.interp(_TABLE_PROBABILITIES, known, z) for known in probabilities])
     # Past the last residual on either side, the tail is Gaussian.
     beyond = SCORES - SCORES.clip(ndtri(probabilities[:, :1]), ndtri(probabilities[:, -1:]))

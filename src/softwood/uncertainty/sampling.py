@@ -1,48 +1,66 @@
-"""A sample of distinct rows that depends on their content, and not on their order."""
+"""The rows that the noise is modelled on. They depend on the rows' content, not on their order."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from softwood.data.dataset import Dataset
-from softwood.utils.blocks import row_blocks
 
 # The sample grows slowly past this size, so that it stays a small part of the work of a fit.
 _FULLY_USED_ROWS = 2000
 _ROWS_PER_FURTHER_ROW = 40
 
 
-def distinct_sample(
-    data: Dataset, exposure: np.ndarray | None
-) -> tuple[Dataset, np.ndarray, float]:
-    """Some distinct rows, each with the weight of all its copies, and their indices in `data`.
+@dataclass(frozen=True)
+class NoiseRows:
+    """Some rows of a training set.
 
-    The weights are scaled to sum to their effective sample size, ``(sum w)^2 / sum w^2``. The
-    last result estimates that size for all distinct rows.
+    Attributes
+    ----------
+    rows : (n_rows,) int
+    relative_weight : (n_rows,) float
+    counts : (n_rows,) float
+        The independent observations in each; less than one among the rows of a group.
     """
-    keys = _hashes(data.values, seed=0) + _hashes(data.target, seed=1)
-    if exposure is not None:
-        keys += _hashes(exposure[:, None], seed=2)
-    ordered = np.sort(keys)
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    n_distinct = len(distinct)
-    distinct = distinct[: _FULLY_USED_ROWS + n_distinct // _ROWS_PER_FURTHER_ROW]
-    copies = np.flatnonzero(keys <= distinct[-1])
-    places = distinct.searchsorted(keys[copies])
-    rows = np.empty(len(distinct), dtype=np.intp)
-    rows[places] = copies
-    weight = np.bincount(places, data.weight[copies])
-    weight = weight / weight.max()
-    weight *= weight.sum() / (weight @ weight)
-    return replace(data.take(rows), weight=weight), rows, weight.mean() * n_distinct
 
+    rows: np.ndarray
+    relative_weight: np.ndarray
+    counts: np.ndarray
 
-def _hashes(matrix: np.ndarray, seed: int) -> np.ndarray:
-    """A 64-bit multiplicative hash of each row of floats."""
-    multipliers = np.random.PCG64(seed).random_raw(matrix.shape[1]) | np.uint64(1)
-    hashes = np.empty(len(matrix), dtype=np.uint64)
-    for rows in row_blocks(*matrix.shape):
-        bits = matrix[rows].view(np.uint64)
-        # Round numbers differ only in their high bits, which a product would push out.
-        hashes[rows] = (bits ^ (bits >> np.uint64(32))) @ multipliers
-    return hashes
+    @classmethod
+    def by_weight(cls, data: Dataset) -> Self:
+        """The distinct rows, each with the weight of all that equal it."""
+        distinct = data.distinct
+        return cls(distinct.first, distinct.weight / distinct.weight.max(), distinct.counts)
+
+    @classmethod
+    def alike(cls, data: Dataset) -> Self:
+        """All rows, each with the same weight, since its own is an exposure."""
+        distinct = data.distinct
+        rows = np.lexsort([data.weight, distinct.of_row])
+        counts = np.minimum(distinct.counts / np.bincount(distinct.of_row), 1)
+        return cls(rows, np.ones(len(rows)), counts[distinct.of_row[rows]])
+
+    @property
+    def weight(self) -> np.ndarray:
+        """The weights, scaled to sum to the effective number of observations."""
+        weight = self.relative_weight
+        return weight * (weight.sum() / (np.square(weight) / self.counts).sum())
+
+    def take(self, which: np.ndarray) -> Self:
+        return type(self)(self.rows[which], self.relative_weight[which], self.counts[which])
+
+    def thinned(self) -> Self:
+        """A systematic sample in random order, which keeps the rows of many observations."""
+        share = _FULLY_USED_ROWS / len(self.rows) + 1 / _ROWS_PER_FURTHER_ROW
+        chance = np.minimum(share * np.maximum(self.counts, 1), 1)
+        drawn = np.flatnonzero(np.diff(np.rint(chance.cumsum()), prepend=0))
+        weighted = replace(self, relative_weight=self.relative_weight / chance)
+        return weighted.take(np.random.default_rng(0).permutation(drawn))
+
+    def design_effect(self, groups: np.ndarray, residual: np.ndarray) -> float:
+        """By how many times agreement within groups raises the variance of the mean residual."""
+        terms = self.relative_weight * residual / (np.abs(residual).max() or 1)
+        between = np.square(np.bincount(groups[self.rows], terms)).sum()
+        return max(between / ((np.square(terms) / self.counts).sum() or 1), 1)

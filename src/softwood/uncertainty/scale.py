@@ -19,48 +19,58 @@ from softwood.utils.blocks import CACHE_CELLS, slices
 
 _KNOT_SHARES = np.array([0.01, 0.1, 0.35, 0.65, 0.9, 0.99])
 N_KNOTS = len(_KNOT_SHARES)
-_MOST_COLUMNS = 5
+_MOST_COLUMNS, _MAX_LABELS = 5, 60
 # The chance that any column is picked if none matters.
 _FALSE_ALARM = 0.2
 # Prior standard deviations of one step in the logarithm: shared by both sides, and between them.
 _SHARED_STD, _SIDE_STD = 0.3, 0.1
 # A residual counts as at most this many times its scale, which bounds the say of an outlier.
 _MOST_RATIO = 6.0
-_N_ITERATIONS = 6
+# Scoring ends once no logarithm of a scale moves by this much.
+_TOLERANCE, _MAX_ITERATIONS = 0.03, 10
+# The chi-square from which a label is sure to get an effect of its own.
+_MIN_EVIDENCE = 4.0
 _QUARTILE_ROWS = 256
 
 
-def fit_scale(sample: Dataset, prediction: np.ndarray, residual: np.ndarray) -> Bunch:
+def fit_scale(
+    sample: Dataset, counts: np.ndarray, prediction: np.ndarray, residual: np.ndarray
+) -> Bunch:
     """The arrays that `side_scales` reads. `residual` is (n_rows,), and not all zero.
 
     Returns
     -------
     Bunch
         ``columns`` (n_columns,), ``knots`` (1 + n_columns, N_KNOTS) with the prediction's first,
-        and ``coefficients`` (2, 1 + knots.size) for the low and the high side.
+        and ``coefficients`` (2, 1 + knots.size) for the low and the high side. A column of many
+        labels is listed several times.
     """
     weight = sample.weight
-    knots = _quantiles(prediction, weight, _KNOT_SHARES)[None]
+    knots = _prediction_knots(prediction)[None]
     design = np.vstack([np.ones(len(weight)), _basis(prediction, knots[0], False)])
     size = np.abs(residual)
     start = np.zeros((2, 1))
     start[0] = np.log(_quantiles(size[size > 0], weight[size > 0], np.array([0.6])))
-    coefficients, ratio = _gamma_regression(design, residual, weight, start)
-    columns = _screen_columns(sample, ratio)
-    for column in columns:
+    stds = np.full(len(design), _SHARED_STD)
+    coefficients, ratio = _gamma_regression(design, stds, residual, weight, start)
+    columns: list[int] = []
+    for column in _screen_columns(sample, counts, ratio):
         x, is_category = sample.values[:, column], sample.columns.n_categories[column] > 0
         if is_category:
-            found = _outstanding_labels(x, ratio, weight)
+            found, std = _outstanding_labels(x, ratio, weight)
         else:
             present = np.isfinite(x)
-            found = _quantiles(x[present], weight[present], _KNOT_SHARES)
-        knots = np.vstack([knots, found])
-        design = np.vstack([design, _basis(x, found, is_category)])
-    if len(columns):
-        coefficients, _ = _gamma_regression(design, residual, weight, coefficients)
+            found, std = _quantiles(x[present], weight[present], _KNOT_SHARES)[None], _SHARED_STD
+        columns += [column] * len(found)
+        knots, stds = np.vstack([knots, found]), np.append(stds, np.full(found.size, std))
+        design = np.vstack([design, *(_basis(x, some, is_category) for some in found)])
+    if columns:
+        coefficients, _ = _gamma_regression(design, stds, residual, weight, coefficients)
     shared, between = coefficients
     return Bunch(
-        columns=columns, knots=knots, coefficients=np.array([shared - between, shared + between])
+        columns=np.array(columns, dtype=np.intp),
+        knots=knots,
+        coefficients=np.array([shared - between, shared + between]),
     )
 
 
@@ -79,6 +89,14 @@ def _quantiles(x: np.ndarray, weight: np.ndarray, shares: np.ndarray) -> np.ndar
     return x[order[quantile_indices(weight[order].cumsum(), shares)]]
 
 
+def _prediction_knots(prediction: np.ndarray) -> np.ndarray:
+    """Knots that all differ, since rounding would decide between equal ones. Spare ones go last."""
+    distinct = np.unique(prediction)
+    knots = np.unique(distinct[(_KNOT_SHARES * len(distinct)).astype(np.intp)])
+    step = np.ptp(prediction) or abs(knots[0]) or 1.0
+    return np.append(knots, knots[-1] + step * np.arange(1, N_KNOTS - len(knots) + 1))
+
+
 def _basis(x: np.ndarray, knots: np.ndarray, is_category: bool) -> np.ndarray:
     """(N_KNOTS, n_rows): a flag per label, or the ramps between the knots and a flag for a gap."""
     if is_category:
@@ -93,7 +111,11 @@ def _basis(x: np.ndarray, knots: np.ndarray, is_category: bool) -> np.ndarray:
 
 
 def _gamma_regression(
-    design: np.ndarray, residual: np.ndarray, weight: np.ndarray, start: np.ndarray
+    design: np.ndarray,
+    stds: np.ndarray,
+    residual: np.ndarray,
+    weight: np.ndarray,
+    start: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fisher scoring from the leading coefficients `start`, with one Hessian for all steps.
 
@@ -103,7 +125,7 @@ def _gamma_regression(
     n_terms = len(design)
     design = np.concatenate([design, design * np.sign(residual)])
     weighted = design * weight
-    penalty = np.repeat([_SHARED_STD**-2, _SIDE_STD**-2], n_terms)
+    penalty = np.append(stds, np.full(n_terms, _SIDE_STD)) ** -2
     penalty[0], penalty[n_terms] = 0, 1
     hessian = cho_factor(weighted @ design.T + np.diag(penalty), check_finite=False)
     coefficients = np.zeros((2, n_terms))
@@ -111,7 +133,7 @@ def _gamma_regression(
     flat = coefficients.reshape(-1)
     with np.errstate(divide="ignore"):
         log_ratio = np.log(np.abs(residual)) - flat @ design
-    for _ in range(_N_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         ratio = np.exp(np.minimum(log_ratio, np.log(_MOST_RATIO)))
         gradient = weighted @ (ratio - 1) - penalty * flat
         step = cho_solve(hessian, gradient, check_finite=False)
@@ -120,19 +142,22 @@ def _gamma_regression(
         length = 1 / max(change.max(), 1)
         flat += length * step
         log_ratio -= length * change
+        if np.abs(change).max() < _TOLERANCE:
+            break
     return coefficients, ratio
 
 
-def _screen_columns(sample: Dataset, ratio: np.ndarray) -> np.ndarray:
+def _screen_columns(sample: Dataset, counts: np.ndarray, ratio: np.ndarray) -> np.ndarray:
     """The columns between whose quarters or labels the mean of `ratio` differs most surely."""
     weight, values = sample.weight, sample.values
     deviation = weight * (ratio - weight @ ratio / weight.sum())
-    variance = deviation @ deviation / (weight @ weight)
+    squares = weight * weight / counts
+    variance = deviation @ (deviation / counts) / squares.sum()
     if variance < 1e-12:
         return np.empty(0, dtype=np.intp)
     n_labels = sample.columns.n_categories
     blocks = slices(len(n_labels), CACHE_CELLS // len(weight) + 1)
-    variances = weight * weight * variance
+    variances = squares * variance
     chi_square, freedom = np.hstack(
         [_chi_squares(values[:, some], n_labels[some], deviation, variances) for some in blocks]
     )
@@ -168,10 +193,22 @@ def _bins(values: np.ndarray, is_category: np.ndarray) -> np.ndarray:
     return bins
 
 
-def _outstanding_labels(codes: np.ndarray, ratio: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The N_KNOTS codes whose mean of `ratio` stands out most; -1 is a gap, and -2 no label."""
+def _outstanding_labels(
+    codes: np.ndarray, ratio: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The codes whose mean of `ratio` stands out most, and the prior deviation of their effects.
+
+    The codes are (n, N_KNOTS); -1 is a missing value, and -2 no label.
+    """
     bins = np.fmax(codes + 2, 1).astype(np.intp)
-    deviation = weight * (ratio - weight @ ratio / weight.sum())
-    sums, counts = np.bincount(bins, deviation, N_KNOTS), np.bincount(bins, weight, N_KNOTS)
-    best = np.argsort(-sums * sums / (counts + _SHARED_STD**-2), kind="stable")[:N_KNOTS]
-    return np.where(counts[best] > 0, best - 2.0, -2.0)
+    sizes = np.bincount(bins, weight)
+    means = np.bincount(bins, weight * ratio) / np.where(sizes > 0, sizes, 1)
+    # An effect is shrunk as by one more row, so that it is finite.
+    effects = np.log((sizes * means / (sizes @ means / sizes.sum()) + 1) / (sizes + 1))
+    evidence = sizes * np.square(effects)
+    n_listed = np.clip(np.count_nonzero(evidence > _MIN_EVIDENCE), N_KNOTS, _MAX_LABELS)
+    present = np.flatnonzero(sizes)
+    best = present[np.argsort(-evidence[present], kind="stable")[:n_listed]]
+    variance = (evidence.sum() - len(present)) / sizes.sum()
+    labels = np.append(best - 2.0, np.full(-len(best) % N_KNOTS, -2.0))
+    return labels.reshape(-1, N_KNOTS), float(np.sqrt(max(variance, _SHARED_STD**2)))

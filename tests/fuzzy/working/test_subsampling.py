@@ -12,4 +12,4 @@ def test_a_subsample_keeps_the_worst_rows_and_estimates_the_whole():
     assert len(part) == pytest.approx(4000, rel=0.05)
     assert set(whole.rows[np.abs(whole.target[0]).argsort()[-3:]]) <= set(part.rows)
     assert part.total_weight == pytest.approx(whole.total_weight, rel=0.04)
-    assert part.null_variance == pytest.approx(whole.null_variance, rel=0.04)
+    assert part.null_deviance == pytest.approx(whole.null_deviance, rel=0.04)

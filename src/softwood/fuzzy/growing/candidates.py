@@ -99,8 +99,14 @@ def _fitted_to_nodes(state: State, probes: Probes, tests: Tests, probe: np.ndarr
     tests.width[at] = end - tests.start[at]
     narrow = np.zeros(len(tests))
     narrow[at] = narrowness(np.maximum(tests.width[at], 1e-30), high - low, state.settings)
-    # A missing number starts where the median goes.
     has_room = tests.width > 0
+    # In a node with one of two values, a test could only part off the missing ones.
+    pairs = np.flatnonzero(np.isin(tests.feature, state.sample.inputs.pairs_with_missing))
+    memberships = probes.memberships[probe[pairs]]
+    has_room[pairs] = np.less(
+        *ramp_bounds(state.sample, tests.feature[pairs], memberships, state.settings)
+    )
+    # A missing number starts where the median goes.
     median_share = (-tests.start[at] / np.maximum(tests.width[at], 1e-30)).clip(0, 1)
     tests.missing_share[at] = rounded(median_share, state.settings)
     return Candidates(tests, probe, narrow)[has_room]

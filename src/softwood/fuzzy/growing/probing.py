@@ -22,7 +22,7 @@ def global_probes(state: State) -> Probes:
     deviations = np.sqrt(np.square(gradients) @ (1 / sample.weight) / sample.total_weight)
     limits = _CLIPPING * deviations[:, None] * sample.weight
     clipped = gradients if sample.loss.has_fixed_dispersion else gradients.clip(-limits, limits)
-    unexplained = np.square(clipped) / sample.weight
+    unexplained = np.square(clipped) / (sample.loss.precision * sample.weight)
     by_leaf = (rows.at_leaves @ unexplained.T) * _can_split(state)[:, None]
     best = np.argsort(-by_leaf.ravel(), kind="stable")[: max(_LEAF_PROBES, n_tests // 3)]
     leaves, outputs = np.divmod(best[by_leaf.flat[best] > 0], len(gradients))

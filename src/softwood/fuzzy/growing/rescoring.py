@@ -8,9 +8,10 @@ orthogonalised against the tree's Jacobian and against the tests that were taken
 import numpy as np
 
 from softwood.core.links import IDENTITY
-from softwood.fuzzy.criterion import prices
+from softwood.fuzzy.criterion import noise_around, prices
 from softwood.fuzzy.growing.candidates import Candidates
 from softwood.fuzzy.growing.screening import Probes
+from softwood.fuzzy.noise import clipped_evidence
 from softwood.fuzzy.optimiser.descent import step_bounds
 from softwood.fuzzy.optimiser.solver import Cholesky, gradient_of, pushing
 from softwood.fuzzy.optimiser.state import State
@@ -20,6 +21,8 @@ from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_
 _DAMPING = 0.03
 # Toward a rare class or count, a Newton step overshoots without limit.
 _MOST_FIRST_INCREMENT = 4.0
+# Above this many times the mean noise, a few wild rows may be hiding the evidence for a test.
+_NOISY = 15.0
 
 
 class Rescoring:
@@ -31,8 +34,8 @@ class Rescoring:
     hessian : (n_outputs, n_candidates, n_candidates) float
         In the candidates' increments, after the other parameters have adapted.
     prices : Prices
-    has_rows : (n_candidates,) bool
-        Whether both sides have enough rows for a leaf.
+    smaller_side : (n_candidates,) float
+        The observations on the side that has fewer.
     """
 
     gradient: np.ndarray
@@ -49,22 +52,18 @@ class Rescoring:
         right_size, size = basis @ sample.sizes, memberships @ sample.sizes
         self.centre = (basis @ sample.weight) / (memberships @ sample.weight + 1e-30)
         basis -= memberships * self.centre[:, None]
-        self.has_rows = np.minimum(right_size, size - right_size) >= state.least_rows
+        self.smaller_side = np.minimum(right_size, size - right_size)
         self.ridges = state.objective.ridge + tests.level_ridge
         directions = state.constraints.directions(sample)
         self.directions = None if directions is None else directions[tests.feature]
         self._orthogonalise(basis, equations)
-        self.prices = prices(
-            state.rows,
-            state.noise,
-            state.settings,
-            state.objective.ridge,
-            tests,
-            probes.nodes[candidates.probe],
-            basis,
-            candidates.narrowness,
-            self._unexplained(basis),
-        )
+        judged = state.rows, state.noise, state.objective
+        around = noise_around(*judged, basis, self._unexplained(basis))
+        noisy = np.flatnonzero(around[0] > _NOISY)
+        if len(noisy) and not sample.loss.has_fixed_dispersion:
+            tests.clipped_evidence[noisy] = clipped_evidence(state.rows, basis[noisy])
+        nodes = probes.nodes[candidates.probe]
+        self.prices = prices(*judged, tests, nodes, around, candidates.narrowness)
 
     def gains(self) -> np.ndarray:
         curvatures = self._curvatures()

@@ -11,12 +11,17 @@ from softwood.fuzzy.growing.rescoring import Rescoring
 from softwood.fuzzy.growing.screening import Probes, Ramps, screen, screen_cuts
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.working.passes import NormalEquations, right_shares, values_read
-from softwood.fuzzy.working.tree import NEW_ROOT, WorkingTree
+from softwood.fuzzy.working.tree import NEW_ROOT, Tests, WorkingTree
 
 # The short list has each probe's best few features, and so many entries beyond three per new test.
 _FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
 # About what the best of the many cuts of a feature gains by chance.
 _CUT_CHANCE = 8.0
+# A side is rare below this share of all rows or, if a flag, below the rows of so many leaves.
+_RARE_SHARE, _RARE_LEAVES = 1e-3, 4
+# A test that removes this share of the deviance is grown at any cost. Much of the noise was its own
+# signal, so only pruning can judge it.
+_TELLING_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,10 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
     prices = scores.prices
     topology, constraints = state.tree.topology, state.constraints
     n_leaves, n_trees = topology.n_leaves, len(topology.roots)
-    is_open, pays = scores.has_rows.copy(), False
+    is_open, pays = scores.smaller_side >= state.least_rows, False
+    is_last_chance = _parts_off_few(state, tests, scores.smaller_side)
+    max_cost = _TELLING_SHARE * state.rows.deviance / state.objective.dispersion
+    max_cost = np.inf if state.sample.loss.has_fixed_dispersion else max_cost
     taken: list[int] = []
     values: list[np.ndarray] = []
     while len(taken) < n_wanted and n_leaves < constraints.max_leaves:
@@ -59,8 +67,10 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
         is_open &= gains > prices.least_gains
         if not is_open.any():
             break
-        profits = gains - prices.costs - prices.noise * first_use[tests.feature]
-        best = _first_best(np.where(is_open, profits, -np.inf))
+        costs = prices.costs + prices.noise * first_use[tests.feature]
+        profits = gains - np.minimum(costs, max_cost)
+        is_urgent = is_open & is_last_chance & (profits > 0)
+        best = _first_best(np.where(is_urgent if is_urgent.any() else is_open, profits, -np.inf))
         if pays and profits[best] < 0:
             break
         pays = pays or profits[best] > 0
@@ -180,6 +190,14 @@ def _best_entries(
     entries = np.flatnonzero(is_listed & np.isfinite(profits))
     entries = entries[ranked.ravel()[entries].argsort(kind="stable")[:size]]
     return np.divmod(entries, len(nodes))
+
+
+def _parts_off_few(state: State, tests: Tests, smaller_side: np.ndarray) -> np.ndarray:
+    """Which tests one tree must take now, before others scatter their few rows over its leaves."""
+    is_flag = ~state.sample.inputs.has_ramp[tests.feature]
+    is_few = is_flag & (smaller_side < _RARE_LEAVES * state.least_rows)
+    is_few |= smaller_side < _RARE_SHARE * state.sample.total_weight
+    return is_few & (state.constraints.max_trees == 1)
 
 
 def _first_best(scores: np.ndarray) -> int:

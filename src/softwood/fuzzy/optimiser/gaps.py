@@ -11,7 +11,7 @@ import numpy as np
 
 from softwood.fuzzy.working.passes import ForwardPass, NormalEquations, Pass
 
-# A core has this share of its leaf's summed membership, and at least so many rows.
+# A core has this share of its leaf's summed membership, and at least so many rows if it has them.
 _CORE_SHARE, _FEWEST_CORE_ROWS = 0.05, 3
 
 
@@ -19,7 +19,7 @@ def cores_of(rows: ForwardPass) -> np.ndarray:
     """The (n_leaves, n_rows) matrix that averages over each leaf's core."""
     memberships = rows.at_leaves
     leaf_sizes = memberships @ rows.sample.sizes + 1e-30
-    core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, _FEWEST_CORE_ROWS)
+    core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, np.minimum(_FEWEST_CORE_ROWS, leaf_sizes))
     # A merged row may stand for many observations.
     n_rows = (core_sizes / leaf_sizes * memberships.sum(axis=1)).clip(1, len(rows.sample))
     least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]

@@ -117,18 +117,19 @@ class Objective:
         increments, variances = self._increments(tree, equations)
         return (np.square(increments) / variances).sum(axis=0)
 
-    def with_shrinkage(
-        self, tree: WorkingTree, equations: NormalEquations, noise: np.ndarray
-    ) -> "Objective":
+    def with_shrinkage(self, rows: Pass, noise: np.ndarray) -> "Objective":
         """Shrink each increment by the part of its chi-square that selection may have supplied.
 
         `noise` is the dispersion around each test, over the mean.
         """
-        increments, variances = self._increments(tree, equations)
+        tree, of_outputs = rows.tree, rows.sample.loss.precision
+        increments, variances = self._increments(tree, rows.leaf_equations)
         chi_squares = (np.square(increments) / variances).sum(axis=0) / noise
         shrinkage = np.minimum(self.settings.selection_bias / (chi_squares + 1e-9), _MOST_SHRINKAGE)
         precision = self.contrast_precision[: len(tree.tests)]
-        from_data = np.maximum(1 / variances - precision, 0).mean(axis=0)
+        # The outputs share the ridge, so it is sized for the noisiest.
+        relative = np.min(of_outputs) / of_outputs
+        from_data = (np.maximum(1 / variances - precision, 0) * relative).mean(axis=0)
         return replace(self, test_ridges=self.test_ridges + from_data * shrinkage / (1 - shrinkage))
 
     def _increments(

@@ -1,12 +1,13 @@
 """The pruning stage."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.pruning.lifting import best_lift
 from softwood.fuzzy.pruning.sequence import Pruner
-from softwood.fuzzy.pruning.void_tests import without_void_tests
+from softwood.fuzzy.pruning.void_tests import with_filled_sides, without_void_tests
 
 # A full tree makes room by losing one in so many of its tests.
 _THINNING = 6
@@ -29,7 +30,7 @@ class PruningMixin:
 
     def lift(self, state: State, settle: Callable[[State], State]) -> State:
         """Remove inner tests while that lowers the criterion, once the tree has settled."""
-        while lift := best_lift(state, self.pruner(state).costs):
+        while lift := best_lift(state, self.pruner(state).usual_costs):
             tree, saved = lift
             lifted = settle(state.on(tree))
             if (lifted.rows.deviance - state.rows.deviance) / state.objective.dispersion > saved:
@@ -39,6 +40,7 @@ class PruningMixin:
 
     def remove_void_tests(self, state: State) -> State:
         """The tree of the result is within the bounds that its own memberships set."""
+        state = replace(state, rows=state.rows.moved_to(with_filled_sides(state)))
         while True:
             settled = state.on(state.tree)
             tree = without_void_tests(settled, keeps_faint_tests=not self.prunes)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softwood.fuzzy.criterion import first_use_costs, prices
+from softwood.fuzzy.criterion import first_use_costs, noise_around, prices
 from softwood.fuzzy.optimiser.state import State
 from softwood.fuzzy.working.tree import WorkingTree
 
@@ -20,6 +20,9 @@ from softwood.fuzzy.working.tree import WorkingTree
 _TRUSTED_RISE = 0.15
 # A variance that downdates have cut to this share has lost too many digits.
 _MOST_CANCELLATION = 1e-4
+# Bounds the condition number, so that downdates keep the covariance positive, and so that no test
+# is made up for by huge leaves that nearly cancel.
+_JITTER = 20 * float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class Pruner:
         The output's derivative in each increment, then in each root's value.
     noise : (n_tests,) float
         The dispersion around each test, over the mean.
-    costs : (n_tests,) float
+    costs, usual_costs : (n_tests,) float
+        The second are at no more than the mean noise. Lifting reads those, since a test that is
+        dear for a few wild rows is no reason to give up what others below it explain.
     """
 
     def __init__(self, state: State, refits: bool = True) -> None:
@@ -51,17 +56,10 @@ class Pruner:
         narrowness = np.zeros(len(tests))
         narrowness[rows.ramps] = objective.narrowness(rows)
         nodes = np.arange(len(tests))
-        found = prices(
-            rows,
-            state.noise,
-            state.settings,
-            objective.ridge,
-            tests,
-            nodes,
-            self.basis[nodes],
-            narrowness,
-        )
+        around = noise_around(rows, state.noise, objective, self.basis[nodes])
+        found = prices(rows, state.noise, objective, tests, nodes, around, narrowness)
         self.noise, self.costs = found.noise, np.maximum(found.costs, found.least_gains)
+        self.usual_costs = found.costs / np.maximum(found.noise, 1)
         self.first_use = first_use_costs(state.sample, state.settings)
         self.first_use *= np.median(self.noise) if len(tests) else 1
 
@@ -108,9 +106,11 @@ class Pruner:
         squares = np.square(subtree.coefficients).sum(axis=0)
         # The levels' prior is part of what their shares cost.
         penalty = squares[: len(kept)] @ objective.test_ridges
-        n_used = len(set(self.state.tree.tests.feature[kept].tolist()))
-        cost = self.costs @ kept + self.first_use[:n_used].sum()
-        return float(subtree.deviance / objective.dispersion + penalty + cost)
+        return float(subtree.deviance / objective.dispersion + penalty + self.cost(subtree))
+
+    def cost(self, subtree: Subtree) -> float:
+        n_used = len(set(self.state.tree.tests.feature[subtree.kept].tolist()))
+        return float(self.costs @ subtree.kept + self.first_use[:n_used].sum())
 
     def leaves(self, subtree: Subtree) -> np.ndarray:
         """The value of each leaf of the whole tree; those below a removed test are equal."""
@@ -144,9 +144,7 @@ class Pruner:
         gradients, hessians = sample.loss.derivatives(output, sample.target, sample.weight)
         weighted = (basis * root for root in np.sqrt(hessians / objective.dispersion))
         hessian = np.array([rows @ rows.T for rows in weighted], dtype=np.float64)
-        # The jitter bounds the condition number, so that downdates keep the covariance positive.
-        jitter = max(20 * np.finfo(basis.dtype).eps, 1e-9)
-        _diagonals(hessian)[...] += precision[live] + jitter * _diagonals(hessian)
+        _diagonals(hessian)[...] += precision[live] + _JITTER * _diagonals(hessian)
         covariance = np.zeros((len(hessian), size, size))
         if not self.refits:
             covariance[:, live, live] = 1 / _diagonals(hessian)

@@ -120,7 +120,7 @@ def _category(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> 
     codes = np.where(np.isnan(x), n_labels, x).astype(np.intp)
     by_label = np.bincount(codes, counts, n_labels + 1)
     # One row cannot tell its label's effect from its own noise, unless the labels are a few cases.
-    is_level = by_label >= (1 if counts.sum() <= N_KNOTS else 2)
+    is_level = by_label > (0 if counts.sum() <= N_KNOTS else 1)
     if is_level[:-1].sum() < 2:
         return []
     is_level[-1] = True

@@ -41,6 +41,11 @@ class Inputs:
         return np.array([feature.kind is Kind.NUMBER for feature in self.features], dtype=bool)
 
     @cached_property
+    def pairs_with_missing(self) -> list[int]:
+        """The features of two values that some rows lack."""
+        return [index for index in self.levels if self.features[index].kind is Kind.BINARY]
+
+    @cached_property
     def missing(self) -> np.ndarray | None:
         """Where `numbers` has gaps; None if nowhere."""
         gapped = [feature for feature in self.levels if feature < len(self.numbers)]

@@ -9,7 +9,6 @@ import numpy as np
 
 from softwood.core.losses import Loss
 from softwood.data.dataset import Dataset
-from softwood.data.merging import DistinctRows
 from softwood.fuzzy.working.features import Feature, Kind, features_of
 from softwood.fuzzy.working.inputs import Inputs, take_rows
 
@@ -19,7 +18,7 @@ _MOST_FLOAT64_ROWS = 500
 # From the distinct rows' targets and weights, which sum to the number of observations.
 LossFactory = Callable[[np.ndarray, np.ndarray], Loss]
 
-_PER_ROW = ("rows", "target", "weight", "counts", "inclusion", "units", "groups")
+_PER_ROW = ("rows", "target", "weight", "counts", "inclusion", "groups")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +37,6 @@ class Sample:
         The independent observations in each row. See `softwood.data.merging`.
     inclusion : (n_rows,) float or None
         In a subsample, the probability with which each row was drawn.
-    units : (n_rows,) int or None
-        Equal for rows that have equal inputs and cannot be told to be independent.
     groups : (n_rows,) int or None
         The user's groups.
     n_drawn : float
@@ -54,7 +51,6 @@ class Sample:
     weight: np.ndarray
     counts: np.ndarray
     inclusion: np.ndarray | None = None
-    units: np.ndarray | None = None
     groups: np.ndarray | None = None
     n_drawn: float = 0
 
@@ -82,14 +78,6 @@ class Sample:
         return self.counts if self.inclusion is None else self.counts / self.inclusion
 
     @cached_property
-    def spread(self) -> float:
-        """The standard deviation of the target's bulk, over all outputs."""
-        deviations = np.sqrt(
-            np.diag(np.atleast_2d(np.cov(self.target, aweights=self.weight, ddof=0)))
-        )
-        return float(np.minimum(deviations, 1).mean())
-
-    @cached_property
     def best_constant(self) -> np.ndarray:
         return self.loss.best_constant(self.target, self.weight)
 
@@ -102,12 +90,6 @@ class Sample:
         return self.loss.deviance(self.null_output, self.target, self.weight)
 
     @cached_property
-    def null_variance(self) -> float:
-        """The deviance that a row adds if it is off by the standard deviation of the target."""
-        gradients, hessians = self.loss.derivatives(self.null_output, self.target, self.weight)
-        return float((np.square(gradients) / self.weight).sum() / hessians.sum())
-
-    @cached_property
     def group_correlations(self) -> np.ndarray:
         """Each feature's intraclass correlation: 1 if it is constant within each group."""
         assert self.groups is not None
@@ -118,37 +100,34 @@ class Sample:
             for index, feature in enumerate(inputs.features)
             if feature.kind is Kind.CATEGORY
         ]
-        n_pairs = np.square(np.bincount(self.groups)).sum() - len(self)
+        counts, n_observations = self.counts.astype(np.float64), self.n_observations
+        n_pairs = np.square(np.bincount(self.groups, counts)).sum() - n_observations
         correlations = np.zeros(len(inputs.features))
         for index, code in enumerate([*inputs.knot_bins, *codes]):
-            centred = code - code.mean()
-            squares = centred @ centred
-            products = np.square(np.bincount(self.groups, centred)).sum() - squares
-            correlations[index] = products * len(self) / (n_pairs * squares + 1e-30)
+            centred = code - code @ counts / n_observations
+            squares = np.square(centred) @ counts
+            products = np.square(np.bincount(self.groups, centred * counts)).sum() - squares
+            correlations[index] = products * n_observations / (n_pairs * squares + 1e-30)
         return correlations.clip(0, 1)
 
 
-def prepare(
-    data: Dataset, make_loss: LossFactory, groups: np.ndarray | None = None
-) -> tuple[Sample, np.ndarray]:
+def prepare(data: Dataset, make_loss: LossFactory) -> tuple[Sample, np.ndarray]:
     """Merge equal rows, shuffle them in a way that their content sets, and scale them.
 
-    Row order and whole weights in place of copies then change nothing, not even the rounding.
+    Row order, and counts in place of equal rows, then change nothing, not even the rounding.
     Also returns where each row of `data` went, or -1 if it has no weight in the loss.
     """
-    distinct = DistinctRows.of(data)
-    counts, has_real_copies = distinct.observations(data)
+    distinct = data.distinct
     weight = distinct.weight / distinct.weight.max()
     if data.class_weight is not None and data.class_weight[data.target].any():
         weight = weight * data.class_weight[data.target[distinct.first]]
     order = np.random.default_rng(0).permutation(len(weight))
     # Smaller weights would vanish in float32 products.
     order = order[weight[order] > 1e-15 * weight.max()]
-    rows, counts, weight = distinct.first[order], counts[order], weight[order]
+    rows, counts, weight = distinct.first[order], distinct.counts[order], weight[order]
     weight *= counts.sum() / weight.sum()
     dtype = np.float64 if len(rows) <= _MOST_FLOAT64_ROWS else np.float32
     loss = make_loss(data.target[rows], weight)
-    is_pooled = (np.bincount(distinct.unit)[distinct.unit] > 1) & ~has_real_copies
     sample = Sample(
         data,
         loss,
@@ -157,8 +136,7 @@ def prepare(
         loss.encode(data.target[rows]).astype(dtype, order="C"),
         weight.astype(dtype),
         counts.astype(dtype),
-        units=distinct.unit[order] if is_pooled.any() else None,
-        groups=None if groups is None else groups[rows],
+        groups=None if data.groups is None else data.groups[rows],
     )
     place = np.full(len(distinct.first), -1)
     place[order] = np.arange(len(order))

@@ -1,6 +1,6 @@
 """Which of a large table's rows a fit works on.
 
-Half of a subsample is drawn uniformly and half in proportion to each row's squared gradient, with
+Half of a subsample is drawn uniformly and half in proportion to each row's squared gradients, with
 every output given an equal part, so that it keeps rare classes and rows that the tree gets wrong.
 Each row's weight is divided by its chance of being drawn, so sums over the subsample estimate those
 over the table, and the criterion sees the error of that estimate as noise.
@@ -35,12 +35,15 @@ class Subsampler:
 
     @classmethod
     def at(cls, tree: WorkingTree, whole: Sample) -> "Subsampler":
-        """Favour the rows that a tree gets wrong."""
-        loss, output = whole.loss, BlockedPass(tree, whole).output
+        """Favour the rows that a tree gets wrong, and those that a constant does.
+
+        Without the latter, a rare class would drop out as soon as it was fitted.
+        """
         priority = whole.weight / whole.weight.mean()
-        squares = np.square(loss.derivatives(output, whole.target, whole.weight)[0]) / whole.weight
-        for of_output in squares:
-            priority += of_output / (len(squares) * of_output.mean(dtype=np.float64) + 1e-30)
+        for output in (BlockedPass(tree, whole).output, whole.null_output):
+            gradients, _ = whole.loss.derivatives(output, whole.target, whole.weight)
+            for squares in np.square(gradients) / whole.weight:
+                priority += squares / (2 * len(gradients) * squares.mean(dtype=np.float64) + 1e-30)
         return cls(whole, priority / priority.mean(dtype=np.float64))
 
     def draw(self, n_rows: float) -> Sample:

@@ -80,6 +80,8 @@ class Tests:
         The ridge that this prior puts on the test's increment, at the present shares.
     level_df : float
         The degrees of freedom in the shares.
+    clipped_evidence : float
+        The chi-square that the test had on clipped residuals, when it was chosen.
     """
 
     __test__ = False
@@ -92,14 +94,14 @@ class Tests:
     level_variance: np.ndarray
     level_ridge: np.ndarray
     level_df: np.ndarray
+    clipped_evidence: np.ndarray
 
     @classmethod
     def on(cls, feature: np.ndarray) -> "Tests":
         """Tests of a 0 against a 1, for the caller to fill in."""
         n = len(feature)
-        start, variance, ridge, df = np.zeros((4, n))
-        shares = np.full(n, None)
-        return cls(feature, start, np.ones(n), np.full(n, 0.5), shares, variance, ridge, df)
+        start, *rest = np.zeros((5, n))
+        return cls(feature, start, np.ones(n), np.full(n, 0.5), np.full(n, None), *rest)
 
     def __len__(self) -> int:
         return len(self.feature)
