@@ -11,11 +11,11 @@ from softwood.core.losses import SquaredError
 from softwood.data.dataset import Dataset
 from softwood.data.learning import learn_columns
 from softwood.estimators.criteria import classification_loss
-from softwood.fuzzy.optimiser.state import State
+from softwood.fuzzy.constraints import Constraints
+from softwood.fuzzy.sample import prepare
 from softwood.fuzzy.settings import REGRESSION_TREE
-from softwood.fuzzy.working.constraints import Constraints
-from softwood.fuzzy.working.sample import prepare
-from softwood.fuzzy.working.tree import NEW_ROOT, Tests, WorkingTree
+from softwood.fuzzy.state import State
+from softwood.fuzzy.tree import NEW_ROOT, Tests, WorkingTree
 
 TASKS = {"one output": (1, 0), "two outputs": (2, 0), "two classes": (1, 2), "four classes": (1, 4)}
 N_NUMBERS = 4

@@ -4,26 +4,22 @@ from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
 from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood.explanation import Explanation, explain
 from softwood.export import load, save, to_sql
-from softwood.inspection import (
-    Explanation,
-    effects_table,
-    explain,
-    export_text,
-    rules_table,
-    splits_table,
-)
+from softwood.inspection import effects_table, export_text, rules_table, splits_table
 from softwood.inspection.bias_variance import (
     BiasVariance,
-    BiasVarianceCurveDisplay,
-    BiasVarianceDisplay,
-    FittedCurvesDisplay,
     SyntheticClassification,
     SyntheticRegression,
     bias_variance,
     friedman1,
     threshold_spread,
     variance_sources,
+)
+from softwood.plotting.bias_variance import (
+    BiasVarianceCurveDisplay,
+    BiasVarianceDisplay,
+    FittedCurvesDisplay,
 )
 from softwood.plotting.effects import plot_effects
 from softwood.plotting.pruning_curve import PruningCurveDisplay

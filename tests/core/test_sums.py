@@ -1,6 +1,6 @@
 import numpy as np
 
-from softwood.core.sums import weighted_sum
+from softwood.core.tree import weighted_sum
 from softwood.propagation.prediction import outputs
 from tests.sample_trees import Split, build_tree
 

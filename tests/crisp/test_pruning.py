@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 from softwood.core import pruning as core_pruning
-from softwood.core.subtrees import subtree
+from softwood.core.tree import subtree
 from softwood.crisp import pruning
 from softwood.crisp.sequence import worst_last
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor

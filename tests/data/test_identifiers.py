@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from softwood.core.columns import OTHER_LABEL
 from softwood.data.dataset import Dataset
 from softwood.data.encoding import encode
-from softwood.data.identifiers import pool_unique_labels
-from softwood.data.learning import learn_columns
+from softwood.data.learning import learn_columns, pool_unique_labels
 
 NAMES = [f"name {row}" for row in range(60)]
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from softwood.core.labels import LabelIndex, as_label
 from softwood.core.splits import NEW_LABEL
-from softwood.data.labels import LabelIndex, as_label
 
 
 def find(cell, known):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from softwood.data.scales import distribution, quantile_indices, robust_scale, standardise
+from softwood.core.scales import distribution, quantile_indices, robust_scale, standardise
 
 NORMAL = np.random.default_rng(0).normal(size=2000)
 

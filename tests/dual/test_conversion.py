@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 
-from softwood.dual.conversion import convert
+from softwood.dual.trees import convert
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.propagation import prediction
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softwood.dual.search import refine_by_column, search_noise
+from softwood.dual.tuning import refine_by_column, search_noise
 
 
 @pytest.mark.parametrize("best", [0, 0.015, 0.1, 0.37, 1, 2.5])

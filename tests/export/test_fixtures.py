@@ -12,10 +12,10 @@ import pytest
 from sklearn.base import is_classifier
 
 import softwood
+from softwood import explain
 from softwood.export import load, save
 from softwood.export.model_file.migration import FORMAT_VERSION
 from softwood.export.model_file.values import ESTIMATORS
-from softwood.inspection import explain
 
 FOLDER = Path(__file__).with_name("fixtures")
 CURRENT = FOLDER / f"v{FORMAT_VERSION}"

@@ -19,13 +19,14 @@ from softwood import (
     FuzzyForestRegressor,
     FuzzyTreeClassifier,
     FuzzyTreeRegressor,
+    explain,
+    export_text,
 )
 from softwood.core.tree import Tree
 from softwood.data.learning import learn_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.export import load, save
-from softwood.inspection import explain, export_text
 from tests.sample_trees import (
     AWKWARD,
     SEEDS,

@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose
 from softwood.core.losses import SquaredError
 from softwood.data.dataset import Dataset
 from softwood.data.learning import learn_columns
-from softwood.forest.bags import draw_bags
 from softwood.forest.bins import Codes
-from softwood.forest.boosting import Booster
-from softwood.forest.freezing import freeze_round
-from softwood.fuzzy.working.sample import prepare
+from softwood.forest.boosting import Booster, freeze_round
+from softwood.forest.fitting import draw_bags
+from softwood.fuzzy.sample import prepare
 from softwood.propagation.prediction import outputs
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from softwood.fuzzy.noise import Noise
-from softwood.fuzzy.working.passes import ForwardPass
-from softwood.fuzzy.working.tree import WorkingTree
+from softwood.fuzzy.criterion import Noise
+from softwood.fuzzy.passes import ForwardPass
+from softwood.fuzzy.tree import WorkingTree
 from tests.sample_fits import random_sample
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit
 
+from softwood import explain
 from softwood.core.splits import NEW_LABEL
 from softwood.data.encoding import encode
-from softwood.inspection import explain
 from softwood.propagation import prediction
 from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
-from softwood.inspection import rules_table, splits_table
+from softwood import rules_table, splits_table
 from tests.sample_trees import SEEDS, Split, chain, examples, mixed_table, model_of, random_model
 
 TABLE = mixed_table()[["size", "town", "pool", "rooms"]]

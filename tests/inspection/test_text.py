@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softwood.inspection import export_text
+from softwood import export_text
 from tests.sample_trees import AWKWARD, Split, chain, mixed_table, model_of
 
 PEOPLE = pd.DataFrame({"age": [1.0, 9, 30, 70, np.nan], "port": ["C", "Q", "S", "S", "C"]})

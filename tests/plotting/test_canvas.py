@@ -8,8 +8,8 @@ sys.modules["matplotlib"] = None
 from softwood import FuzzyTreeRegressor
 from softwood.export import to_sql
 from softwood import PruningCurveDisplay
-from softwood.inspection import explain
-from softwood.inspection import export_text
+from softwood import explain
+from softwood import export_text
 from softwood import plot_effects, plot_tree
 
 X = [[row] for row in range(40)]

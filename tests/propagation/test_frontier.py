@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import make_friedman1
 
 from softwood.core.splits import NEW_LABEL
-from softwood.dual.softening import soften
+from softwood.dual.trees import soften
 from softwood.estimators.crisp import CrispTreeRegressor
 from softwood.propagation import frontier, prediction, walk
 from softwood.propagation.dense import soft_outputs

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from softwood.dual.softening import soften
+from softwood.dual.trees import soften
 from softwood.estimators.crisp import CrispTreeRegressor
 from softwood.propagation import prediction
 

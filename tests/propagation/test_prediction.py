@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from softwood.core.splits import NEW_LABEL
-from softwood.core.sums import weighted_sum
+from softwood.core.tree import weighted_sum
 from softwood.propagation import bitplanes
 from softwood.propagation.frontier import frontier_outputs
 from softwood.propagation.prediction import outputs

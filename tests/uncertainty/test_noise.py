@@ -9,7 +9,7 @@ from scipy import stats
 
 from softwood.data.dataset import Dataset, FitData, read_weights
 from softwood.estimators.intervals import IntervalRegressor
-from softwood.uncertainty.validation import check_noise_model
+from softwood.export.model_file.validation import check_noise_model
 from tests.sample_trees import SEEDS, Split, examples, mixed_table, model_of
 
 LINE = Split(1, -5, 5, 0, 10)  # predicts column 1

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from softwood import CrispTreeRegressor, FuzzyForestRegressor, bias_variance
-from softwood.utils.running import run_all
+from softwood.utils.parallel import run_all
 from tests.sample_models import NEW, X, Y
 
 

@@ -4,7 +4,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from softwood import FuzzyTreeRegressor
-from softwood.utils.threads import one_blas_thread
+from softwood.utils.parallel import one_blas_thread
 from tests.sample_models import X, Y
 
 

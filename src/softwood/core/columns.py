@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from softwood.data.labels import Label, LabelIndex
+from softwood.core.labels import Label, LabelIndex
 
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 

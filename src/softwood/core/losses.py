@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import entr, expit, exprel
 
 from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX, Link
-from softwood.data.scales import distribution, quantile_indices, robust_scale, standardise
+from softwood.core.scales import distribution, quantile_indices, robust_scale, standardise
 
 # Keeps Newton steps finite where a prediction is certain.
 _LEAST_HESSIAN = 1e-6

@@ -1,40 +1,7 @@
 """Pruning: the choice of a size from a sequence of nested trees, crisp or fuzzy."""
 
-from collections.abc import Callable, Iterable
-from typing import Protocol
-
 import numpy as np
 from sklearn.utils import Bunch
-
-from softwood.data.dataset import Dataset, FitData
-from softwood.data.folds import Part
-
-
-class PruningSequence(Protocol):
-    """The trees that pruning passes through, smallest first. Errors are means per unit weight."""
-
-    @property
-    def n_leaves(self) -> np.ndarray: ...
-
-    def errors(self, held_out: Dataset) -> np.ndarray: ...
-
-
-def held_out_errors(
-    sequence: PruningSequence,
-    data: FitData,
-    folds: Iterable[tuple[Part, Part]],
-    grow: Callable[[Dataset], PruningSequence],
-) -> np.ndarray | None:
-    """The error at each size on the pruning set, or else on the folds; None if there are none."""
-    if data.validation is not None:
-        return sequence.errors(data.validation)
-    total, weight = np.zeros(len(sequence.n_leaves)), 0.0
-    for seen, unseen in folds:
-        fold, held_out = grow(data.train.part(*seen)), unseen.of(data.train)
-        nearest = np.maximum(fold.n_leaves.searchsorted(sequence.n_leaves, "right") - 1, 0)
-        total += fold.errors(held_out)[nearest] * held_out.weight.sum()
-        weight += held_out.weight.sum()
-    return total / weight if weight else None
 
 
 def pruning_path(

@@ -1,8 +1,10 @@
-"""The flat-array tree that every fitted model is made of."""
+"""The flat-array tree that every fitted model is made of, its subtrees, and sums of trees."""
 
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, wraps
+from typing import Any, Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from softwood.core.links import IDENTITY, Link
 LEAF = -1
 
 Noise = Literal["gaussian", "uniform"]
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,3 +166,83 @@ class Tree:
         """The category codes that a node lists, and the share of each that goes right."""
         listed = slice(self.level_offsets[node], self.level_offsets[node + 1])
         return self.level_codes[listed], self.level_shares[listed]
+
+
+def per_tree(derive: Callable[[Tree], Derived]) -> Callable[[Tree], Derived]:
+    """Remember a function's result for each tree. The result must not refer to the tree."""
+    known: WeakKeyDictionary[Tree, Derived] = WeakKeyDictionary()
+
+    @wraps(derive)
+    def remembered(tree: Tree) -> Derived:
+        if tree not in known:
+            known[tree] = derive(tree)
+        return known[tree]
+
+    return remembered
+
+
+def with_averaged_tests(tree: Tree) -> Tree:
+    """The tree in which each test's value is the mean of its children's, by weight."""
+    value = tree.value.copy()
+    for tests in tree.tests_by_depth[::-1]:
+        left, right = value[tree.children[tests].T]
+        value[tests] = left + tree.training_share[tests, None] * (right - left)
+    return replace(tree, value=value)
+
+
+def subtree(tree: Tree, tests: np.ndarray, roots: np.ndarray) -> Tree:
+    """The trees below `roots` that keep only `tests`, which must include their own ancestors."""
+    is_test = np.zeros(tree.n_nodes, dtype=bool)
+    is_test[tests] = True
+    nodes = np.sort(np.append(tree.children[tests], roots))
+    place = np.empty(tree.n_nodes, dtype=np.intp)
+    place[nodes] = np.arange(len(nodes))
+    kept = is_test[nodes]
+    n_listed = np.diff(tree.level_offsets)
+    listed = is_test.repeat(n_listed)
+    of_tests: dict[str, Any] = {
+        name: np.where(kept, getattr(tree, name)[nodes], 0.0)
+        for name in ("position", "width", "missing_share", "gain")
+    }
+    return replace(
+        tree,
+        children=np.where(kept[:, None], place[tree.children[nodes]], LEAF),
+        column=np.where(kept, tree.column[nodes], LEAF),
+        level_offsets=np.append(0, np.cumsum(n_listed[nodes] * kept)),
+        level_codes=tree.level_codes[listed],
+        level_shares=tree.level_shares[listed],
+        value=tree.value[nodes],
+        weight=tree.weight[nodes],
+        **of_tests,
+    )
+
+
+def weighted_sum(trees: Sequence[Tree], factors: Sequence[float] | np.ndarray) -> Tree:
+    """One `Tree` whose output is the sum of each tree's output times its factor.
+
+    The trees keep their order, and must share their link and their noise.
+    """
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(tree, name) for tree in trees])
+
+    sizes = [tree.n_nodes for tree in trees]
+    first_node = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    factor = np.repeat(factors, sizes)
+    children = joined("children")
+    n_listed = np.concatenate([[0], *(np.diff(tree.level_offsets) for tree in trees)])
+    return Tree(
+        children=np.where(children == LEAF, LEAF, children + first_node[:, None]),
+        column=joined("column"),
+        position=joined("position"),
+        width=joined("width"),
+        missing_share=joined("missing_share"),
+        level_offsets=n_listed.cumsum(),
+        level_codes=joined("level_codes"),
+        level_shares=joined("level_shares"),
+        value=joined("value") * factor[:, None],
+        weight=joined("weight"),
+        gain=joined("gain") * np.abs(factor),
+        link=trees[0].link,
+        noise=trees[0].noise,
+    )

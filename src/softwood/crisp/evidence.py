@@ -13,8 +13,8 @@ This part is removed in the proportion ``(m - 1) / m``, since one row cannot tel
 The *usual* chance gain is the T of the tree's root. A test whose rows are no noisier keeps its
 gain. Any other is credited with ``gain * usual / chance``, a score statistic on the root's scale,
 and is forbidden unless its gain is several times the excess. But rows that agree are not wild: a
-test that explains most of its chance gain keeps its gain too. Pruning ranks the chosen tests by what
-they gain beyond several times their own node's T.
+test that explains most of its chance gain keeps its gain too. Pruning ranks the chosen tests by
+what they gain beyond several times their own node's T.
 """
 
 from typing import NamedTuple, Self

@@ -16,8 +16,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from softwood.core.columns import OTHER_LABEL, Columns
-from softwood.core.subtrees import subtree
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, subtree
 
 # The values of a column are a set of bits: these two, then one for each label or interval.
 _MISSING, _NEW_LABEL = 1, 2

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softwood.crisp.budget import rounded_gains
 from softwood.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes, place_cuts
 from softwood.crisp.orderings import MISSING_RANK, Orderings, rows_of
+from softwood.crisp.sequence import rounded_gains
 from softwood.crisp.subsets import Groups, best_subsets
 
 # From the rows of each node in order, and the gain of a cut after each, to each node's cut.

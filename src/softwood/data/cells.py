@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from softwood.core.columns import NUMERIC_KINDS, Kind
-from softwood.data.labels import Label, as_label, is_missing, may_be_rounded
+from softwood.core.labels import Label, as_label, is_missing, may_be_rounded
 
 _EPOCH = dt.date(1970, 1, 1)
 

@@ -9,8 +9,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from softwood.core.columns import Columns
+from softwood.core.labels import is_missing
 from softwood.data.cells import unmasked
-from softwood.data.labels import is_missing
 from softwood.data.merging import DistinctRows
 from softwood.data.spelling import find_respelling
 

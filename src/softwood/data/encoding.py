@@ -13,13 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from softwood.core.caching import per_tree
 from softwood.core.columns import NUMERIC_KINDS, Column, Columns
+from softwood.core.labels import as_label, label_key
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.data.cells import RawColumn
 from softwood.data.frames import as_number_array, python_rows
-from softwood.data.labels import as_label, label_key
 from softwood.data.spelling import refuse_disguised_values
 from softwood.data.tables import Reader, is_frame, refuse_large_sparse
 from softwood.utils.blocks import CACHE_CELLS, block_rows, row_blocks

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
 from softwood.data.dataset import Dataset, FitData
-from softwood.utils.resampling import seed_of
+from softwood.utils.parameters import seed_of
 
 # A frequency table of more observations than this is dealt in blocks of them.
 _MAX_CARDS = 1 << 22

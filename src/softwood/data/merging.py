@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from softwood.data.summaries import extremes
+from softwood.core.scales import extremes
 from softwood.utils.blocks import row_blocks
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from softwood.data.labels import Label, plain_text
+from softwood.core.labels import Label, plain_text
 
 # Digits with an optional decimal part. Thousands come in groups, so that "1.0.1" is no number.
 _DIGITS = r"(?:\d{1,3}(?:,\d\d)*(?:[.,'\u2019\s]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+"

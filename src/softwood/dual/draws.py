@@ -19,7 +19,7 @@ from softwood.core.tree import Noise
 from softwood.data.tables import is_frame, read_columns
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
 from softwood.utils.blocks import STREAM_ROWS, block_rows, slices
-from softwood.utils.resampling import take_rows
+from softwood.utils.parameters import take_rows
 
 
 def unit_draws(n_draws: int, n_columns: int, noise: Noise, seed: int) -> np.ndarray:

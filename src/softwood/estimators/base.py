@@ -26,10 +26,9 @@ from softwood.data.dataset import (
 )
 from softwood.data.encoding import encode, encode_tested
 from softwood.data.frames import warn_if_misaligned
-from softwood.data.identifiers import pool_unique_labels
-from softwood.data.learning import learn_columns
+from softwood.data.learning import learn_columns, pool_unique_labels
+from softwood.data.outliers import refuse_total_row
 from softwood.data.tables import as_table, column_keys, column_names, is_frame
-from softwood.data.totals import refuse_total_row
 from softwood.plotting.notebook import NotebookMixin
 from softwood.propagation import prediction
 

@@ -5,11 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from softwood.core.subtrees import with_averaged_tests
-from softwood.crisp.errors import POISSON_DEVIANCE, SQUARED_ERROR, with_positive_rates
+from softwood.core.tree import with_averaged_tests
 from softwood.crisp.growing import CrispGrowingMixin
 from softwood.crisp.monotonic import make_monotonic
-from softwood.crisp.pruning import CrispPruningMixin
+from softwood.crisp.pruning import (
+    POISSON_DEVIANCE,
+    SQUARED_ERROR,
+    CrispPruningMixin,
+    with_positive_rates,
+)
 from softwood.data.constraints import check_target_domain, read_monotonic
 from softwood.data.dataset import Dataset, FitData
 from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing

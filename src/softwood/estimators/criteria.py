@@ -15,7 +15,7 @@ from softwood.core.losses import (
 )
 from softwood.data.constraints import check_target_domain
 from softwood.data.dataset import FitData
-from softwood.fuzzy.working.sample import LossFactory
+from softwood.fuzzy.sample import LossFactory
 from softwood.utils.parameters import check_choice
 
 REGRESSION_CRITERIA = ("squared_error", "poisson", "gamma", "tweedie", "absolute_error", "quantile")

@@ -26,16 +26,29 @@ from softwood.data.dataset import (
 from softwood.data.encoding import encode
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.tables import as_table, categorical_mask, column_names, read_columns
-from softwood.dual import conversion, inner
+from softwood.dual import inner
 from softwood.dual.draws import average_over_draws, unit_draws, with_takeable_text
-from softwood.dual.routing import fit_clone, fit_rows
-from softwood.dual.softening import column_scales, soften, with_mean_values
+from softwood.dual.inner import fit_clone, fit_rows
+from softwood.dual.trees import (
+    column_scales,
+    convert,
+    converts_faithfully,
+    numeric_columns,
+    soften,
+    with_mean_values,
+)
 from softwood.dual.tuning import HeldOut, Outputs, choose_noise, held_out_folds
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.propagation import prediction
-from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
-from softwood.utils.resampling import seed_of, take_rows
+from softwood.utils.parameters import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_splitter,
+    seed_of,
+    take_rows,
+)
 
 MOST_DRAWS = 100_000
 MOST_NOISE = 1000
@@ -372,11 +385,11 @@ def _is_word(value: Any, word: str) -> bool:
 
 def _is_tree(fitted: Any, table: Any) -> bool:
     model = inner.unfrozen(fitted)
-    return isinstance(model, _CRISP_TREES) or conversion.converts_faithfully(model, table)
+    return isinstance(model, _CRISP_TREES) or converts_faithfully(model, table)
 
 
 def _tree_of(fitted: Any, table: Any) -> tuple[Tree, Columns]:
     model = inner.unfrozen(fitted)
     if isinstance(model, _CRISP_TREES):
         return with_mean_values(model.tree_), model.columns_
-    return conversion.convert(model), conversion.numeric_columns(table)
+    return convert(model), numeric_columns(table)

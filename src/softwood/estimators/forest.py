@@ -11,10 +11,9 @@ from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
 from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.forest.fitting import ForestFittingMixin
-from softwood.fuzzy.working.constraints import MOST_LEAVES
-from softwood.fuzzy.working.sample import LossFactory
-from softwood.utils.parameters import check_count, check_flag, check_fraction
-from softwood.utils.resampling import seed_of
+from softwood.fuzzy.constraints import MOST_LEAVES
+from softwood.fuzzy.sample import LossFactory
+from softwood.utils.parameters import check_count, check_flag, check_fraction, seed_of
 
 MOST_MEMBERS = 1000
 

@@ -8,14 +8,12 @@ from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
 from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.fuzzy import settings
-from softwood.fuzzy.covariance import covariances
-from softwood.fuzzy.fitting import Fitter
-from softwood.fuzzy.optimiser.state import State
-from softwood.fuzzy.sizing import fit_tree
-from softwood.fuzzy.working.constraints import MOST_LEAVES, Constraints
-from softwood.fuzzy.working.sample import LossFactory
+from softwood.fuzzy.constraints import MOST_LEAVES, Constraints
+from softwood.fuzzy.fit import Fitter, covariances, fit_tree
+from softwood.fuzzy.sample import LossFactory
+from softwood.fuzzy.state import State
+from softwood.utils.parallel import one_blas_thread
 from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
-from softwood.utils.threads import one_blas_thread
 
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
         The most leaves, over all trees of a sum. The limit, which None stands for, is 1,024.

@@ -9,13 +9,12 @@ from sklearn.utils import Bunch
 from softwood.data.dataset import FitData, read_numeric_target, read_weights
 from softwood.data.encoding import encode_blocks
 from softwood.data.frames import warn_if_misaligned
-from softwood.data.wild_targets import without_wild_targets
+from softwood.data.outliers import without_wild_targets
 from softwood.estimators.base import TreeRegressor
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.fitting import fit_noise_model
 from softwood.uncertainty.noise import Forecast
-from softwood.uncertainty.standard_errors import prediction_errors
-from softwood.uncertainty.unknowns import spread_of_unknowns
+from softwood.uncertainty.standard_errors import prediction_errors, spread_of_unknowns
 from softwood.utils.blocks import row_blocks
 
 # About the number of terms in the scale of the noise.

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from softwood.core.columns import Columns
+from softwood.core.scales import distribution, quantile_indices
 from softwood.crisp.cuts import between
-from softwood.data.scales import distribution, quantile_indices
 
 MISSING = 0
 # A category with more labels is left to the fuzzy trees, as every test would have to list them all.

@@ -5,24 +5,58 @@ first finds smooth effects with few parameters, but costs rows x leaves**2. The 
 leaf, and adds as much detail as the rows that the members left out confirm.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.core.sums import weighted_sum
-from softwood.core.tree import Tree
+from softwood.core.tree import Tree, weighted_sum
 from softwood.data.dataset import FitData
-from softwood.forest import members
-from softwood.forest.bags import draw_bags, out_of_bag
 from softwood.forest.bins import Codes
-from softwood.forest.boosting import Booster
-from softwood.forest.freezing import freeze_round
-from softwood.fuzzy.working.sample import LossFactory, prepare
-from softwood.utils.running import run_all
-from softwood.utils.threads import one_blas_thread
+from softwood.forest.boosting import Booster, freeze_round
+from softwood.fuzzy.constraints import MOST_LEAVES, Constraints
+from softwood.fuzzy.features import N_KNOTS, Feature
+from softwood.fuzzy.fit import Fitter
+from softwood.fuzzy.growing import Search
+from softwood.fuzzy.passes import BlockedPass
+from softwood.fuzzy.sample import LossFactory, Sample, prepare
+from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.state import State
+from softwood.utils.parallel import one_blas_thread, run_all
 
 # Boosting needs rows to stop on, however large the members' bags are.
 _MOST_BOOSTED_SHARE = 0.9
+
+# Fewer independent units than this are a list of cases, and none can be spared.
+_FEWEST_UNITS = 8
+
+# Nobody reads a member, so it is free of the rules for true trees. Shrinking and averaging do the
+# work of pruning, so it grows in a few large rounds.
+REGRESSION = Settings(
+    gap_penalty=0.0,
+    size_cost=0.0,
+    least_chi_square=0.0,
+    share_steps=None,
+    keeps_ramps_in_node=False,
+    usual_width=1.3,
+    selection_bias=1.5,
+    test_cost=2.0,
+    occam_cost=0.3,
+    interaction_cost=1.5,
+    output_cost=0.0,
+    search_cost=0.3,
+    growth_rate=1.0,
+    regrowths=0,
+    rows_per_leaf=200,
+    round_steps=1,
+    final_steps=1,
+)
+CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate=0.7, round_steps=2)
+
+# A sum has room for this many leaves, and one more for each so many observations.
+_FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
+# Beyond this, boosting adds detail more cheaply.
+_USUAL_MOST_LEAVES = 48
+_KNOT_ROWS = 2000
 
 
 class ForestFittingMixin:
@@ -43,9 +77,9 @@ class ForestFittingMixin:
         train, n_members = data.train, self.n_estimators
         sample, places = prepare(train, make_loss)
         bags = draw_bags(sample, n_members, self.max_samples, seed)
-        settings = members.CLASSIFICATION if train.n_classes else members.REGRESSION
+        settings = CLASSIFICATION if train.n_classes else REGRESSION
         settings = replace(settings, feature_share=self.max_features)
-        smooth = members.SmoothFitter(sample, bags, settings, self.max_leaf_nodes, monotonic, seed)
+        smooth = SmoothFitter(sample, bags, settings, self.max_leaf_nodes, monotonic, seed)
         fitted = run_all(smooth.fit, n_members, self.n_jobs, bool(self.verbose))
         codes = Codes.of(train.values, sample.rows, train.columns)
         booster = Booster(
@@ -78,3 +112,113 @@ def _with_one_baseline(forest: Tree, constant: np.ndarray) -> Tree:
     value = forest.value - forest.value[forest.root_of]
     value[forest.root_of == 0] += forest.value[forest.roots].sum(axis=0) + constant
     return replace(forest, value=value)
+
+
+def draw_bags(sample: Sample, n_members: int, share: float, seed: int) -> np.ndarray:
+    """The part of each row's observations that each member gets, as (n_members, n_rows).
+
+    Units lie at random on a circle, and the members leave out evenly spaced arcs of it, so every
+    unit is used about equally often. A unit is one of the user's groups, or else a row. A row that
+    holds several observations is split among the bags.
+    """
+    # A seed of zeros would repeat the shuffle in `prepare`, and so leave out rows that are alike.
+    generator = np.random.default_rng([seed, 1])
+    units = _units(sample)
+    n_units = units.max() + 1
+    if n_units < _FEWEST_UNITS:
+        bags = np.ones((n_members, len(sample)))
+    else:
+        starts = np.arange(n_members) * n_units // n_members
+        along = (generator.permutation(n_units) + starts[:, None]) % n_units
+        bags = (along < max(int(share * n_units + 1e-9), 1))[:, units].astype(float)
+    if sample.groups is None and sample.n_observations >= _FEWEST_UNITS:
+        repeated = np.flatnonzero(sample.counts > 1)
+        counts = np.rint(sample.counts[repeated]).astype(np.int64)
+        others = generator.binomial(counts - 1, share, (n_members, len(repeated)))
+        bags[:, repeated] = (bags[:, repeated] + others) / counts
+    return bags.astype(sample.weight.dtype)
+
+
+def out_of_bag(outputs: np.ndarray, bags: np.ndarray) -> np.ndarray:
+    """Each row's mean output over the members that left it out; NaN if none did.
+
+    `outputs` is (n_outputs, n_members, n_rows), and the result (n_outputs, n_rows).
+    """
+    left_out = 1 - bags
+    total = left_out.sum(axis=0)
+    return np.einsum("kmn,mn->kn", outputs, left_out) / np.where(total > 0, total, np.nan)
+
+
+def _units(sample: Sample) -> np.ndarray:
+    """Each row's unit, numbered in the order of the rows so that groups' names do not matter."""
+    if sample.groups is None:
+        return np.arange(len(sample))
+    _, first, units = np.unique(sample.groups, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[units]
+
+
+class _MemberFitter(Fitter):
+    def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
+        """Offer all features at first, and after a round that may have failed for lack of one."""
+        if not len(state.tree.tests):
+            state = _with_feature_share(state, 1.0)
+        grown = super().grow(state, search)
+        if grown is None and state.settings.feature_share < 1:
+            grown = super().grow(_with_feature_share(state, 1.0), search)
+        if grown is None:
+            return None
+        larger, pays = grown
+        return _with_feature_share(larger, self.settings.feature_share if pays else 1.0), pays
+
+
+def _with_feature_share(state: State, share: float) -> State:
+    settings = replace(state.settings, feature_share=share)
+    return replace(state, objective=replace(state.objective, settings=settings))
+
+
+@dataclass(frozen=True)
+class SmoothFitter:
+    """All that a worker needs to fit the sum of any member."""
+
+    sample: Sample
+    bags: np.ndarray
+    settings: Settings
+    most_leaves: int | None
+    monotonic: np.ndarray
+    seed: int
+
+    def fit(self, member: int) -> tuple[Tree, np.ndarray]:
+        """A member's sum, and its (n_outputs, n_rows) output on the whole sample."""
+        generator = np.random.default_rng([self.seed, 2, member])
+        rows = _with_random_knots(self._bag(member), generator)
+        affordable = min(_FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, rows.n_observations)
+        n_leaves = min(self.most_leaves or _USUAL_MOST_LEAVES, int(affordable))
+        constraints = Constraints(n_leaves, MOST_LEAVES, min_rows=1, monotonic=self.monotonic)
+        fitter = _MemberFitter(self.settings, constraints)
+        with one_blas_thread():
+            fit = fitter.finished(fitter.grown(rows, generator), rows)
+            return fit.frozen(), BlockedPass(fit.state.tree, self.sample).output
+
+    def _bag(self, member: int) -> Sample:
+        kept = np.flatnonzero(self.bags[member])
+        rows, parts = self.sample.take(kept), self.bags[member, kept]
+        return replace(rows, weight=rows.weight * parts, counts=rows.counts * parts)
+
+
+def _with_random_knots(sample: Sample, generator: np.random.Generator) -> Sample:
+    """Members that try different ramps make different errors."""
+    features = list(sample.inputs.features)
+    for index, numbers in enumerate(sample.inputs.numbers):
+        features[index] = _with_knots_among(features[index], numbers[:_KNOT_ROWS], generator)
+    return replace(sample, inputs=replace(sample.inputs, features=features))
+
+
+def _with_knots_among(
+    feature: Feature, numbers: np.ndarray, generator: np.random.Generator
+) -> Feature:
+    distinct = np.unique(numbers).astype(np.float64)
+    if len(distinct) <= N_KNOTS:
+        return feature
+    inner = (np.arange(N_KNOTS - 2) + generator.random(N_KNOTS - 2)) / (N_KNOTS - 2)
+    levels = 0.005 + 0.99 * np.concatenate([[0], inner, [1]])
+    return replace(feature, knots=distinct[(levels * len(distinct)).astype(int)])

@@ -1,16 +1,28 @@
-"""Backfitting: the ramps, the shares and the leaves together."""
+"""Backfitting: the ramps, the shares and the leaves together.
+
+Moving a narrow ramp to the best sharp cut, which descent cannot do: few rows lie on it.
+
+With the leaves held, the output is linear in a test's share. So each row's loss for going wholly
+left and wholly right is known to second order, and cumulative sums give that of every cut.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, islice
 
-from softwood.fuzzy.optimiser.cuts import recut
-from softwood.fuzzy.optimiser.descent import descend
-from softwood.fuzzy.optimiser.shares import refit_shares
-from softwood.fuzzy.optimiser.state import State
-from softwood.fuzzy.working.passes import ForwardPass
+import numpy as np
+
+from softwood.fuzzy.objective import Objective
+from softwood.fuzzy.passes import ForwardPass
+from softwood.fuzzy.sample import in_order
+from softwood.fuzzy.shares import refit_shares
+from softwood.fuzzy.solver import descend
+from softwood.fuzzy.state import State
 
 HeldOutError = Callable[[ForwardPass], float]
+
+# A ramp is narrow below this share of its node's stretch.
+_NARROW = 0.15
 
 
 class BackfittingMixin:
@@ -35,3 +47,38 @@ class BackfittingMixin:
                 break
             rows, least = step, error
         return state.moved_to(rows)
+
+
+def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
+    """The pass with the narrow ramps that gain by it made sharp."""
+    tests, sample = rows.tree.tests, rows.sample
+    stretch = objective.high - objective.low
+    narrow = np.flatnonzero(tests.width[rows.ramps] < _NARROW * np.minimum(stretch, 1))
+    if not len(narrow):
+        return rows
+    at, each = rows.ramps[narrow], np.arange(len(narrow))
+    slopes, shares, (gradients, hessians) = rows.slopes[:, at], rows.shares[at], rows.derivatives
+    linear = 2 * np.einsum("ctn,cn->tn", slopes, gradients)
+    quadratic = np.einsum("ctn,cn->tn", np.square(slopes), hessians)
+    going_right = (1 - shares) * (linear + (1 - shares) * quadratic)
+    if sample.inputs.missing is not None:
+        going_right *= ~sample.inputs.missing[tests.feature[at]]
+    left_less_right = (2 * shares - 1) * quadratic - linear
+    rises = in_order(sample, tests.feature[at], left_less_right).cumsum(axis=1)[:, :-1]
+    numbers = sample.inputs.sorted_numbers(tests.feature[at])
+    low, high = objective.low[narrow, None], objective.high[narrow, None]
+    is_cut = (
+        (numbers[:, 1:] > numbers[:, :-1]) & (numbers[:, :-1] >= low) & (numbers[:, 1:] <= high)
+    )
+    rises[~is_cut] = np.inf
+    cut = rises.argmin(axis=1)
+    start, width = tests.start.copy(), tests.width.copy()
+    new_width = np.maximum(numbers[each, cut + 1].astype(float) - numbers[each, cut], 1e-30)
+    rise = (rises[each, cut] + going_right.sum(axis=1)) / objective.dispersion
+    rise += objective.settings.narrow_cost * np.log(width[at] / new_width)
+    pays = rise < -1
+    if not pays.any():
+        return rows
+    start[at[pays]], width[at[pays]] = numbers[each, cut][pays], new_width[pays]
+    trial = rows.moved_to(rows.tree.with_tests(start=start, width=width))
+    return trial if objective(trial) < objective(rows) else rows

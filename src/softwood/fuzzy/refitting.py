@@ -4,9 +4,9 @@ from itertools import islice
 
 import numpy as np
 
-from softwood.fuzzy.optimiser.descent import Rows, descend
-from softwood.fuzzy.optimiser.objective import Objective
-from softwood.fuzzy.working.passes import Pass
+from softwood.fuzzy.objective import Objective
+from softwood.fuzzy.passes import Pass
+from softwood.fuzzy.solver import Rows, descend
 
 _MOST_NEWTON_STEPS = 4
 

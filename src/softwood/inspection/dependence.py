@@ -15,8 +15,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from softwood.core.subtrees import subtree
-from softwood.core.tree import Tree
+from softwood.core.tree import Tree, subtree
 from softwood.propagation.dense import shares_at_tests
 from softwood.propagation.intervals import interval_shares
 

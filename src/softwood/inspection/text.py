@@ -2,19 +2,30 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import Any
 
-from softwood.core.tree import LEAF
+import numpy as np
+
+from softwood.core.tree import LEAF, Tree, subtree
+from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
-from softwood.inspection.fitted import find_tree
-from softwood.inspection.labels import LabelLists
-from softwood.inspection.reach import Path
-from softwood.inspection.scorecard import scorecard, scorecard_roots
-from softwood.inspection.wording import Wording
+from softwood.inspection.reach import Path, fixed_values, knots
+from softwood.inspection.wording import LabelLists, Wording
+from softwood.propagation.dense import soft_outputs
 from softwood.utils.parameters import check_count
 
 # Deeper nodes continue in a section of their own, so that the text is linear in the tree's size.
 _SECTION_DEPTH = 24
+
+# Nested ramps multiply, so the effect can bend between two knots. It is tried at these fractions.
+_BETWEEN_KNOTS = np.arange(1, 8) / 8
+_ROUNDING_ERROR = 1e-9
+_WIDEST_ALIGNED = 40
+
+# The values that a line stands for, and their effect on each output.
+Line = tuple[str, np.ndarray]
 
 
 def export_text(
@@ -85,3 +96,127 @@ def _section_lines(
                 lead = f"{indent}{elbow} {'; '.join(taken[side])} → "
                 below = wording.paths.below(node, path, side)
                 stack.append((tree.children[node, side], below, lead, indent + bar))
+
+
+def scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
+    """For each column, the roots of a sum's trees that read no other."""
+    tree = fitted.tree
+    if not fitted.is_sum or tree.noise:
+        return {}
+    roots = tree.root_of[tree.tests]
+    mixed = set(roots[tree.column[tree.tests] != tree.column[roots]].tolist())
+    by_column: dict[int, list[int]] = {}
+    for root in fitted.grown_roots:
+        if root not in mixed:
+            by_column.setdefault(int(tree.column[root]), []).append(root)
+    return by_column
+
+
+def scorecard(wording: Wording, roots: list[int]) -> str:
+    """The sum of the trees below `roots`, which all read one column."""
+    tree, column = wording.tree, wording.column(roots[0])
+    tests = tree.tests[np.isin(tree.root_of[tree.tests], roots)]
+    # The part takes a table of its one column, and gives what it adds to the baseline.
+    centred = replace(tree, value=wording.fitted.effects, column=np.minimum(tree.column, 0))
+    part = subtree(centred, tests, np.array(roots))
+
+    title, codes = fmt.name(column.name), fixed_values(column)
+    if codes is None:
+        lines, has_slope = _number_lines(wording, part, tests)
+        title += " (linear between the lines)" if has_slope else ""
+    else:
+        lines = _label_lines(wording, part, roots[0], codes)
+    if column.has_missing:
+        lines.append(("missing", _effects(part, np.array([np.nan]))[0]))
+    width = max((len(text) for text, _ in lines if len(text) <= _WIDEST_ALIGNED), default=0)
+    rows = [f"  {text:<{width}} → {', '.join(wording.effect(effect))}" for text, effect in lines]
+    return "\n".join([title, *rows])
+
+
+def _effects(part: Tree, x: np.ndarray) -> np.ndarray:
+    """What a tree on one column adds at each value, as (n_values, n_outputs)."""
+    return soft_outputs(part, x[:, None])
+
+
+def _label_lines(wording: Wording, part: Tree, root: int, codes: np.ndarray) -> list[Line]:
+    """Labels with equal points share a line. Categories come by falling points."""
+    column, effects = wording.column(root), _effects(part, codes)
+    order = np.arange(len(codes))
+    if column.kind == "category":
+        order = np.argsort(-effects[:, -1], kind="stable")
+    lines = []
+    for _, equals in groupby(order.tolist(), lambda index: wording.effect(effects[index])):
+        group = sorted(equals)
+        names = wording.lists.names(column, codes[group], wording.lists.most)
+        lines.append((", ".join(names), effects[group[0]]))
+    return lines
+
+
+def _number_lines(wording: Wording, part: Tree, tests: np.ndarray) -> tuple[list[Line], bool]:
+    """One line per corner or flat stretch, and whether the effect slopes between any two."""
+    test_at = knots(wording.tree, tests)
+    if not test_at:
+        return [("present", _effects(part, np.zeros(1))[0])], False
+    x = _with_bends(part, np.array(sorted(test_at)))
+    effects = _effects(part, x)
+    spread = np.ptp(effects, axis=0)
+    kept = _corners(x, effects, spread * max(10.0 ** (1 - wording.digits), _ROUNDING_ERROR))
+    points, effects = x[kept].tolist(), effects[kept]
+    widest = tests[wording.tree.width[tests].argmax()]
+
+    def follows_step(index: int) -> bool:
+        return index > 0 and points[index] == np.nextafter(points[index - 1], np.inf)
+
+    def place(index: int) -> str:
+        point = points[index - 1] if follows_step(index) else points[index]
+        return wording.point(test_at.get(point, widest), point)
+
+    lines, has_slope = [], False
+    for _, equals in groupby(range(len(points)), lambda index: wording.effect(effects[index])):
+        flat = list(equals)
+        first, last = flat[0], flat[-1]
+        start = f"> {place(first)}" if follows_step(first) else place(first)
+        if first == 0:
+            text = "present" if last == len(points) - 1 else f"≤ {place(last)}"
+        elif last == len(points) - 1:
+            text = start if follows_step(first) else f"≥ {start}"
+        else:
+            text = start if first == last else f"{start} to {place(last)}"
+        has_slope |= first > 0 and not follows_step(first)
+        lines.append((text, effects[first]))
+    return lines, has_slope
+
+
+def _with_bends(part: Tree, x: np.ndarray) -> np.ndarray:
+    """Ascending knots, and more points between any two that no straight line joins."""
+    effects = _effects(part, x)
+    fractions = _BETWEEN_KNOTS[:, None]
+    points = [x]
+    for (low, high), (start, end) in zip(pairwise(x), pairwise(effects), strict=True):
+        between = low * (1 - _BETWEEN_KNOTS) + high * _BETWEEN_KNOTS
+        errors = np.abs(_effects(part, between) - (start + fractions * (end - start)))
+        if (errors > _ROUNDING_ERROR * np.ptp(effects, axis=0)).any():
+            points.append(between.clip(low, high))
+    return np.unique(np.concatenate(points))
+
+
+def _corners(x: np.ndarray, y: np.ndarray, tolerance: np.ndarray) -> list[int]:
+    """A few points through which straight lines pass within `tolerance` of all the others.
+
+    This is the Ramer-Douglas-Peucker algorithm on vertical distances. `y` is (n_points, n_outputs).
+    """
+    tolerance = np.where(tolerance > 0, tolerance, np.inf)
+    kept, waiting = {0, len(x) - 1}, [(0, len(x) - 1)]
+    while waiting:
+        first, last = waiting.pop()
+        if last - first < 2:
+            continue
+        inner = slice(first + 1, last)
+        fractions = (x[inner] / 2 - x[first] / 2) / (x[last] / 2 - x[first] / 2)
+        line = y[first] + fractions[:, None] * (y[last] - y[first])
+        errors = (np.abs(y[inner] - line) / tolerance).max(axis=1)
+        if errors.max() > 1:
+            worst = first + 1 + int(errors.argmax())
+            kept.add(worst)
+            waiting += [(first, worst), (worst, last)]
+    return sorted(kept)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from softwood.core.tree import Tree
-from softwood.inspection.fitted import FittedTree
+from softwood.fitted import FittedTree
 from softwood.inspection.text import export_text
 from softwood.plotting.tree.drawing import DRAWN_DIGITS, DRAWN_LEAVES, draw_scene
 from softwood.plotting.tree.scene import Scene

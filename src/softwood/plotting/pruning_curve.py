@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from softwood.inspection.fitted import find_tree
+from softwood.fitted import find_tree
 from softwood.plotting.canvas import GREY, HIGH, LOW, require_pyplot
 
 _MOST_LINEAR_LEAVES = 100

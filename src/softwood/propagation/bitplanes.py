@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from softwood.core.caching import per_tree
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.propagation.slots import FIRST_BIN, MISSING_SLOT, NEW_LABEL_SLOT, Slots, label_shares
 from softwood.utils.blocks import CACHE_CELLS, STREAM_ROWS, slices
 

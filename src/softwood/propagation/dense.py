@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softwood.core.caching import per_tree
 from softwood.core.splits import right_shares
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.propagation.intervals import noisy_shares_at_tests
 from softwood.propagation.streaming import streamed_shares
 from softwood.utils.blocks import STREAM_ROWS, block_rows, slices

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from softwood.core.caching import per_tree
 from softwood.core.splits import right_shares
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.propagation.intervals import interval_shares
 from softwood.utils.blocks import CACHE_CELLS
 

@@ -12,9 +12,8 @@ Along a path these shares telescope to the mass of each column's final interval.
 import numpy as np
 from scipy.special import ndtr
 
-from softwood.core.caching import per_tree
 from softwood.core.splits import right_shares
-from softwood.core.tree import Tree
+from softwood.core.tree import Tree, per_tree
 from softwood.utils.blocks import CACHE_CELLS, slices
 
 WIDTH_IN_DEVIATIONS = np.sqrt(12)

@@ -3,9 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from softwood.core.caching import per_tree
-from softwood.core.subtrees import subtree
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, per_tree, subtree
 from softwood.propagation import bitplanes
 from softwood.propagation.dense import node_memberships, shares_at_tests, soft_outputs
 from softwood.propagation.frontier import frontier_memberships, frontier_outputs, negligible_mass

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softwood.core.caching import per_tree
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tree import Tree
+from softwood.core.tree import Tree, per_tree
 from softwood.propagation.slots import Slots, label_shares
 
 

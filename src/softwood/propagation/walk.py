@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softwood.core.caching import per_tree
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, per_tree
 
 _MISSING_SLOT, _NEW_LABEL_SLOT, _FIRST_CATEGORY_SLOT = 2, 3, 4
 _MOST_CATEGORY_SLOTS = 1 << 22

@@ -12,9 +12,9 @@ from scipy.special import chdtri
 from sklearn.utils import Bunch
 
 from softwood.core.columns import Columns
+from softwood.core.scales import quantile_indices
 from softwood.core.splits import ramp
 from softwood.data.dataset import Dataset
-from softwood.data.scales import quantile_indices
 from softwood.utils.blocks import CACHE_CELLS, slices
 
 _KNOT_SHARES = np.array([0.01, 0.1, 0.35, 0.65, 0.9, 0.99])

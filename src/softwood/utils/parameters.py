@@ -1,8 +1,13 @@
-"""Checks of constructor parameters, whose errors name the parameter."""
+"""Checks of constructor parameters, whose errors name the parameter; seeds; and taking rows."""
 
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+MOST_SEED = np.iinfo(np.int32).max
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
@@ -36,3 +41,13 @@ def check_splitter(cv: Any) -> None:
     gives_folds = hasattr(cv, "__iter__") or hasattr(cv, "split")
     if not gives_folds or isinstance(cv, str):
         check_count("cv", cv, 2)
+
+
+def seed_of(random_state: Any) -> int:
+    """A seed from scikit-learn's kinds of `random_state`. None always gives the same one."""
+    return 0 if random_state is None else check_random_state(random_state).randint(MOST_SEED)
+
+
+def take_rows(table: Any, rows: np.ndarray) -> Any:
+    """A copy of some rows of a table from `as_table`."""
+    return table.take(rows) if hasattr(table, "iloc") else table[rows]

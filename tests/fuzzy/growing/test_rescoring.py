@@ -1,24 +1,22 @@
 import numpy as np
 import pytest
 
-from softwood.fuzzy.growing import rescoring
-from softwood.fuzzy.growing.candidates import screened_candidates
-from softwood.fuzzy.growing.probing import global_probes
-from softwood.fuzzy.growing.screening import Ramps, screen
-from softwood.fuzzy.working.passes import right_shares, values_read
+from softwood.fuzzy import growing
+from softwood.fuzzy.passes import right_shares, values_read
+from softwood.fuzzy.screening import Ramps, global_probes, screen, screened_candidates
 from tests.sample_fits import random_state
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_gains_are_those_of_refitting_everything(seed, monkeypatch):
-    monkeypatch.setattr(rescoring, "_DAMPING", 0)
+    monkeypatch.setattr(growing, "_DAMPING", 0)
     state = random_state(seed, n_tests=2, gap_penalty=0)
     rows, sample, objective = state.rows, state.sample, state.objective
     probes, ramps = global_probes(state), Ramps.of(sample.inputs, state.settings)
     found = screen(sample.inputs, ramps, probes, np.ones(5))
     candidates = screened_candidates(state, probes, ramps, found, np.arange(5), np.arange(5) % 2)
     tests, memberships = candidates.tests, probes.memberships[candidates.probe]
-    scores = rescoring.Rescoring(state, rows.leaf_equations, candidates, probes)
+    scores = growing.Rescoring(state, rows.leaf_equations, candidates, probes)
     shares = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
     basis = memberships * (shares - scores.centre[:, None])
 

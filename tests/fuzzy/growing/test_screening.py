@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from softwood.fuzzy.growing.candidates import cut_candidates
-from softwood.fuzzy.growing.probing import global_probes
-from softwood.fuzzy.growing.screening import Ramps, screen, screen_cuts
+from softwood.fuzzy.screening import Ramps, cut_candidates, global_probes, screen, screen_cuts
 from tests.sample_fits import N_NUMBERS, for_seeds, random_state
 
 

@@ -4,9 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal
 
-from softwood.fuzzy.optimiser.descent import descend
-from softwood.fuzzy.optimiser.solver import gradient_of
-from softwood.fuzzy.working.passes import BlockedPass
+from softwood.fuzzy.passes import BlockedPass
+from softwood.fuzzy.solver import descend, gradient_of
 from tests.sample_fits import TASKS, for_seeds, random_state
 
 

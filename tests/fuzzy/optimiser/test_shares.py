@@ -4,8 +4,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from softwood.fuzzy.optimiser.shares import refit_shares
-from softwood.fuzzy.working.tree import Tests
+from softwood.fuzzy.shares import refit_shares
+from softwood.fuzzy.tree import Tests
 from tests.sample_fits import N_NUMBERS, for_seeds, random_state
 
 

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from scipy.optimize import lsq_linear, minimize
 
-from softwood.fuzzy.optimiser.monotonic import LeafOrder
-from softwood.fuzzy.optimiser.solver import Cholesky, bounded_step, gradient_of
+from softwood.fuzzy.constraints import LeafOrder
+from softwood.fuzzy.solver import Cholesky, bounded_step, gradient_of
 from tests.sample_fits import TASKS, for_seeds, random_state
 
 

@@ -2,8 +2,8 @@ from functools import partial
 
 import numpy as np
 
-from softwood.fuzzy.fitting import Fitter
-from softwood.fuzzy.working.tree import Tests
+from softwood.fuzzy.fit import Fitter
+from softwood.fuzzy.tree import Tests
 from tests.sample_fits import N_NUMBERS, random_state
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softwood.fuzzy.pruning.sequence import Pruner
-from softwood.fuzzy.working.passes import ForwardPass
+from softwood.fuzzy.passes import ForwardPass
+from softwood.fuzzy.pruning import Pruner
 from tests.sample_fits import TASKS, for_seeds, random_state
 
 

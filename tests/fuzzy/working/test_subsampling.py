@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from softwood.fuzzy.working.subsampling import Subsampler
-from softwood.fuzzy.working.tree import WorkingTree
+from softwood.fuzzy.subsampling import Subsampler
+from softwood.fuzzy.tree import WorkingTree
 from tests.sample_fits import random_sample
 
 

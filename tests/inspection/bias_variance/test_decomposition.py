@@ -13,14 +13,14 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeRegressor
 
-from softwood.estimators.crisp import CrispTreeClassifier
-from softwood.inspection.bias_variance import (
+from softwood import (
     SyntheticClassification,
     SyntheticRegression,
     bias_variance,
     friedman1,
 )
-from softwood.utils import running
+from softwood.estimators.crisp import CrispTreeClassifier
+from softwood.utils import parallel
 
 LINE = SyntheticRegression(lambda X: 6 * X[:, 0], noise=2)
 
@@ -108,7 +108,7 @@ def test_the_result_is_the_same_on_any_backend():
     ("verbose", "patience", "shown"), [(True, 99, 1), (None, 99, 0), (None, 0, 1), (False, 0, 0)]
 )
 def test_progress_shows_on_request_or_on_long_runs(verbose, patience, shown, capsys, monkeypatch):
-    monkeypatch.setattr(running, "_QUIET_SECONDS", patience)
+    monkeypatch.setattr(parallel, "_QUIET_SECONDS", patience)
     bias_variance(DummyRegressor(), LINE, n_sets=3, verbose=verbose)
     assert capsys.readouterr().err.count("3 of 3") == shown
 

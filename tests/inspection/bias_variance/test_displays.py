@@ -6,7 +6,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
-from softwood.inspection.bias_variance import (
+from softwood import (
     BiasVarianceCurveDisplay,
     BiasVarianceDisplay,
     FittedCurvesDisplay,

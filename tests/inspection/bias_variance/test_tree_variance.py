@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
-from softwood.inspection.bias_variance import (
+from softwood import (
     SyntheticClassification,
     SyntheticRegression,
     threshold_spread,
     variance_sources,
 )
+from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 
 STUMP = CrispTreeRegressor(max_depth=1, pruning=None)
 

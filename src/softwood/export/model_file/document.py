@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from softwood.export.model_file.migration import FORMAT_VERSION
 from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
 from softwood.export.model_file.values import from_json, to_json
-from softwood.inspection.fitted import refuse_transformers, unwrap
+from softwood.fitted import refuse_transformers, unwrap
 
 FORMAT_NAME = "softwood"
 

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Bunch
 
 from softwood.core.columns import Column, Columns, Kind
 from softwood.core.links import IDENTITY, LOG, LOGISTIC
@@ -13,7 +14,8 @@ from softwood.core.tree import LEAF, Noise, Tree
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.fuzzy import FuzzyTreeRegressor
-from softwood.uncertainty.validation import check_noise_model
+from softwood.uncertainty.noise import SCORES
+from softwood.uncertainty.scale import N_KNOTS
 
 
 def require(condition: Any, fault: str) -> None:
@@ -215,3 +217,52 @@ def _check_classes(state: dict[str, Any], tree: Tree) -> None:
 
 def _within(array: np.ndarray, low: Any, high: Any) -> bool:
     return bool(((array >= low) & (array <= high)).all())
+
+
+def check_noise_model(model: Any, n_outputs: int, n_columns: int) -> None:
+    """Raise a ValueError unless the model gives finite quantiles that never cross."""
+    if not (
+        isinstance(model, Bunch)
+        and _are_columns(model.get("tested"), n_columns)
+        and _are_noises(model.get("outputs"), n_outputs, n_columns)
+        and (
+            model.get("by_exposure") == []
+            or _are_noises(model.get("by_exposure"), n_outputs, n_columns + 1)
+        )
+    ):
+        raise ValueError("`noise_model_` is not valid")
+
+
+def _are_noises(noises: Any, n_outputs: int, n_columns: int) -> bool:
+    if not isinstance(noises, list) or len(noises) != n_outputs:
+        return False
+    return all(_is_noise(noise, n_columns) for noise in noises)
+
+
+def _is_noise(noise: Any, n_columns: int) -> bool:
+    if not isinstance(noise, Bunch) or not _are_columns(noise.get("columns"), n_columns):
+        return False
+    n_terms = 1 + len(noise.columns)
+    shapes = {
+        "knots": (n_terms, N_KNOTS),
+        "coefficients": (2, 1 + n_terms * N_KNOTS),
+        "side_stds": (2, N_KNOTS),
+        "quantiles": (N_KNOTS, len(SCORES)),
+    }
+    return bool(
+        all(_is_array(noise.get(name), "f", shape) for name, shape in shapes.items())
+        and all(np.isfinite(noise[name]).all() for name in shapes)
+        and (noise.quantiles[:, 1:] >= noise.quantiles[:, :-1]).all()
+        and _is_array(noise.get("support"), "f", (2,))
+        and noise.support[0] <= noise.support[1]
+    )
+
+
+def _are_columns(indices: Any, n_columns: int) -> bool:
+    if not _is_array(indices, "i", (np.size(indices),)):
+        return False
+    return bool(((indices >= 0) & (indices < n_columns)).all())
+
+
+def _is_array(array: Any, kind: str, shape: tuple[int, ...]) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind == kind and array.shape == shape

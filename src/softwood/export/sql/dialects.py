@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from softwood.core.columns import Column
-from softwood.data.labels import Label
+from softwood.core.labels import Label
 
 ALIAS = "t"
 

@@ -1,4 +1,4 @@
-"""Matching a cell with a column's labels by the rules of `softwood.data.labels`, in SQL.
+"""Matching a cell with a column's labels by the rules of `softwood.core.labels`, in SQL.
 
 A label is found by its folded text or, if it is or spells a number, by that number. Labels that
 these rules would confuse with each other are found by their exact text or value alone.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softwood.data.labels import Label, label_key, plain_text
+from softwood.core.labels import Label, label_key, plain_text
 from softwood.export.sql.dialects import Dialect
 
 # From here on, a float no longer tells neighbouring whole numbers apart.

@@ -1,24 +1,45 @@
 """A fitted model as one SELECT."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from softwood.data.labels import Label
-from softwood.export.sql import links
+from softwood.core.labels import Label
+from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX, Link
+from softwood.core.tree import Tree
 from softwood.export.sql.dialects import ALIAS, DIALECTS, Binding, Dialect, identifier
-from softwood.export.sql.shares import ShareWriter
-from softwood.export.sql.tree import Piece, expression
-from softwood.inspection.fitted import FittedTree, find_tree, refuse_transformers
+from softwood.export.sql.labels import case
+from softwood.export.sql.tree import Piece, ShareWriter, expression
+from softwood.fitted import FittedTree, find_tree, refuse_transformers
 from softwood.utils.parameters import check_choice
 
 MOST_QUERY_CHARACTERS = 20_000_000
 MOST_SQL_OUTPUTS = 100
 
 _FEWEST_CHARACTERS_PER_TEST = 120
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A tree's outputs in SQL.
+
+    `weighted` writes their sum with (n_outputs,) weights. Such a sum is itself a tree, so where
+    each use repeats the tree's text, a difference of two outputs costs no more than one.
+    """
+
+    tree: Tree
+    dialect: Dialect
+    weighted: Callable[[np.ndarray], str]
+
+    def outputs(self) -> list[str]:
+        return [self.weighted(unit) for unit in np.eye(self.tree.value.shape[1])]
+
+    def class_weights(self) -> np.ndarray:
+        """(n_classes, n_outputs): the weights that give each class's score."""
+        return _CLASS_WEIGHTS.get(self.tree.link, np.eye(self.tree.value.shape[1]))
 
 
 def to_sql(
@@ -56,7 +77,7 @@ def to_sql(
     table_name = ".".join(map(identifier, _name_parts(table)))
     fitted = find_tree(model)
     _check_expressible(fitted)
-    scores = links.Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
+    scores = Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
     binding = Binding(f"{table_name} AS {ALIAS}")
     if database.binds_classifiers if fitted.classes else database.binds_regressors:
         binding = database.bind(table_name, scores.outputs())
@@ -69,23 +90,23 @@ def to_sql(
     return ",\n  ".join([f"SELECT {binding.own_columns}", *added]) + f"\nFROM {binding.source}"
 
 
-def _regressor_columns(scores: links.Scores) -> list[tuple[str, str]]:
+def _regressor_columns(scores: Scores) -> list[tuple[str, str]]:
     """The name and the expression of each new column."""
-    targets = links.predictions(scores)
+    targets = predictions(scores)
     if len(targets) == 1:
         return [("prediction", targets[0])]
     return [(f"prediction_{k}", target) for k, target in enumerate(targets)]
 
 
 def _classifier_columns(
-    scores: links.Scores, classes: list[Any], probabilities: bool
+    scores: Scores, classes: list[Any], probabilities: bool
 ) -> list[tuple[str, str]]:
     columns = [(f"softwood_score_{k}", output) for k, output in enumerate(scores.outputs())]
     if probabilities:
         names = [f"P({label})" for label in classes]
-        return [*columns, *zip(names, links.probabilities(scores), strict=True)]
+        return [*columns, *zip(names, class_probabilities(scores), strict=True)]
     labels = [label if isinstance(label, Label) else str(label) for label in classes]
-    return [*columns, ("prediction", links.best_class(scores, labels))]
+    return [*columns, ("prediction", best_class(scores, labels))]
 
 
 def _name_parts(table: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -165,3 +186,67 @@ def _weighted_sum(outputs: Sequence[str], weights: np.ndarray) -> str:
     pairs = zip(outputs, weights.tolist(), strict=True)
     terms = [f"{'+' if weight > 0 else '-'} {output}" for output, weight in pairs if weight]
     return " ".join(terms).removeprefix("+ ")
+
+
+def predictions(scores: Scores) -> list[str]:
+    """Each target of a regressor."""
+    return _PREDICTIONS[scores.tree.link](scores)
+
+
+def class_probabilities(scores: Scores) -> list[str]:
+    """Each class's probability."""
+    return _PROBABILITIES[scores.tree.link](scores)
+
+
+def best_class(scores: Scores, classes: list[Label]) -> str:
+    """The first of the classes with the highest score."""
+    labels = [scores.dialect.literal(label) for label in classes]
+    weights = scores.class_weights()
+    cases = []
+    for k, own in enumerate(weights[:-1]):
+        wins = [f"({scores.weighted(own - later)}) >= 0" for later in weights[k + 1 :]]
+        cases.append((" AND ".join(wins), labels[k]))
+    return case(cases, labels[-1])
+
+
+def _exponentials(scores: Scores) -> list[str]:
+    return [scores.dialect.exp(output) for output in scores.outputs()]
+
+
+def _softmax(scores: Scores) -> list[str]:
+    """In a form where an overflow gives the right limit, zero."""
+    weights = scores.class_weights()
+    results = []
+    for k, own in enumerate(weights):
+        gaps = np.delete(weights, k, axis=0) - own
+        odds = [scores.dialect.exp(scores.weighted(gap)) for gap in gaps]
+        results.append(f"1 / ({' + '.join(['1', *odds])})")
+    return results
+
+
+def _normalised(scores: Scores) -> list[str]:
+    """One tree of probabilities gives probabilities, but a sum of trees can leave the simplex."""
+    tree = scores.tree
+    leaves = tree.value[tree.leaves]
+    sums_to_one = np.allclose(leaves.sum(axis=1), 1, rtol=0, atol=1e-12)
+    if len(tree.roots) == 1 and leaves.min() >= 0 and sums_to_one:
+        return scores.outputs()
+
+    def positive_parts() -> list[str]:
+        pairs = zip(scores.outputs(), scores.outputs(), strict=True)
+        return [f"({output} + abs({again}))" for output, again in pairs]
+
+    return [f"{own} / ({' + '.join(positive_parts())})" for own in positive_parts()]
+
+
+_PREDICTIONS: dict[Link, Callable[[Scores], list[str]]] = {
+    IDENTITY: Scores.outputs,
+    LOG: _exponentials,
+}
+_PROBABILITIES: dict[Link, Callable[[Scores], list[str]]] = {
+    IDENTITY: _normalised,
+    LOGISTIC: _softmax,
+    SOFTMAX: _softmax,
+}
+# Where the outputs are not one per class.
+_CLASS_WEIGHTS: dict[Link, np.ndarray] = {LOGISTIC: np.array([[0.0], [1.0]])}

@@ -1,11 +1,6 @@
 """How much of a model's error is bias and how much is variance, and where a tree's comes from."""
 
 from softwood.inspection.bias_variance.decomposition import BiasVariance, bias_variance
-from softwood.inspection.bias_variance.displays import (
-    BiasVarianceCurveDisplay,
-    BiasVarianceDisplay,
-    FittedCurvesDisplay,
-)
 from softwood.inspection.bias_variance.problems import (
     SyntheticClassification,
     SyntheticRegression,
@@ -15,9 +10,6 @@ from softwood.inspection.bias_variance.tree_variance import threshold_spread, va
 
 __all__ = [
     "BiasVariance",
-    "BiasVarianceCurveDisplay",
-    "BiasVarianceDisplay",
-    "FittedCurvesDisplay",
     "SyntheticClassification",
     "SyntheticRegression",
     "bias_variance",

@@ -12,11 +12,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree
 from softwood.data.encoding import encode
-from softwood.inspection.bias_variance.experiment import Experiment
-from softwood.inspection.fitted import find_tree
+from softwood.fitted import find_tree
+from softwood.inspection.bias_variance.decomposition import Experiment
 from softwood.propagation import prediction
+from softwood.utils.parallel import run_all
 from softwood.utils.parameters import check_count
-from softwood.utils.running import run_all
 
 _SETS_PER_REFERENCE = 5
 

@@ -1,23 +1,28 @@
 """What a drawn tree shows: a card for each visible node, and a caption."""
 
+import heapq
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree
+from softwood.fitted import FittedTree, subtree_sums
 from softwood.inspection import formatting as fmt
-from softwood.inspection.fitted import FittedTree, subtree_sums
-from softwood.inspection.labels import LabelLists
-from softwood.inspection.observed import Observed
 from softwood.inspection.reach import Path
-from softwood.inspection.wording import Wording
+from softwood.inspection.rules import Observed
+from softwood.inspection.wording import LabelLists, Wording
 from softwood.plotting.canvas import ACCENT, GREY
-from softwood.plotting.tree.cards import LINE_CHARACTERS, Card, branch_lines, wrapped
-from softwood.plotting.tree.charts import Sample, chart_of
-from softwood.plotting.tree.folding import continued_tests, open_tests
-from softwood.plotting.tree.painter import Line
-from softwood.plotting.tree.palette import node_colours
+from softwood.plotting.tree.cards import (
+    LINE_CHARACTERS,
+    Card,
+    Sample,
+    branch_lines,
+    chart_of,
+    wrapped,
+)
+from softwood.plotting.tree.painter import Line, node_colours
 from softwood.propagation import prediction
 from softwood.propagation.frontier import descend
 
@@ -26,6 +31,8 @@ _MOST_SAMPLE_ROWS = 50_000
 _MOST_OUTCOME_LINES = 4
 _MOST_BRANCH_LABELS = 5
 FAINTEST_MEMBERSHIP = fmt.FAINTEST_SHARE
+
+_MOST_TESTS_DOWN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,3 +235,40 @@ class Scene:
 
     def _is_dimmed(self, node: int) -> bool:
         return self.row is not None and self.membership[node] < FAINTEST_MEMBERSHIP
+
+
+def open_tests(
+    tree: Tree, tops: list[int], interest: np.ndarray, max_leaves: int, max_depth: int | None
+) -> set[int]:
+    """The tests to show, the most interesting first, until `max_leaves` branches end.
+
+    Only the `tops` among them are drawn, so a sum of many trees shows its main ones.
+    """
+    waiting = [(-interest[top], top, 0) for top in tops]
+    heapq.heapify(waiting)
+    opened, n_ends = set(), 0
+    while waiting:
+        _, node, depth = heapq.heappop(waiting)
+        new_ends = 1 if depth else 2
+        if tree.column[node] == LEAF or depth == max_depth or n_ends + new_ends > max_leaves:
+            continue
+        opened.add(node)
+        n_ends += new_ends
+        for child in tree.children[node].tolist():
+            heapq.heappush(waiting, (-interest[child], child, depth + 1))
+    return opened
+
+
+def continued_tests(tree: Tree, opened: set[int]) -> set[int]:
+    """The open tests at which to start a new column, so that a chain does not run down the page."""
+    heights: dict[int, int] = {}
+    for test in sorted(opened, reverse=True):
+        heights[test] = 1 + max(heights.get(child, 0) for child in tree.children[test].tolist())
+    tallest = max(heights.values(), default=1)
+    n_columns = math.ceil(tallest / _MOST_TESTS_DOWN)
+    column_height = math.ceil(tallest / n_columns)
+    depths: dict[int, int] = {}
+    for test in sorted(opened):
+        depths[test] = depths.get(int(tree.parent[test]), -1) + 1
+    cut = (test for test, depth in depths.items() if depth > 0 and depth % column_height == 0)
+    return {test for test in cut if heights[test] > 1}

@@ -1,0 +1,113 @@
+"""Summaries of columns that one wild value, or any choice of unit, cannot upset."""
+
+import numpy as np
+
+from softwood.utils.blocks import row_blocks
+
+# The shares of the weight between which the spread is taken. A uniform and a Gaussian column both
+# give their standard deviation, to within 8 %, after the division by `_SPREAD_IN_DEVIATIONS`.
+_SPREAD_LEVELS = np.array([0.05, 0.95])
+_SPREAD_IN_DEVIATIONS = 3.2
+_MOST_SPREAD_OVER_CORE = 8
+
+_QUANTILE_SHARES = np.linspace(0, 1, 21)
+_SAMPLED_ROWS = 2000
+_FOLDED_CELLS = 2048
+
+
+def distribution(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A column's distinct finite values, ascending, and the cumulative weight up to each."""
+    if not (present := np.isfinite(x)).all():
+        x, weight = x[present], weight[present]
+    if not len(x):
+        return x, weight
+    if (weight == weight[0]).all():
+        ordered = np.sort(x)
+    else:
+        order = np.argsort(x)
+        ordered, weight = x[order], weight[order]
+    last = np.append(ordered[1:] != ordered[:-1], True)
+    return ordered[last], np.cumsum(weight)[last]
+
+
+def quantile_indices(cumulative: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The first distinct value at which the cumulative weight reaches each share."""
+    # The slack keeps rounding in the sums from deciding a share that is reached exactly.
+    return cumulative.searchsorted(levels * (cumulative[-1] * (1 - 1e-10)))
+
+
+def robust_scale(distinct: np.ndarray, cumulative: np.ndarray) -> float:
+    """About the standard deviation of a column's bulk; zero only for a constant column.
+
+    Distinct values stand in for rows where one value has most of the weight, as in a mostly-zero
+    column, or where a repeated wild value reaches the 5 % tail.
+    """
+    if len(distinct) < 2:
+        return 0.0
+    halves = distinct / 2  # their differences cannot overflow
+    low, high = halves[quantile_indices(cumulative, _SPREAD_LEVELS)]
+    quarter = (len(distinct) + 1) // 4 if len(distinct) > 3 else 0
+    core = halves[-1 - quarter] - halves[quarter]
+    spread = min((high - low) / _MOST_SPREAD_OVER_CORE, core) * _MOST_SPREAD_OVER_CORE
+    return float((spread or core or distinct[-1] - distinct[0]) * (2 / _SPREAD_IN_DEVIATIONS))
+
+
+def standardise(
+    target: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An (n_rows, n_outputs) target in standard deviations, with its mean and deviation.
+
+    A constant output has deviation zero. Squares are taken within [-1, 1], so none overflows.
+    """
+    low, high = target.min(axis=0), target.max(axis=0)
+    middle, reach = np.where(low == high, low, low / 2 + high / 2), high / 2 - low / 2
+    unit = (target - middle) / np.where(reach > 0, reach, 1)
+    share = weight / weight.sum()
+    mean = share @ unit
+    unit -= mean
+    deviation = np.sqrt(share @ np.square(unit))
+    unit /= np.where(deviation > 0, deviation, 1)
+    return unit, middle + reach * mean, reach * deviation
+
+
+def extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's least and greatest value, NaN if it has none, and whether it has a gap."""
+    low, high = _reduced(np.fmin, values), _reduced(np.maximum, values)
+    has_missing = np.isnan(high)
+    if has_missing.any():
+        high = _reduced(np.fmax, values)
+    return low, high, has_missing
+
+
+def summaries(
+    values: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[list[list[float]], list[int]]:
+    """Each column's quantiles and number of distinct values, as `Column` defines them."""
+    sampled = values[:: 1 + len(values) // _SAMPLED_ROWS]
+    quantiles = np.empty((len(low), len(_QUANTILE_SHARES)))
+    counts = np.empty(len(low), dtype=np.intp)
+    for columns in row_blocks(len(low), len(sampled)):
+        sample = np.column_stack([sampled.T[columns], low[columns], high[columns]])
+        sample = np.sort(np.ascontiguousarray(sample))
+        last = (~np.isnan(sample)).sum(axis=1) - 1
+        ranks = np.rint(last[:, None] * _QUANTILE_SHARES).astype(np.intp)
+        quantiles[columns] = np.take_along_axis(sample, ranks, axis=1)
+        counts[columns] = (sample[:, 1:] > sample[:, :-1]).sum(axis=1) + (last >= 0)
+    # The sample may have missed a third value.
+    pairs = np.flatnonzero(counts == 2)
+    if len(pairs) and len(sampled) < len(values):
+        for rows in row_blocks(len(values), len(pairs)):
+            block = values[rows, pairs]
+            counts[pairs[((block > low[pairs]) & (block < high[pairs])).any(axis=0)]] = 3
+    return quantiles.tolist(), counts.tolist()
+
+
+def _reduced(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """Reduce each column. NumPy is slow across short rows, so they are first laid end to end."""
+    n_rows, n_columns = values.shape
+    fold = _FOLDED_CELLS // n_columns
+    if values.flags.c_contiguous and 1 < fold < n_rows:
+        whole = n_rows - n_rows % fold
+        folded = reduction.reduce(values[:whole].reshape(-1, fold * n_columns))
+        values = np.vstack([folded.reshape(fold, n_columns), values[whole:]])
+    return reduction.reduce(values)

@@ -1,0 +1,220 @@
+"""What refitting and backfitting minimise: twice a negative log posterior.
+
+    deviance / dispersion  +  ridge on increments  +  cost of narrow ramps  +  leaf gaps
+
+A node's value is the mean of the leaves below it, by weight, and a test's *increment* is its right
+child's value less its left child's, so the ridge shrinks each child to its parent. The cost of a
+ramp grows only linearly in the log of its width, so that data can make a test as crisp as it likes.
+
+The penalty that keeps each leaf's value close to what its own rows are predicted.
+
+A leaf's *core* is the rows that belong to it most, and its *gap* is its value less its tree's mean
+output on the core. A leaf that no row reaches wholly could otherwise take any value, and would
+read as an outcome that nobody has. With C the matrix that averages over each core and J the
+output's Jacobian, the gaps are ``values - C output``, and their Jacobian is ``[I, 0] - C J``. So
+the penalty both draws leaves in and narrows the ramps above them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from softwood.fuzzy.constraints import LeafOrder
+from softwood.fuzzy.passes import ForwardPass, NormalEquations, Pass
+from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.tree import WorkingTree
+
+# The first tree's mean is all but free. In a sum, the other trees are held to a mean of zero.
+_BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
+# The precision that holds the end of a ramp near where it is, if few rows touch it.
+_ANCHOR = 6.0
+# The degrees of freedom of the prior on increments.
+_PRIOR_DF = 3
+# No increment is shrunk by more than this share for having been chosen.
+_MOST_SHRINKAGE = 0.7
+
+# A core has this share of its leaf's summed membership, and at least so many rows if it has them.
+_CORE_SHARE, _FEWEST_CORE_ROWS = 0.05, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The objective of trees of one topology, at the node weights where it was made.
+
+    Attributes
+    ----------
+    ridge : float
+        The precision of every increment.
+    ridge_factors : (n_tests,) float
+        On that precision; see `ridge_factors`.
+    test_ridges : (n_tests,) float
+        What each test adds to that.
+    contrasts : (n_leaves, n_leaves) float
+        Takes the leaves to each test's increment, followed by each root's value.
+    mean_shares : (n_tests,) float
+        The share of each test's weight that goes right.
+    low, high : (n_ramps,) float
+        The bounds on each ramp's ends.
+    gap_weights : (n_outputs, n_leaves) float or None
+    order : LeafOrder or None
+        What monotonic constraints ask of the leaves.
+    """
+
+    settings: Settings
+    dispersion: float
+    ridge: float
+    ridge_factors: np.ndarray
+    test_ridges: np.ndarray
+    contrasts: np.ndarray
+    mean_shares: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    gap_weights: np.ndarray | None
+    order: LeafOrder | None
+
+    @cached_property
+    def contrast_precision(self) -> np.ndarray:
+        n_tests = len(self.test_ridges)
+        precision = np.full(len(self.contrasts), self.ridge * _LATER_ROOT_RIDGES)
+        precision[:n_tests] = self.ridge * self.ridge_factors + self.test_ridges
+        precision[n_tests] = _BASELINE_PRECISION
+        return precision
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """The prior precision of one output's leaves."""
+        return (self.contrasts.T * self.contrast_precision) @ self.contrasts
+
+    def __call__(self, rows: Pass) -> float:
+        values, misfit = rows.tree.values, rows.deviance
+        if self.gap_weights is not None:
+            misfit += gap_penalty(rows, self.gap_weights)
+        ridges = np.vdot(values, self.precision @ values)
+        widths = self.settings.narrow_cost * (np.hypot(1, self.narrowness(rows)) - 1).sum()
+        return float(misfit / self.dispersion + ridges + widths)
+
+    def system(self, rows: Pass, equations: NormalEquations) -> NormalEquations:
+        """The Gauss-Newton model of half the objective, from that of half the deviance."""
+        system = NormalEquations(*(part / self.dispersion for part in equations))
+        system.leaf_gradient[...] += rows.tree.values.T @ self.precision
+        system.leaf_hessian[...] += self.precision
+        if self.gap_weights is not None:
+            add_gaps(system, rows, self.gap_weights / self.dispersion)
+        n_ramps = len(system.ramp_gradient) // 2
+        if n_ramps:
+            # A step narrows a ramp by q - p e-folds.
+            narrowness = self.narrowness(rows)
+            curvature = self.settings.narrow_cost / 2 / np.hypot(1, narrowness)
+            system.ramp_gradient[:n_ramps] -= curvature * narrowness
+            system.ramp_gradient[n_ramps:] += curvature * narrowness
+            blocks = np.einsum("aibi->abi", system.ramp_hessian.reshape(2, n_ramps, 2, n_ramps))
+            blocks += [[curvature + _ANCHOR, -curvature], [-curvature, curvature + _ANCHOR]]
+        return system
+
+    def with_estimated_ridge(self, tree: WorkingTree, equations: NormalEquations) -> "Objective":
+        """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
+        increments, variances = self._increments(tree, equations)
+        precision = self.contrast_precision[: len(tree.tests)]
+        determined = (
+            np.maximum(1 - precision * variances, 0) * (1 - self.test_ridges / precision)
+        ).sum()
+        squares = np.vdot(increments * self.ridge_factors, increments) + 2 / self.settings.ridge
+        return replace(self, ridge=float((determined + 2) / squares))
+
+    def chi_squares(self, tree: WorkingTree, equations: NormalEquations) -> np.ndarray:
+        """Each test's squared increment over its variance, summed over the outputs."""
+        increments, variances = self._increments(tree, equations)
+        return (np.square(increments) / variances).sum(axis=0)
+
+    def with_shrinkage(self, rows: Pass, noise: np.ndarray) -> "Objective":
+        """Shrink each increment by the part of its chi-square that selection may have supplied.
+
+        `noise` is the dispersion around each test, over the mean.
+        """
+        tree, of_outputs = rows.tree, rows.sample.loss.precision
+        increments, variances = self._increments(tree, rows.leaf_equations)
+        chi_squares = (np.square(increments) / variances).sum(axis=0) / noise
+        shrinkage = np.minimum(self.settings.selection_bias / (chi_squares + 1e-9), _MOST_SHRINKAGE)
+        precision = self.contrast_precision[: len(tree.tests)]
+        # The outputs share the ridge, so it is sized for the noisiest.
+        relative = np.min(of_outputs) / of_outputs
+        from_data = (np.maximum(1 / variances - precision, 0) * relative).mean(axis=0)
+        return replace(self, test_ridges=self.test_ridges + from_data * shrinkage / (1 - shrinkage))
+
+    def _increments(
+        self, tree: WorkingTree, equations: NormalEquations
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The increments and their posterior variances, both (n_outputs, n_tests)."""
+        contrasts = self.contrasts[: len(tree.tests)]
+        hessian = equations.leaf_hessian / self.dispersion + self.precision
+        np.einsum("cii->ci", hessian)[...] *= 1 + 1e-6
+        variances = np.vecdot(contrasts @ np.linalg.inv(hessian), contrasts)
+        return (contrasts @ tree.values).T, np.maximum(variances, 1e-30)
+
+    def narrowness(self, rows: Pass) -> np.ndarray:
+        """That of each ramp."""
+        width = rows.tree.tests.width[rows.ramps]
+        return narrowness(width, self.high - self.low, self.settings)
+
+
+def ridge_factors(increments: np.ndarray, ridge: float) -> np.ndarray:
+    """The reweighting that gives (n_tests, n_outputs) increments a Student prior's heavy tails.
+
+    Many faint tests then cannot hold back the large increment of a rare class.
+    """
+    return np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + ridge * np.square(increments).mean(axis=1)), 1)
+
+
+def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:
+    """The e-folds by which ramps fall short of the usual share of their node's stretch."""
+    # A long tail does not make a ramp over the bulk of its column narrow.
+    usual = settings.usual_width * np.minimum(stretch, 1)
+    return np.log(np.maximum(usual / width, 1))
+
+
+def cores_of(rows: ForwardPass) -> np.ndarray:
+    """The (n_leaves, n_rows) matrix that averages over each leaf's core."""
+    memberships = rows.at_leaves
+    leaf_sizes = memberships @ rows.sample.sizes + 1e-30
+    core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, np.minimum(_FEWEST_CORE_ROWS, leaf_sizes))
+    # A merged row may stand for many observations.
+    n_rows = (core_sizes / leaf_sizes * memberships.sum(axis=1)).clip(1, len(rows.sample))
+    least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]
+    # The slack keeps rounding from choosing among rows that belong equally.
+    cores = (memberships >= least[:, None] * (1 - 1e-5)) * rows.sample.weight
+    cores /= cores.sum(axis=1, keepdims=True)
+    return cores
+
+
+def gap_weights(rows: ForwardPass, leaf_weights: np.ndarray) -> np.ndarray:
+    """The deviance, as (n_outputs, n_leaves), if all of a leaf's rows were off by one."""
+    assert rows.cores is not None
+    return (rows.derivatives[1] / rows.sample.weight) @ rows.cores.T * leaf_weights
+
+
+def gap_penalty(rows: Pass, weights: np.ndarray) -> float:
+    assert rows.gap_matrix is not None
+    return float(np.vdot(weights.T, np.square(rows.gap_matrix @ rows.tree.values)))
+
+
+def add_gaps(system: NormalEquations, rows: Pass, weights: np.ndarray) -> None:
+    """Add the Gauss-Newton model of half the penalty."""
+    in_leaves = rows.gap_matrix
+    assert in_leaves is not None
+    weighted_gaps = weights * (in_leaves @ rows.tree.values).T
+    weighted_leaves = in_leaves.T * weights[:, None]
+    system.leaf_gradient[...] += weighted_gaps @ in_leaves
+    system.leaf_hessian[...] += weighted_leaves @ in_leaves
+    if not len(system.ramp_gradient):
+        return
+    assert isinstance(rows, ForwardPass)
+    in_ramps = -(rows.cores @ rows.ramp_jacobian.swapaxes(1, 2)).astype(float)
+    topology = rows.tree.topology
+    if len(topology.roots) > 1:
+        tree_of = topology.tree_of
+        in_ramps *= tree_of[topology.n_tests :, None] == np.tile(tree_of[rows.ramps], 2)
+    system.cross_hessian[...] += weighted_leaves @ in_ramps
+    stacked = in_ramps.reshape(weights.size, -1)
+    system.ramp_gradient[...] += weighted_gaps.ravel() @ stacked
+    system.ramp_hessian[...] += (stacked.T * weights.ravel()) @ stacked

@@ -1,1 +1,0 @@
-"""The objective of a fuzzy tree of given structure, and the steps that lower it."""

@@ -1,0 +1,250 @@
+"""A sample on its way through a working tree: memberships, outputs and derivatives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from softwood.fuzzy.features import Inputs
+from softwood.fuzzy.sample import Sample
+from softwood.fuzzy.tree import Tests, WorkingTree
+from softwood.propagation.dense import forward, share_slopes
+from softwood.utils.blocks import row_blocks
+
+
+class NormalEquations(NamedTuple):
+    """The Gauss-Newton model of half the deviance, in the leaves and in the ramps.
+
+    A ramp has two parameters, p and q, that take its unclipped share u to ``u + p (1 - u) + q u``:
+    the changes of the share at its start and at its end. All starts come first. The outputs
+    interact only through the ramps.
+    """
+
+    leaf_gradient: np.ndarray  # (n_outputs, n_leaves)
+    leaf_hessian: np.ndarray  # (n_outputs, n_leaves, n_leaves)
+    ramp_gradient: np.ndarray  # (2 n_ramps,)
+    ramp_hessian: np.ndarray  # (2 n_ramps, 2 n_ramps)
+    cross_hessian: np.ndarray  # (n_outputs, n_leaves, 2 n_ramps)
+
+
+class Pass(ABC):
+    """Sums over a sample's rows in a tree, whether or not they are held all at once.
+
+    Attributes
+    ----------
+    gap_matrix : (n_leaves, n_leaves) float or None
+        Takes the leaves' values to their gaps. See `softwood.fuzzy.objective`.
+    """
+
+    tree: WorkingTree
+    sample: Sample
+    deviance: float
+    gap_matrix: np.ndarray | None
+
+    @abstractmethod
+    def moved_to(self, tree: WorkingTree) -> Self:
+        """The same rows in a tree of the same topology and features."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator["ForwardPass"]: ...
+
+    def total(self, summands: Callable[["ForwardPass"], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """Add up, entry by entry, what a function finds in each block."""
+        found = map(summands, self.blocks())
+        totals = next(found)
+        for terms in found:
+            totals = tuple(total + term for total, term in zip(totals, terms, strict=True))
+        return totals
+
+    @cached_property
+    def ramps(self) -> np.ndarray:
+        """The tests that have a ramp."""
+        return self.sample.inputs.has_ramp[self.tree.tests.feature].nonzero()[0]
+
+    @cached_property
+    def leaf_weights(self) -> np.ndarray:
+        return self.total(lambda rows: ((rows.at_leaves @ rows.sample.weight).astype(float),))[0]
+
+    @cached_property
+    def leaf_equations(self) -> NormalEquations:
+        """The equations with the ramps held still."""
+        return NormalEquations(*self.total(lambda rows: _equations(rows, with_ramps=False)))
+
+
+class ForwardPass(Pass):
+    """Holds every row's membership in every node.
+
+    Attributes
+    ----------
+    read, shares : (n_tests, n_rows) float
+        What each test reads, and the share that it sends right.
+    memberships : (n_nodes, n_rows) float
+    cores : (n_leaves, n_rows) float or None
+        Averages over the rows that belong most to each leaf.
+    """
+
+    read: np.ndarray
+    shares: np.ndarray
+    memberships: np.ndarray
+    cores: np.ndarray | None
+
+    def __init__(
+        self,
+        tree: WorkingTree,
+        sample: Sample,
+        cores: np.ndarray | None = None,
+        like: "ForwardPass | None" = None,
+    ) -> None:
+        """`like` is a pass of the same rows and topology, whose work is reused where it holds."""
+        self.tree, self.sample, self.cores = tree, sample, cores
+        tests, topology = tree.tests, tree.topology
+        if like is not None and like.tree.tests.level_shares is tests.level_shares:
+            self.read = like.read
+        else:
+            self.read = values_read(sample.inputs, tests)
+        if like is not None and like.tree.tests is tests:
+            self.shares, self.memberships = like.shares, like.memberships
+        else:
+            self.shares = right_shares(sample.inputs, tests, self.read)
+            n_nodes = topology.n_tests + topology.n_leaves
+            self.memberships = np.empty((n_nodes, len(sample)), self.read.dtype)
+            self.memberships[topology.roots] = 1
+            forward(topology.branching, self.shares, list(self.memberships))
+        self.at_leaves = self.memberships[topology.n_tests :]
+        self.output = tree.values.T.astype(self.at_leaves.dtype) @ self.at_leaves
+        self.deviance = sample.loss.deviance(self.output, sample.target, sample.weight)
+
+    def moved_to(self, tree: WorkingTree) -> Self:
+        return type(self)(tree, self.sample, self.cores, like=self)
+
+    def blocks(self) -> Iterator["ForwardPass"]:
+        yield self
+
+    @cached_property
+    def gap_matrix(self) -> np.ndarray | None:  # type: ignore[override]
+        if self.cores is None:
+            return None
+        topology = self.tree.topology
+        overlap = self.cores @ self.at_leaves.T
+        if len(topology.roots) > 1:
+            tree_of = topology.tree_of[topology.n_tests :]
+            overlap *= tree_of[:, None] == tree_of
+        return np.eye(len(overlap)) - overlap
+
+    @cached_property
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients and the hessians, both (n_outputs, n_rows)."""
+        return self.sample.loss.derivatives(self.output, self.sample.target, self.sample.weight)
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """The output's derivative in each test's share, as (n_outputs, n_tests, n_rows)."""
+        topology, values = self.tree.topology, self.tree.values
+        by_node = np.concatenate([values[: topology.n_tests], values])
+        slopes = share_slopes(topology.branching, self.shares, self.memberships, by_node)
+        return self.sample.loss.without_slack(slopes, self.derivatives[1])
+
+    @cached_property
+    def ramp_jacobian(self) -> np.ndarray:
+        """The output's derivative in the ramps' parameters, as (n_outputs, 2 n_ramps, n_rows)."""
+        ramps, missing = self.ramps, self.sample.inputs.missing
+        shares = self.shares[ramps]
+        # The margins keep rounding from deciding about a value at the very end of a ramp.
+        on_ramp = (shares > 1e-5) & (shares < 1 - 1e-5)
+        if missing is not None:
+            on_ramp &= ~missing[self.tree.tests.feature[ramps]]
+        jacobian = np.empty((len(self.slopes), 2 * len(ramps), len(self.sample)), shares.dtype)
+        starts, ends = jacobian[:, : len(ramps)], jacobian[:, len(ramps) :]
+        np.multiply(self.slopes[:, ramps], on_ramp, starts)
+        np.multiply(starts, shares, ends)
+        starts -= ends
+        return jacobian
+
+    @cached_property
+    def equations(self) -> NormalEquations:
+        return _equations(self, with_ramps=len(self.ramps) > 0)
+
+
+class BlockedPass(Pass):
+    """Passes the rows through in blocks each time it is asked, in memory that does not grow."""
+
+    def __init__(
+        self, tree: WorkingTree, sample: Sample, gap_matrix: np.ndarray | None = None
+    ) -> None:
+        self.tree, self.sample, self.gap_matrix = tree, sample, gap_matrix
+
+    def moved_to(self, tree: WorkingTree) -> Self:
+        return type(self)(tree, self.sample, self.gap_matrix)
+
+    def blocks(self) -> Iterator[ForwardPass]:
+        for rows in row_blocks(len(self.sample), self.tree.values.size):
+            yield ForwardPass(self.tree, self.sample.take(rows))
+
+    @cached_property
+    def deviance(self) -> float:  # type: ignore[override]
+        deviance, self.leaf_weights = self.total(lambda rows: (rows.deviance, rows.leaf_weights))
+        return deviance
+
+    @cached_property
+    def leaf_equations(self) -> NormalEquations:
+        # The other sums come with these at little cost.
+        self.deviance, self.leaf_weights, *equations = self.total(
+            lambda rows: (rows.deviance, rows.leaf_weights, *rows.leaf_equations)
+        )
+        return NormalEquations(*equations)
+
+    @cached_property
+    def output(self) -> np.ndarray:
+        return np.concatenate([rows.output for rows in self.blocks()], axis=1)
+
+
+def values_read(inputs: Inputs, tests: Tests) -> np.ndarray:
+    """Each test's numbers or, for a category, its rows' shares, as (n_tests, n_rows)."""
+    numbers = inputs.numbers
+    is_category = tests.feature >= len(numbers)
+    if not is_category.any():
+        return numbers[tests.feature]
+    read = np.empty((len(tests), numbers.shape[1]), numbers.dtype)
+    read[~is_category] = numbers[tests.feature[~is_category]]
+    for test in is_category.nonzero()[0].tolist():
+        levels = inputs.levels[tests.feature[test]]
+        tests.level_shares[test].astype(read.dtype).take(levels, out=read[test], mode="clip")
+    return read
+
+
+def right_shares(inputs: Inputs, tests: Tests, read: np.ndarray) -> np.ndarray:
+    """The share of each row that each test sends right, as (n_tests, n_rows)."""
+    shares = read - tests.start.astype(read.dtype)[:, None]
+    shares /= tests.width.astype(read.dtype)[:, None]
+    shares.clip(0, 1, out=shares)
+    if inputs.missing is not None:
+        for test, feature in enumerate(tests.feature.tolist()):
+            if feature < len(inputs.numbers) and feature in inputs.levels:
+                shares[test, inputs.levels[feature]] = tests.missing_share[test]
+    return shares
+
+
+def _equations(rows: ForwardPass, with_ramps: bool) -> NormalEquations:
+    """One symmetric product per output gives all blocks, and the gradient as its last row."""
+    gradients, hessians = rows.derivatives
+    n_leaves = len(rows.at_leaves)
+    size = n_leaves + (2 * len(rows.ramps) if with_ramps else 0)
+    leaves, ramps = slice(n_leaves), slice(n_leaves, size)
+    weighted = np.empty((size + 1, len(rows.sample)), gradients.dtype)
+    products = np.empty((len(gradients), size + 1, size + 1))
+    for output, root in enumerate(np.sqrt(hessians)):
+        np.multiply(rows.at_leaves, root, weighted[leaves])
+        if with_ramps:
+            np.multiply(rows.ramp_jacobian[output], root, weighted[ramps])
+        np.divide(gradients[output], root, weighted[size])
+        products[output] = weighted @ weighted.T
+    shared = products[0] if len(products) == 1 else products.sum(axis=0)
+    return NormalEquations(
+        products[:, size, leaves],
+        products[:, leaves, leaves],
+        shared[size, ramps],
+        shared[ramps, ramps],
+        products[:, leaves, ramps],
+    )

@@ -1,0 +1,387 @@
+"""Pruning: removing the splits that do not pay, say nothing, or have too few rows.
+
+The nested trees that pruning passes through, with the leaves refitted at each.
+
+In terms of the tests' increments, removing a *twig*, a test with two leaves, sets one coefficient d
+to zero. With S the coefficients' covariance, that raises the objective by ``d**2 / S[t, t]``, and a
+rank-one downdate refits the rest (Hassibi and Stork, 1993, "Optimal brain surgeon"). This is exact
+for squared error; other losses are solved afresh once the quadratic model has been trusted far
+enough. Bounds and leaf gaps are left to the refit of the chosen tree.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from softwood.core.losses import Loss
+from softwood.core.tree import Tree
+from softwood.data.dataset import Dataset, FitData
+from softwood.data.folds import Part
+from softwood.fuzzy.criterion import first_use_costs, noise_around, prices
+from softwood.fuzzy.freezing import freeze
+from softwood.fuzzy.passes import right_shares
+from softwood.fuzzy.sample import clipped
+from softwood.fuzzy.state import State
+from softwood.fuzzy.tree import Tests, WorkingTree
+from softwood.propagation.prediction import leaf_memberships
+from softwood.utils.blocks import row_blocks
+
+# The quadratic model is trusted until the deviance has risen by this share.
+_TRUSTED_RISE = 0.15
+# A variance that downdates have cut to this share has lost too many digits.
+_MOST_CANCELLATION = 1e-4
+# Bounds the condition number, so that downdates keep the covariance positive, and so that no test
+# is made up for by huge leaves that nearly cancel.
+_JITTER = 20 * float(np.finfo(np.float32).eps)
+
+# A full tree makes room by losing one in so many of its tests.
+_THINNING = 6
+
+# A ramp is slid if its node has rows for this many leaves. In a smaller node it is removed.
+_ROOM = 4
+_BISECTIONS = 20
+
+
+@dataclass(frozen=True)
+class Subtree:
+    """The tests that are left, with (n_outputs, n_leaves) coefficients of the contrasts."""
+
+    kept: np.ndarray
+    coefficients: np.ndarray
+    deviance: float
+
+
+class Pruner:
+    """Removes a tree's twigs one by one, the one that pays least for its cost first.
+
+    Attributes
+    ----------
+    basis : (n_leaves, n_rows) float
+        The output's derivative in each increment, then in each root's value.
+    noise : (n_tests,) float
+        The dispersion around each test, over the mean.
+    costs, usual_costs : (n_tests,) float
+        The second are at no more than the mean noise. Lifting reads those, since a test that is
+        dear for a few wild rows is no reason to give up what others below it explain.
+    """
+
+    def __init__(self, state: State, refits: bool = True) -> None:
+        self.state, self.refits = state, refits
+        rows, tests, objective = state.rows, state.tree.tests, state.objective
+        self.to_leaves = np.linalg.inv(objective.contrasts)
+        self.basis = self.to_leaves.T.astype(rows.output.dtype) @ rows.at_leaves
+        narrowness = np.zeros(len(tests))
+        narrowness[rows.ramps] = objective.narrowness(rows)
+        nodes = np.arange(len(tests))
+        around = noise_around(rows, state.noise, objective, self.basis[nodes])
+        found = prices(rows, state.noise, objective, tests, nodes, around, narrowness)
+        self.noise, self.costs = found.noise, np.maximum(found.costs, found.least_gains)
+        self.usual_costs = found.costs / np.maximum(found.noise, 1)
+        self.first_use = first_use_costs(state.sample, state.settings)
+        self.first_use *= np.median(self.noise) if len(tests) else 1
+
+    def subtrees(self) -> Iterator[Subtree]:
+        """The whole tree, then each smaller one down to a single leaf."""
+        tree, objective = self.state.tree, self.state.objective
+        n_tests, (left, right) = len(tree.tests), tree.topology.pairs.T
+        is_test = np.arange(n_tests + tree.topology.n_leaves) < n_tests
+        kept = is_test[:n_tests]
+        uses = np.bincount(tree.tests.feature, minlength=len(self.first_use))
+        coefficients = (objective.contrasts @ tree.values).T
+        while True:
+            coefficients, covariance = self._solved(coefficients, kept)
+            subtree = Subtree(kept.copy(), coefficients, self._deviance(coefficients))
+            trust = _TRUSTED_RISE * subtree.deviance / objective.dispersion
+            least_variances = _MOST_CANCELLATION * _diagonals(covariance)
+            while True:
+                yield subtree
+                twigs = np.flatnonzero(kept & ~is_test[left] & ~is_test[right])
+                if not len(twigs):
+                    return
+                variances = np.maximum(covariance[:, twigs, twigs], 1e-300)
+                rises = (np.square(coefficients[:, twigs]) / variances).sum(axis=0)
+                is_last_use = uses[tree.tests.feature[twigs]] == 1
+                saved = self.costs[twigs] + is_last_use * self.first_use[np.count_nonzero(uses) - 1]
+                worst = np.argmin(rises - saved)
+                test = twigs[worst]
+                column = covariance[:, test] / variances[:, worst, None]
+                coefficients = coefficients - column * coefficients[:, test, None]
+                covariance = covariance - column[:, :, None] * covariance[:, None, test]
+                coefficients[:, test] = covariance[:, test] = covariance[:, :, test] = 0
+                kept[test] = False
+                uses[tree.tests.feature[test]] -= 1
+                trust -= rises[worst]
+                has_cancelled = (_diagonals(covariance) < least_variances)[:, :n_tests][
+                    :, kept
+                ].any()
+                if has_cancelled or (trust < 0 and not self.state.sample.loss.is_quadratic):
+                    break
+                subtree = Subtree(kept.copy(), coefficients, self._deviance(coefficients))
+
+    def criterion(self, subtree: Subtree) -> float:
+        objective, kept = self.state.objective, subtree.kept
+        squares = np.square(subtree.coefficients).sum(axis=0)
+        # The levels' prior is part of what their shares cost.
+        penalty = squares[: len(kept)] @ objective.test_ridges
+        return float(subtree.deviance / objective.dispersion + penalty + self.cost(subtree))
+
+    def cost(self, subtree: Subtree) -> float:
+        n_used = len(set(self.state.tree.tests.feature[subtree.kept].tolist()))
+        return float(self.costs @ subtree.kept + self.first_use[:n_used].sum())
+
+    def leaves(self, subtree: Subtree) -> np.ndarray:
+        """The value of each leaf of the whole tree; those below a removed test are equal."""
+        return self.to_leaves @ subtree.coefficients.T
+
+    def tree(self, subtree: Subtree) -> WorkingTree:
+        tree = self.state.tree
+        removed = np.flatnonzero(~subtree.kept).tolist()
+        heirs = {test: tree.topology.children[test][0] for test in removed}
+        return tree.with_values(self.leaves(subtree)).contracted(heirs)
+
+    def output(self, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients.astype(self.basis.dtype) @ self.basis
+
+    def _deviance(self, coefficients: np.ndarray) -> float:
+        sample = self.state.sample
+        output = self.output(coefficients)
+        return sample.loss.deviance(output, sample.target, sample.weight)
+
+    def _objective(self, coefficients: np.ndarray) -> float:
+        objective = self.state.objective
+        penalty = (np.square(coefficients) @ objective.contrast_precision).sum()
+        return self._deviance(coefficients) / objective.dispersion + penalty
+
+    def _solved(self, coefficients: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A Newton step on the kept tests and the roots, and the covariance that it used."""
+        sample, objective, size = self.state.sample, self.state.objective, len(self.basis)
+        live = np.append(np.flatnonzero(kept), np.arange(len(kept), size))
+        basis, precision = self.basis[live], objective.contrast_precision
+        output = self.output(coefficients)
+        gradients, hessians = sample.loss.derivatives(output, sample.target, sample.weight)
+        weighted = (basis * root for root in np.sqrt(hessians / objective.dispersion))
+        hessian = np.array([rows @ rows.T for rows in weighted], dtype=np.float64)
+        _diagonals(hessian)[...] += precision[live] + _JITTER * _diagonals(hessian)
+        covariance = np.zeros((len(hessian), size, size))
+        if not self.refits:
+            covariance[:, live, live] = 1 / _diagonals(hessian)
+            return coefficients, covariance
+        inverse = np.linalg.inv(hessian)
+        covariance[:, live[:, None], live] = (inverse + inverse.swapaxes(1, 2)) / 2
+        gradient = gradients @ self.basis.T / objective.dispersion + coefficients * precision
+        step, value = -(covariance @ gradient[:, :, None])[:, :, 0], self._objective(coefficients)
+        for length in (1, 0.3, 0.1):
+            if self._objective(coefficients + length * step) <= value:
+                return coefficients + length * step, covariance
+        return coefficients, covariance
+
+
+def _diagonals(matrices: np.ndarray) -> np.ndarray:
+    return np.einsum("cii->ci", matrices)
+
+
+class FuzzyPath:
+    """A pruner's subtrees, smallest first. Errors are means of ``scorer.error``."""
+
+    def __init__(self, pruner: Pruner, scorer: Loss) -> None:
+        """A fold's tree has units of its own, so all are scored by the loss of the whole data."""
+        self.pruner, self.scorer, self.sample = pruner, scorer, pruner.state.sample
+        self.subtrees = list(pruner.subtrees())[::-1]
+
+    @cached_property
+    def n_leaves(self) -> np.ndarray:
+        """A tree of a sum has no leaves once it has no tests."""
+        topology = self.pruner.state.tree.topology
+        kept = np.array([subtree.kept for subtree in self.subtrees])
+        roots = [root for root in topology.roots if root < topology.n_tests]
+        return np.maximum(kept.sum(axis=1) + kept[:, roots].sum(axis=1), 1)
+
+    @cached_property
+    def training_errors(self) -> np.ndarray:
+        sample = self.sample
+        outputs = (self.pruner.output(subtree.coefficients) for subtree in self.subtrees)
+        errors = [sample.loss.error(output, sample.target, sample.weight) for output in outputs]
+        return np.array(errors) / sample.total_weight
+
+    def criteria(self) -> np.ndarray:
+        """The criterion at each size, in units in which a single leaf has its training error."""
+        criteria = np.array([self.pruner.criterion(subtree) for subtree in self.subtrees])
+        return criteria * (self.training_errors[0] / (criteria[0] or 1))
+
+    def held_out_errors(
+        self, data: FitData, folds: Iterable[tuple[Part, Part]], grow: Callable[[Dataset], Self]
+    ) -> np.ndarray | None:
+        """The error at each size on the pruning set, or else on the folds; None without any."""
+        if data.validation is not None:
+            return self.errors(data.validation)
+        total, weight = np.zeros(len(self.n_leaves)), 0.0
+        for seen, unseen in folds:
+            fold, held_out = grow(data.train.part(*seen)), unseen.of(data.train)
+            nearest = np.maximum(fold.n_leaves.searchsorted(self.n_leaves, "right") - 1, 0)
+            total += fold.errors(held_out)[nearest] * held_out.weight.sum()
+            weight += held_out.weight.sum()
+        return total / weight if weight else None
+
+    def errors(self, held_out: Dataset) -> np.ndarray:
+        weight = held_out.loss_weight()
+        leaves = [self._in_scorer_units(self.pruner.leaves(subtree)) for subtree in self.subtrees]
+        errors = np.zeros(len(leaves))
+        for rows in row_blocks(len(held_out), len(leaves)):
+            memberships = leaf_memberships(self._frozen, held_out.values[rows])
+            target = self.scorer.encode(held_out.target[rows])
+            errors += [self.scorer.error((memberships @ v).T, target, weight[rows]) for v in leaves]
+        return errors / weight.sum()
+
+    @cached_property
+    def _frozen(self) -> Tree:
+        return freeze(self.pruner.state.rows)
+
+    def _in_scorer_units(self, leaves: np.ndarray) -> np.ndarray:
+        loss, scorer = self.sample.loss, self.scorer
+        scale = np.where(scorer.scale > 0, scorer.scale, 1)
+        in_first_tree = self.pruner.state.tree.topology.below[0]
+        shift = np.outer(in_first_tree, (loss.baseline - scorer.baseline) / scale)
+        return leaves * (loss.scale / scale) + shift
+
+
+class PruningMixin:
+    """Removes tests. The host has `refits`, and `prunes`, without which faint tests stay."""
+
+    refits: bool
+    prunes: bool
+
+    def pruner(self, state: State) -> Pruner:
+        return Pruner(state, self.refits)
+
+    def thin(self, state: State) -> State:
+        """Make room in a full tree, for better tests than its weakest."""
+        pruner = self.pruner(state)
+        *_, subtree = islice(pruner.subtrees(), 2 + len(state.tree.tests) // _THINNING)
+        return state.on(pruner.tree(subtree))
+
+    def lift(self, state: State, settle: Callable[[State], State]) -> State:
+        """Remove inner tests while that lowers the criterion, once the tree has settled."""
+        while lift := best_lift(state, self.pruner(state).usual_costs):
+            tree, saved = lift
+            lifted = settle(state.on(tree))
+            if (lifted.rows.deviance - state.rows.deviance) / state.objective.dispersion > saved:
+                break
+            state = lifted
+        return state
+
+    def remove_void_tests(self, state: State) -> State:
+        """The tree of the result is within the bounds that its own memberships set."""
+        state = replace(state, rows=state.rows.moved_to(with_filled_sides(state)))
+        while True:
+            settled = state.on(state.tree)
+            tree = without_void_tests(settled, keeps_faint_tests=not self.prunes)
+            if tree is None and settled.tree.tests is state.tree.tests:
+                return settled
+            state = settled if tree is None else settled.on(tree)
+
+
+def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | None:
+    """The lift that seems to lower the criterion most, and the `costs` of the tests that it saves.
+
+    Keeping only a test's left subtree changes the output by minus its slope times its share. The
+    rise in the objective is that of this change, less what the other leaves can make up.
+    """
+    rows, topology, objective = state.rows, state.tree.topology, state.objective
+    inner = np.flatnonzero(~topology.is_twig)
+    if not len(inner):
+        return None
+    shares = rows.shares[inner]
+    rises = np.zeros(2 * len(inner))
+    hessian = rows.leaf_equations.leaf_hessian + objective.precision * objective.dispersion
+    for output, (gradients, hessians) in enumerate(zip(*rows.derivatives, strict=True)):
+        slopes = rows.slopes[output, inner]
+        changes = np.concatenate([-slopes * shares, slopes * (1 - shares)])
+        weighted = changes * hessians
+        overlap = (rows.at_leaves @ weighted.T).astype(float)
+        # The leaves below the test change their meaning, and may not make up for it.
+        overlap *= np.tile(~topology.below[inner].T, 2)
+        made_up = np.vecdot(overlap.T, np.linalg.solve(hessian[output], overlap).T)
+        own = np.vecdot(changes, weighted)
+        rises += own - np.minimum(made_up, own) + 2 * changes @ gradients
+    heirs, dropped = topology.pairs[inner].T.ravel(), topology.pairs[inner, ::-1].T.ravel()
+    tests = np.tile(inner, 2)
+    is_dropped = (topology.below[: topology.n_tests] <= topology.below[dropped, None]).all(axis=2)
+    saved = is_dropped @ costs + costs[tests]
+    profits = np.where(heirs < topology.n_tests, saved - rises / objective.dispersion / 2, -np.inf)
+    best = profits.argmax()
+    if profits[best] <= 0:
+        return None
+    return state.tree.contracted({int(tests[best]): int(heirs[best])}), float(saved[best])
+
+
+def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | None:
+    """None if there are none. A test yields its place to its larger side."""
+    rows, tree, topology = state.rows, state.tree, state.tree.topology
+    sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
+    is_void = sizes.min(axis=1) < state.least_rows
+    is_void[rows.ramps[state.is_cramped]] = True
+    if state.settings.share_steps:
+        is_void |= _lacks_whole_label(state)
+    # Removing a test gives those below it more rows, so they are judged again afterwards.
+    is_void &= ~(topology.above[: topology.n_tests] & is_void).any(axis=1)
+    if state.settings.least_chi_square and not keeps_faint_tests:
+        # Shrinking may have left two leaves within a standard error of each other.
+        chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
+        is_void |= topology.is_twig & (chi_squares < state.settings.least_chi_square)
+    if not is_void.any():
+        return None
+    larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
+    # A twig's two leaves merge into their mean.
+    values = tree.values.copy()
+    for twig in np.flatnonzero(is_void & topology.is_twig):
+        leaves = topology.pairs[twig] - topology.n_tests
+        values[leaves] = np.average(
+            values[leaves], axis=0, weights=rows.leaf_weights[leaves] + 1e-30
+        )
+    heirs = {test: int(larger[test]) for test in np.flatnonzero(is_void).tolist()}
+    return tree.with_values(values).contracted(heirs)
+
+
+def _lacks_whole_label(state: State) -> np.ndarray:
+    """Whether each test of labels has a side that none of those in its node takes wholly."""
+    rows, inputs = state.rows, state.sample.inputs
+    lacks = np.zeros(len(state.tree.tests), dtype=bool)
+    for test, feature in enumerate(state.tree.tests.feature.tolist()):
+        if feature in inputs.levels and not inputs.has_ramp[feature]:
+            is_present = inputs.levels[feature] < inputs.features[feature].n_levels - 1
+            shares = rows.shares[test, is_present & (rows.memberships[test] > 1e-6)]
+            lacks[test] = shares.min(initial=1) > 0 or shares.max(initial=0) < 1
+    return lacks
+
+
+def with_filled_sides(state: State) -> WorkingTree:
+    """Slide each ramp that backfitting has pushed too far, until its short side has enough rows."""
+    rows, tree, ramps = state.rows, state.tree, state.rows.ramps
+    sizes = (rows.memberships @ state.sample.sizes)[tree.topology.pairs[ramps]]
+    wanted = state.least_rows + 0.01
+    is_short = (sizes.min(axis=1) < state.least_rows) & (sizes.sum(axis=1) > _ROOM * wanted)
+    is_short &= ~state.is_cramped
+    if not is_short.any():
+        return tree
+    at, is_right = ramps[is_short], sizes[is_short].argmin(axis=1) == 1
+    tests, weights = tree.tests[at], rows.memberships[at] * state.sample.sizes
+    low, high = state.objective.low[is_short], state.objective.high[is_short]
+
+    def slid(shift: np.ndarray) -> Tests:
+        start = tests.start + shift
+        start, width = clipped(start, start + tests.width, low, high)
+        return replace(tests, start=start, width=width)
+
+    short, enough = np.zeros(len(at)), np.where(is_right, low - high, high - low)
+    for _ in range(_BISECTIONS):
+        middle = (short + enough) / 2
+        right = np.vecdot(right_shares(state.sample.inputs, slid(middle), rows.read[at]), weights)
+        is_enough = np.where(is_right, right, weights.sum(axis=1) - right) >= wanted
+        short, enough = np.where(is_enough, short, middle), np.where(is_enough, middle, enough)
+    start, width = tree.tests.start.copy(), tree.tests.width.copy()
+    start[at], width[at] = slid(enough).start, slid(enough).width
+    return tree.with_tests(start=start, width=width)

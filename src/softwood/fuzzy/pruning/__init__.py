@@ -1,1 +1,0 @@
-"""Pruning: removing the tests that do not pay, say nothing, or have too few rows."""

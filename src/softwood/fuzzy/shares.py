@@ -1,0 +1,141 @@
+"""The share of each category's levels, and of missing numbers, at each test.
+
+These can be thousands, so they stay out of the normal equations. Each takes its own Newton step.
+A level's effect on the output is its test's increment times its share less the node's mean share,
+and has a normal prior, so a level of few rows stays near that mean. Each side of a test takes some
+well-populated level wholly, and the other shares are rounded to a few steps.
+"""
+
+import numpy as np
+
+from softwood.fuzzy.objective import Objective
+from softwood.fuzzy.passes import ForwardPass
+from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.solver import Rows
+from softwood.fuzzy.tree import Tests
+
+# The precision of a missing number's share: about that of a uniform prior.
+_MISSING_PRECISION = 20.0
+
+
+def rounded(shares: np.ndarray, settings: Settings) -> np.ndarray:
+    if settings.share_steps is None:
+        return shares
+    # Off the middle, where rounding errors would decide.
+    return np.floor(shares * settings.share_steps + 0.4999) / settings.share_steps
+
+
+def level_df(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The degrees of freedom of each test's shares, from each level's hessian over its prior's.
+
+    A level counts by its Occam factor, as one parameter at most. Two levels come free with a test.
+    """
+    n_levels = np.add.reduceat(information > 0, starts, dtype=np.intp)
+    total = np.add.reduceat(np.minimum(np.log1p(information) / 2, 1), starts)
+    return total * np.maximum(n_levels - 2, 0) / np.maximum(n_levels, 1)
+
+
+def whole_sides(
+    shares: np.ndarray, sizes: np.ndarray, least_rows: float
+) -> tuple[np.intp, np.intp]:
+    """The well-populated labels with the least and the greatest share, from one test's levels."""
+    of_labels = sizes[1:-1]
+    candidates = np.flatnonzero(of_labels >= min(least_rows, np.sort(of_labels)[-2])) + 1
+    order = shares[candidates].argsort(kind="stable")
+    return candidates[order[0]], candidates[order[-1]]
+
+
+def refit_shares(
+    rows: Rows, objective: Objective, least_rows: float, is_last: bool = False
+) -> Rows:
+    """Take a step if it pays. The last time, give each side a level wholly even if it does not."""
+    tree, inputs = rows.tree, rows.sample.inputs
+    has_levels = np.array(
+        [feature in inputs.levels for feature in tree.tests.feature.tolist()], bool
+    )
+    is_numeric = tree.tests.feature < len(inputs.numbers)
+    learnt = np.flatnonzero(has_levels & (is_numeric | (tree.tests.level_variance > 0)))
+    if not len(learnt):
+        return rows
+    tests = tree.tests[learnt]
+    by_test = [
+        np.array([0, missing]) if shares is None else shares
+        for shares, missing in zip(tests.level_shares, tests.missing_share, strict=True)
+    ]
+    n_levels = [len(shares) for shares in by_test]
+    offsets = np.cumsum([0, *n_levels])
+    starts, old = offsets[:-1], np.concatenate(by_test)
+    gradient, hessian, sizes = rows.total(lambda block: _by_level(block, learnt, n_levels))
+    gradient[starts] = hessian[starts] = 0
+    gradient, hessian = gradient / objective.dispersion, hessian / objective.dispersion
+
+    is_category = ~is_numeric[learnt]
+    variance = np.where(is_category, tests.level_variance, 1)
+    increments = np.square(objective.contrasts[learnt] @ tree.values).max(axis=1)
+    precision = np.where(is_category, increments / variance + 1, _MISSING_PRECISION).repeat(
+        n_levels
+    )
+    mean = objective.mean_shares[learnt].repeat(n_levels)
+    best = (hessian * old - gradient + precision * mean) / (hessian + precision)
+    sides = [
+        starts[test] + np.array(whole_sides(best[levels], sizes[levels], least_rows))
+        for test in np.flatnonzero(is_category)
+        for levels in [slice(offsets[test], offsets[test + 1])]
+    ]
+    # Too few missing numbers to learn from go wholly with most rows, which reads more plainly.
+    gaps = starts[~is_category] + 1
+    few = gaps[sizes[gaps] < least_rows] if objective.settings.share_steps else gaps[:0]
+    ridges = np.add.reduceat(np.square(best.clip(0, 1) - mean), starts) / variance
+    df = level_df(hessian / precision, starts)
+    described = {
+        "level_ridge": _with(tree.tests.level_ridge, learnt, ridges * is_category),
+        "level_df": _with(tree.tests.level_df, learnt, df * is_category),
+    }
+
+    def misfit(trial: Rows, shares: np.ndarray) -> float:
+        return trial.deviance / objective.dispersion + precision @ np.square(shares - mean)
+
+    is_learnt = hessian > 0
+    is_learnt[few] = False
+    before = misfit(rows, np.where(is_learnt, old, mean))
+    # Tests that share rows overshoot when all move at once.
+    for length in (1, 0.5, 0) if is_last else (1, 0.5):
+        shares = rounded((old + length * (best - old)).clip(0, 1), objective.settings)
+        shares[few] = mean[few] > 0.5
+        for side in sides:
+            shares[side] = 0, 1
+        arrays = _with_shares(tree.tests, learnt, np.split(shares, offsets[1:-1]))
+        trial = rows.moved_to(tree.with_tests(**arrays, **described))
+        if not length or misfit(trial, np.where(is_learnt, shares, mean)) <= before + 1:
+            return trial
+    return rows
+
+
+def _with(array: np.ndarray, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+    array = array.copy()
+    array[which] = values
+    return array
+
+
+def _with_shares(
+    tests: Tests, learnt: np.ndarray, by_test: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    level_shares, missing_share = tests.level_shares.copy(), tests.missing_share.copy()
+    for test, shares in zip(learnt.tolist(), by_test, strict=True):
+        if level_shares[test] is None:
+            missing_share[test] = shares[1]
+        else:
+            level_shares[test] = shares
+    return {"level_shares": level_shares, "missing_share": missing_share}
+
+
+def _by_level(rows: ForwardPass, tests: np.ndarray, n_levels: list[int]) -> tuple[np.ndarray, ...]:
+    """The gradient and the hessian in each level's share, and its rows in the node."""
+    slopes, (gradients, hessians) = rows.slopes[:, tests], rows.derivatives
+    levels = [rows.sample.inputs.levels[f] for f in rows.tree.tests.feature[tests].tolist()]
+    by_row = (
+        np.einsum("ctn,cn->tn", slopes, gradients),
+        np.einsum("ctn,cn->tn", np.square(slopes), hessians),
+        np.square(rows.memberships[tests]) * rows.sample.sizes,
+    )
+    return tuple(np.concatenate(list(map(np.bincount, levels, part, n_levels))) for part in by_row)

@@ -1,0 +1,130 @@
+"""What the stages of a fit hand to each other: a tree on some rows, and its objective."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from softwood.fuzzy.constraints import Constraints, LeafOrder
+from softwood.fuzzy.criterion import Noise, null_dispersion
+from softwood.fuzzy.freezing import node_means
+from softwood.fuzzy.objective import Objective, cores_of, gap_weights, ridge_factors
+from softwood.fuzzy.passes import ForwardPass
+from softwood.fuzzy.sample import Sample, clipped, supports
+from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.tree import WorkingTree
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A working tree on some rows.
+
+    Attributes
+    ----------
+    null_dispersion : float
+        That of the best constant on these rows.
+    is_cramped : (n_ramps,) bool
+        Whether the ramp's node had too few rows to hold it, when the objective was made.
+    """
+
+    rows: ForwardPass
+    objective: Objective
+    constraints: Constraints
+    noise: Noise
+    null_dispersion: float
+    is_cramped: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        tree: WorkingTree,
+        sample: Sample,
+        settings: Settings,
+        constraints: Constraints,
+        ridge: float,
+        null: float | None = None,
+    ) -> "State":
+        """Bring a tree within its bounds, and make the objective at its node weights."""
+        null = null or null_dispersion(sample)
+        order = LeafOrder.of(tree, constraints.directions(sample))
+        values = tree.values.clip(sample.loss.lower, sample.loss.upper)
+        rows = ForwardPass(tree.with_values(order.restored(values) if order else values), sample)
+        low, high, is_cramped = _bounds(rows, settings)
+        rows = _within(rows, low, high)
+        weights, means = node_means(tree.topology, rows.leaf_weights)
+        gaps = None
+        if settings.gap_penalty and len(tree.tests):
+            rows.cores = cores_of(rows)
+            gaps = settings.gap_penalty * gap_weights(rows, weights[len(tree.tests) :])
+        left, right = tree.topology.pairs.T
+        increments, noise = means[right] - means[left], Noise.of(rows, null)
+        objective = Objective(
+            settings=settings,
+            dispersion=noise.dispersion,
+            ridge=ridge,
+            ridge_factors=ridge_factors(increments @ tree.values, ridge),
+            test_ridges=tree.tests.level_ridge,
+            contrasts=np.concatenate([increments, means[tree.topology.roots]]),
+            mean_shares=weights[right] / weights[: len(tree.tests)],
+            low=low,
+            high=high,
+            gap_weights=gaps,
+            order=order,
+        )
+        return cls(rows, objective, constraints, noise, null, is_cramped)
+
+    @property
+    def tree(self) -> WorkingTree:
+        return self.rows.tree
+
+    @property
+    def sample(self) -> Sample:
+        return self.rows.sample
+
+    @property
+    def settings(self) -> Settings:
+        return self.objective.settings
+
+    @property
+    def least_rows(self) -> float:
+        return self.constraints.least_rows(self.sample)
+
+    def on(self, tree: WorkingTree, sample: Sample | None = None) -> "State":
+        """The state of another tree, or on other rows."""
+        null = None if sample else self.null_dispersion
+        sample = sample or self.sample
+        return State.of(tree, sample, self.settings, self.constraints, self.objective.ridge, null)
+
+    def moved_to(self, rows: ForwardPass) -> "State":
+        """The state after a descent, with the dispersion that is now left."""
+        noise = Noise.of(rows, self.null_dispersion)
+        ridges = rows.tree.tests.level_ridge
+        objective = replace(self.objective, dispersion=noise.dispersion, test_ridges=ridges)
+        return replace(self, rows=rows, objective=objective, noise=noise)
+
+
+def ramp_bounds(
+    sample: Sample, features: np.ndarray, memberships: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest start and the highest end of ramps at nodes with (n, n_rows) memberships."""
+    if settings.keeps_ramps_in_node:
+        return supports(sample, features, memberships)
+    return sample.inputs.lowest[features], sample.inputs.highest[features]
+
+
+def _bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A ramp without room is bound to where it is, until pruning removes it."""
+    tests, ramps = rows.tree.tests, rows.ramps
+    low, high = ramp_bounds(rows.sample, tests.feature[ramps], rows.memberships[ramps], settings)
+    is_cramped = high <= low
+    start, end = tests.start[ramps], tests.start[ramps] + tests.width[ramps]
+    return np.where(is_cramped, start, low), np.where(is_cramped, end, high), is_cramped
+
+
+def _within(rows: ForwardPass, low: np.ndarray, high: np.ndarray) -> ForwardPass:
+    tests, ramps = rows.tree.tests, rows.ramps
+    start, width = tests.start.copy(), tests.width.copy()
+    end = start[ramps] + width[ramps]
+    if ((start[ramps] >= low) & (end <= high + 1e-12 * np.abs(high))).all():
+        return rows
+    start[ramps], width[ramps] = clipped(start[ramps], end, low, high)
+    return rows.moved_to(rows.tree.with_tests(start=start, width=width))
