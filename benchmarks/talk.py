@@ -41,8 +41,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "published-figures.md"
 Table = Iterator[list[str]]
 
 
-def tree(n_tests: int | None = None, **options) -> CrispTreeRegressor:
-    n_leaves = None if n_tests is None else n_tests + 1
+def tree(n_splits: int | None = None, **options) -> CrispTreeRegressor:
+    n_leaves = None if n_splits is None else n_splits + 1
     return CrispTreeRegressor(max_leaf_nodes=n_leaves, pruning=None, **options)
 
 

@@ -39,7 +39,7 @@ def false_tests(model, X) -> dict[str, int]:
     reached = np.zeros((tree.n_nodes, len(values)), dtype=bool)
     reached[tree.leaves] = leaf_memberships(model, X).T > 0
     counts = {"stray ramps": 0, "vague categories": 0}
-    for node in tree.tests[::-1]:
+    for node in tree.splits[::-1]:
         reached[node] = reached[tree.children[node]].any(axis=0)
         x = values[reached[node], tree.column[node]]
         x = x[np.isfinite(x)]

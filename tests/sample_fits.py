@@ -15,7 +15,7 @@ from softwood.fuzzy.constraints import Constraints
 from softwood.fuzzy.sample import prepare
 from softwood.fuzzy.settings import REGRESSION_TREE
 from softwood.fuzzy.state import State
-from softwood.fuzzy.tree import NEW_ROOT, Tests, WorkingTree
+from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 
 TASKS = {"one output": (1, 0), "two outputs": (2, 0), "two classes": (1, 2), "four classes": (1, 4)}
 N_NUMBERS = 4
@@ -46,12 +46,12 @@ def random_sample(seed, task="one output", n_rows=150):
     return prepare(data.counted(), make_loss)[0]
 
 
-def random_state(seed, task="one output", n_tests=5, n_trees=1, constraints=None, **changes):
+def random_state(seed, task="one output", n_splits=5, n_trees=1, constraints=None, **changes):
     generator, sample = np.random.default_rng(seed), random_sample(seed, task)
     tree = WorkingTree.single_leaf(np.zeros(len(sample.target)))
-    for index in range(n_tests):
+    for index in range(n_splits):
         node = index + int(generator.integers(tree.topology.n_leaves))
-        test = Tests.on(generator.integers(N_NUMBERS, size=1))
+        test = Splits.on(generator.integers(N_NUMBERS, size=1))
         test.start[0], test.width[0] = generator.uniform(-0.3, -0.1), generator.uniform(0.3, 0.6)
         values = generator.normal(0, 0.5, (1, 2, len(sample.target)))
         tree = tree.split([NEW_ROOT if 0 < index < n_trees else node], test, values)

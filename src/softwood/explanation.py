@@ -161,7 +161,7 @@ class Explanation:
 def explain(model: Any, X: Any, *, unit: str | None = None) -> Explanation:
     """Split each row's output into a baseline and the Shapley value of each column.
 
-    An unknown column sends a row down both branches of its tests by their training shares. The
+    An unknown column sends a row down both branches of its splits by their training shares. The
     values are exact, and need no background data. They explain the output before the link: a
     regressor's prediction or its logarithm, a crisp classifier's probability, or a logit.
 

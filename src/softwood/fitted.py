@@ -71,8 +71,8 @@ class FittedTree:
 
     @cached_property
     def grown_roots(self) -> list[int]:
-        """The roots of the trees worth showing: those with a test, or else the first."""
-        return np.intersect1d(self.tree.roots, self.tree.tests).tolist() or [0]
+        """The roots of the trees worth showing: those with a split, or else the first."""
+        return np.intersect1d(self.tree.roots, self.tree.splits).tolist() or [0]
 
     @property
     def is_sum(self) -> bool:
@@ -95,7 +95,7 @@ class FittedTree:
     @cached_property
     def baseline(self) -> np.ndarray:
         """The output before the link when no column is known."""
-        # Every test sends a new label down both branches by their training shares.
+        # Every split sends a new label down both branches by their training shares.
         return soft_outputs(self.tree, np.full((1, len(self.columns)), NEW_LABEL))[0]
 
     @cached_property
@@ -203,8 +203,8 @@ def refuse_transformers(transformers: tuple[Any, ...], function: str, advice: st
 def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
     """The sum of `own`, which has one entry per node, over each node and all below it."""
     sums = own.copy()
-    for test, left, right in reversed(branching_of(tree)):
-        sums[test] += sums[left] + sums[right]
+    for split, left, right in reversed(branching_of(tree)):
+        sums[split] += sums[left] + sums[right]
     return sums
 
 

@@ -67,8 +67,8 @@ def test_errors_are_those_of_each_pruned_tree_even_if_rows_take_both_branches(
 
 @pytest.mark.parametrize("most_rows", [1, 1000, 10**6])
 @pytest.mark.parametrize("max_leaf_nodes", [None, 30])
-def test_cross_validation_is_the_mean_of_separate_fits(most_rows, max_leaf_nodes, monkeypatch):
-    monkeypatch.setattr(pruning, "_MOST_ROWS_TOGETHER", most_rows)
+def test_cross_validation_is_the_mean_of_separate_fits(max_rows, max_leaf_nodes, monkeypatch):
+    monkeypatch.setattr(pruning, "_MAX_ROWS_TOGETHER", max_rows)
     model = CrispTreeRegressor(cv=KFold(4), max_leaf_nodes=max_leaf_nodes)
     folds = [
         model.fit(X[seen], Y[seen], X_val=X[unseen], y_val=Y[unseen]).pruning_path_.pruning_error

@@ -32,7 +32,7 @@ def test_predicts_the_same_on_gaps_and_on_either_side_of_every_threshold(model):
     X[::7], y[::7] = np.nan, 3
     model.set_params(random_state=0).fit(X, y[:, 0] if is_classifier(model) else y)
     tree = convert(model)
-    cuts = tree.position[tree.tests][np.isfinite(tree.position[tree.tests])]
+    cuts = tree.position[tree.splits][np.isfinite(tree.position[tree.splits])]
     near = [np.nextafter(cuts, -np.inf), cuts, np.nextafter(cuts, np.inf), cuts.astype(np.float32)]
     rows = np.concatenate([*near, X[:, 0]])[:, None]
     expected = model.predict_proba(rows) if is_classifier(model) else model.predict(rows)

@@ -80,7 +80,7 @@ def test_ordered_categories_and_dates_are_cut_in_order():
     model = CrispTreeRegressor().fit(X, y)
     assert_array_equal(model.predict(X), y)
     assert model.get_n_leaves() == 4
-    assert not model.tree_.tests_categories.any()
+    assert not model.tree_.is_categorical.any()
 
 
 def test_an_unknown_value_takes_both_branches_by_their_training_shares():

@@ -91,7 +91,7 @@ def test_a_sum_of_trees_needs_fewer_tests_for_additive_data():
     x, noise = uniform(1000, 6)
     y = (x > 0.5).sum(axis=1) + 0.1 * noise
     one, several = (FuzzyTreeRegressor(max_trees=n).fit(x, y) for n in (1, None))
-    assert len(several.tree_.tests) < len(one.tree_.tests)
+    assert len(several.tree_.splits) < len(one.tree_.splits)
     new, _ = uniform(4000, 6, seed=1)
     truth = (new > 0.5).sum(axis=1)
     assert several.score(new, truth) > max(one.score(new, truth), 0.98)

@@ -80,7 +80,7 @@ def test_only_allowed_columns_share_a_path(max_trees, constraint, is_allowed):
     X = np.random.default_rng(0).random((1000, 5))
     y = 8 * X[:, :4].prod(axis=1) + ((X[:, 0] > 0.5) ^ (X[:, 4] > 0.5))
     tree = FuzzyTreeRegressor(max_trees=max_trees, interaction_cst=constraint).fit(X, y).tree_
-    assert len(tree.tests)
+    assert len(tree.splits)
     assert all(map(is_allowed, columns_on_paths(tree)))
 
 

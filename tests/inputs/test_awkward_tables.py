@@ -72,7 +72,7 @@ def test_ordered_categories_dates_and_durations_are_used_as_their_ranks(model):
         )
 
     found, plain = fitted(model, typed(X), Y), fitted(model, X, Y)
-    assert not found.tree_.tests_categories.any()
+    assert not found.tree_.is_categorical.any()
     if hasattr(found, "scales_"):
         assert_allclose(found.scales_, plain.scales_ * [86400, 0, 3600])
     else:

@@ -49,7 +49,7 @@ def test_a_row_gets_the_same_bits_alone_and_in_any_batch(n_leaves, deviation, mo
     tree, values = soften(grown(n_leaves), np.full(5, deviation), "gaussian"), new_rows(40)
     together = prediction.outputs(tree, values)
     assert_array_equal([prediction.outputs(tree, row[None])[0] for row in values], together)
-    monkeypatch.setattr(frontier, "_MOST_ENTRIES", 16)
+    monkeypatch.setattr(frontier, "_MAX_ENTRIES", 16)
     assert_array_equal(prediction.outputs(tree, values), together)
 
 
@@ -62,12 +62,12 @@ def test_the_walk_takes_long_batches_in_either_memory_order():
 @pytest.mark.parametrize("most_slots", [0, 3000, 10**6])
 @pytest.mark.parametrize("n_rows", [10, 500])
 def test_the_walk_takes_many_categories_in_the_first_column(n_rows, most_slots, monkeypatch):
-    monkeypatch.setattr(walk, "_MOST_CATEGORY_SLOTS", most_slots)
+    monkeypatch.setattr(walk, "_MAX_CATEGORY_SLOTS", most_slots)
     generator = np.random.default_rng(0)
     X = np.column_stack([generator.integers(300, size=2000), generator.random(2000)])
     model = CrispTreeRegressor(pruning=None, max_leaf_nodes=30, categorical_features=[0])
     tree = model.fit(X, np.sin(X[:, 0]) + X[:, 1]).tree_
-    assert tree.tests_categories.any()
+    assert tree.is_categorical.any()
     values = X[:n_rows].copy()
     values[:2, 0] = np.nan, NEW_LABEL
     assert_allclose(prediction.outputs(tree, values), soft_outputs(tree, values))
@@ -80,7 +80,7 @@ def test_cutting_faint_branches_saves_work_and_misses_by_little(noise):
     misses = prediction.outputs(tree, values) - exact
     assert (np.sqrt(np.square(misses).mean(axis=0)) < 0.02 * exact.std(axis=0)).all()
     cut, whole = (
-        sum(len(step.shares) for step in frontier.descend(tree, values, least_mass))
-        for least_mass in (frontier.negligible_mass(tree), None)
+        sum(len(step.shares) for step in frontier.descend(tree, values, min_mass))
+        for min_mass in (frontier.negligible_mass(tree), None)
     )
     assert cut < 0.75 * whole

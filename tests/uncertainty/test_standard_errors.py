@@ -19,8 +19,8 @@ def moved(parameters, output):
     value, position, width = TREE.value.copy(), TREE.position.copy(), TREE.width.copy()
     leaves, shift, stretch = np.split(parameters, [5, 8])
     value[TREE.leaves, output] += leaves
-    position[TREE.tests] -= shift * width[TREE.tests]
-    width[TREE.tests] /= 1 + stretch
+    position[TREE.splits] -= shift * width[TREE.splits]
+    width[TREE.splits] /= 1 + stretch
     return outputs(replace(TREE, value=value, position=position, width=width), VALUES)[:, output]
 
 

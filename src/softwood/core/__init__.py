@@ -1,1 +1,1 @@
-"""The tree, its tests and propagation, and the data that it reads."""
+"""The tree, its splits and propagation, and the data that it reads."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 
 # The least probability whose logit `Link.logits` reports.
-_LEAST_PROBABILITY = 1e-15
+_MIN_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Identity(Link):
         return output
 
     def logits(self, output: np.ndarray) -> np.ndarray:
-        logits = np.log(np.maximum(self.probabilities(output), _LEAST_PROBABILITY))
+        logits = np.log(np.maximum(self.probabilities(output), _MIN_PROBABILITY))
         return np.diff(logits) if logits.shape[1] == 2 else logits
 
 

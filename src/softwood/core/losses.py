@@ -16,13 +16,13 @@ from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX, Link
 from softwood.core.scales import distribution, quantile_indices, robust_scale, standardise
 
 # Keeps Newton steps finite where a prediction is certain.
-_LEAST_HESSIAN = 1e-6
+_MIN_HESSIAN = 1e-6
 # Keeps exponentials within float32's normal numbers.
-_MOST_EXPONENT = 30.0
+_MAX_EXPONENT = 30.0
 # No leaf is surer of a class, or of a zero count, than one in this power of the observations.
-_MOST_CERTAINTY = 1.5
+_MAX_CERTAINTY = 1.5
 # An output with less noise than this counts as exact.
-_LEAST_DISPERSION = 1e-5
+_MIN_DISPERSION = 1e-5
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Loss(ABC):
             return self
         gradients, hessians = replace(self, precision=1.0).derivatives(output, target, weight)
         dispersions = (np.square(gradients) / weight).sum(axis=1) / hessians.sum(axis=1)
-        dispersions = np.maximum(dispersions, _LEAST_DISPERSION)
+        dispersions = np.maximum(dispersions, _MIN_DISPERSION)
         precision = np.exp(np.log(dispersions).mean()) / dispersions
         return replace(self, precision=precision[:, None].astype(weight.dtype))
 
@@ -230,7 +230,7 @@ class Pinball(_LocationLoss):
     ) -> tuple[np.ndarray, np.ndarray]:
         bandwidth = self.bandwidth.astype(output.dtype)
         below = expit((output - target) / bandwidth)
-        density = np.maximum(below * (1 - below), _LEAST_HESSIAN) / bandwidth
+        density = np.maximum(below * (1 - below), _MIN_HESSIAN) / bandwidth
         # Few rows lie near a quantile, so each one's density is pooled with the mean of all.
         pooled = (density + (density @ weight / weight.sum())[:, None]) / 2
         weight = self.precision * weight
@@ -268,7 +268,7 @@ class Tweedie(Loss):
         mean = np.where(mean > 0, mean, 1e-12)
         relative = target / mean
         least = relative.min(axis=0)
-        floor = (weight.sum() + 1) ** -_MOST_CERTAINTY
+        floor = (weight.sum() + 1) ** -_MAX_CERTAINTY
         lower = np.log(np.where(least > 0, least, floor))
         upper = np.log(np.maximum(relative.max(axis=0), 1))
         scaling = np.log(mean), np.ones(len(mean))
@@ -281,7 +281,7 @@ class Tweedie(Loss):
         return np.log(np.maximum(mean, 1e-300)).clip(self.lower, self.upper)
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-        output = output.clip(-_MOST_EXPONENT, _MOST_EXPONENT)
+        output = output.clip(-_MAX_EXPONENT, _MAX_EXPONENT)
         mean, power, is_positive = np.exp(output), self.power, target > 0
         ratio = target / mean
         log_ratio = np.log(np.where(is_positive, ratio, 1))
@@ -293,17 +293,17 @@ class Tweedie(Loss):
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        mean = np.exp(output.clip(-_MOST_EXPONENT, _MOST_EXPONENT))
+        mean = np.exp(output.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
         factor = mean ** (1 - self.power) * (self.precision * weight)
         # From far off, the expected hessian moves one e-fold a step. The secant goes all the way.
         curvature = mean if self.has_zeros else mean * exprel(np.log(target / mean))
-        return (mean - target) * factor, np.maximum(curvature, _LEAST_HESSIAN) * factor
+        return (mean - target) * factor, np.maximum(curvature, _MIN_HESSIAN) * factor
 
     def balancing_shift(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> np.ndarray:
         """Counts and costs, which have zeros, keep their total; other targets their best level."""
-        mean = np.exp(output.clip(-_MOST_EXPONENT, _MOST_EXPONENT), dtype=np.float64)
+        mean = np.exp(output.clip(-_MAX_EXPONENT, _MAX_EXPONENT), dtype=np.float64)
         factor = weight * (1 if self.has_zeros else mean ** (1 - self.power))
         return np.log(np.vecdot(target, factor) / np.vecdot(mean, factor) + 1e-300)
 
@@ -336,7 +336,7 @@ class BinomialLoss(Loss):
     def derivatives(
         self, output: np.ndarray, target: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        probability = 1 / (1 + np.exp(np.minimum(-output, _MOST_EXPONENT)))
+        probability = 1 / (1 + np.exp(np.minimum(-output, _MAX_EXPONENT)))
         return _class_derivatives(probability, target, weight)
 
 
@@ -376,7 +376,7 @@ class MultinomialLoss(Loss):
 
 def log_loss_of(n_classes: int, n_observations: float) -> Loss:
     n_outputs = 1 if n_classes == 2 else n_classes
-    bound = np.full(n_outputs, _MOST_CERTAINTY * np.log(n_observations + 1))
+    bound = np.full(n_outputs, _MAX_CERTAINTY * np.log(n_observations + 1))
     kind = BinomialLoss if n_classes == 2 else MultinomialLoss
     return kind(-bound, bound, np.zeros(n_outputs), np.ones(n_outputs))
 
@@ -398,15 +398,15 @@ def _box_cox(logarithm: np.ndarray, power: float) -> np.ndarray:
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
-    return np.log1p(np.exp(-np.minimum(np.abs(x), _MOST_EXPONENT))) + np.maximum(x, 0)
+    return np.log1p(np.exp(-np.minimum(np.abs(x), _MAX_EXPONENT))) + np.maximum(x, 0)
 
 
 def _below_greatest(logits: np.ndarray) -> np.ndarray:
-    return np.maximum(logits - logits.max(axis=0), -2 * _MOST_EXPONENT)
+    return np.maximum(logits - logits.max(axis=0), -2 * _MAX_EXPONENT)
 
 
 def _class_derivatives(
     probability: np.ndarray, target: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    hessians = np.maximum(probability * (1 - probability), _LEAST_HESSIAN)
+    hessians = np.maximum(probability * (1 - probability), _MIN_HESSIAN)
     return (probability - target) * weight, hessians * weight

@@ -8,7 +8,7 @@ from softwood.utils.blocks import row_blocks
 # give their standard deviation, to within 8 %, after the division by `_SPREAD_IN_DEVIATIONS`.
 _SPREAD_LEVELS = np.array([0.05, 0.95])
 _SPREAD_IN_DEVIATIONS = 3.2
-_MOST_SPREAD_OVER_CORE = 8
+_MAX_SPREAD_OVER_CORE = 8
 
 _QUANTILE_SHARES = np.linspace(0, 1, 21)
 _SAMPLED_ROWS = 2000
@@ -48,7 +48,7 @@ def robust_scale(distinct: np.ndarray, cumulative: np.ndarray) -> float:
     low, high = halves[quantile_indices(cumulative, _SPREAD_LEVELS)]
     quarter = (len(distinct) + 1) // 4 if len(distinct) > 3 else 0
     core = halves[-1 - quarter] - halves[quarter]
-    spread = min((high - low) / _MOST_SPREAD_OVER_CORE, core) * _MOST_SPREAD_OVER_CORE
+    spread = min((high - low) / _MAX_SPREAD_OVER_CORE, core) * _MAX_SPREAD_OVER_CORE
     return float((spread or core or distinct[-1] - distinct[0]) * (2 / _SPREAD_IN_DEVIATIONS))
 
 

@@ -1,12 +1,12 @@
-"""What a test does to a value: the share of it that goes right.
+"""What a split does to a value: the share of it that goes right.
 
 =======================================  ================================================
 Value                                    Share
 =======================================  ================================================
 a number x, at width b > 0               ``clip((x - position) / b + 1/2, 0, 1)``
 a number x, at width zero                1 if ``x > position``, else 0
-a category that the test lists           its listed share
-missing (NaN)                            the test's ``missing_share``
+a category that the split lists           its listed share
+missing (NaN)                            the split's ``missing_share``
 `NEW_LABEL`, or a category not listed    the share of the training weight that went right
 =======================================  ================================================
 
@@ -50,7 +50,7 @@ def category_shares(tree: Tree, nodes: np.ndarray, codes: np.ndarray) -> np.ndar
 
 
 def right_shares(tree: Tree, nodes: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The share of each encoded value that its test sends right.
+    """The share of each encoded value that its split sends right.
 
     `nodes` has one entry per entry of a one-dimensional `x`, or per row of a two-dimensional one.
     """
@@ -58,7 +58,7 @@ def right_shares(tree: Tree, nodes: np.ndarray, x: np.ndarray) -> np.ndarray:
     shares = ramp(x, tree.position[at], tree.width[at])
     finite = np.isfinite(x)
     if len(tree.level_codes):
-        labelled = np.flatnonzero(tree.tests_categories[nodes])
+        labelled = np.flatnonzero(tree.is_categorical[nodes])
         codes = np.where(finite[labelled], x[labelled], 0)
         shares[labelled] = category_shares(tree, at[labelled], codes)
     if not finite.all():

@@ -22,36 +22,36 @@ class Tree:
     """One tree, or a sum of trees, as arrays with one entry per node.
 
     A parent comes before its children. A node without a parent is a root, and the output is the
-    sum over all leaves of membership times value. `softwood.core.splits` defines the tests.
+    sum over all leaves of membership times value. `softwood.core.splits` defines the splits.
 
     Attributes
     ----------
     children : (n_nodes, 2) int
         The left and right child, or `LEAF` twice.
     column : (n_nodes,) int
-        The input column that a test reads; `LEAF` at a leaf.
+        The input column that a split reads; `LEAF` at a leaf.
     position, width : (n_nodes,) float
-        The middle and the length of a test's ramp, in the column's encoded units. A position of
-        infinity sends every present value left. Both are zero at leaves and category tests.
+        The middle and the length of a split's ramp, in the column's encoded units. A position of
+        infinity sends every present value left. Both are zero at leaves and category splits.
     missing_share : (n_nodes,) float
         The share of a missing value that goes right.
     level_offsets : (n_nodes + 1,) int
         Node t lists the categories ``level_codes[level_offsets[t]:level_offsets[t + 1]]``.
-        Only a category test lists any.
+        Only a category split lists any.
     level_codes, level_shares : (n_listed,) int and float
         Category codes, ascending within a node, and the share of each that goes right.
     value : (n_nodes, n_outputs) float
-        A leaf's output before the link; at a test, the mean of its children's by weight.
+        A leaf's output before the link; at a split, the mean of its children's by weight.
     weight : (n_nodes,) float
         The training weight that reached the node; positive.
     gain : (n_nodes,) float
-        How much of the fit a test accounts for, in any common unit; zero at a leaf.
+        How much of the fit a split accounts for, in any common unit; zero at a leaf.
     link : softwood.core.links.Link
         What turns the output into a prediction. A classifier with the identity link holds one
         probability per class; the logistic link has one output, the second class's logit.
     noise : {"gaussian", "uniform"} or None
         Set in a dual-bagged tree, whose shares are the mass of noise with standard deviation
-        ``width / sqrt(12)``. A row then has one noise draw per column, however often a path tests
+        ``width / sqrt(12)``. A row then has one noise draw per column, however often a path splits
         that column. With None, the shares on a path multiply.
     """
 
@@ -78,7 +78,7 @@ class Tree:
         return len(self.column)
 
     @cached_property
-    def tests(self) -> np.ndarray:
+    def splits(self) -> np.ndarray:
         """The nodes that have children, ascending."""
         return np.flatnonzero(self.column != LEAF)
 
@@ -91,7 +91,7 @@ class Tree:
     def parent(self) -> np.ndarray:
         """Each node's parent, or -1 at a root."""
         parent = np.full(self.n_nodes, -1)
-        parent[self.children[self.tests]] = self.tests[:, None]
+        parent[self.children[self.splits]] = self.splits[:, None]
         return parent
 
     @cached_property
@@ -107,23 +107,23 @@ class Tree:
         return above
 
     @cached_property
-    def tests_by_depth(self) -> list[np.ndarray]:
-        """The tests of each depth, from the roots down."""
+    def splits_by_depth(self) -> list[np.ndarray]:
+        """The splits of each depth, from the roots down."""
         by_depth: list[np.ndarray] = []
         nodes = self.roots
         while True:
-            tests = nodes[self.column[nodes] != LEAF]
-            if not len(tests):
+            splits = nodes[self.column[nodes] != LEAF]
+            if not len(splits):
                 return by_depth
-            by_depth.append(tests)
-            nodes = self.children[tests].ravel()
+            by_depth.append(splits)
+            nodes = self.children[splits].ravel()
 
     @cached_property
     def depth(self) -> np.ndarray:
-        """The number of tests above each node."""
+        """The number of splits above each node."""
         depth = np.zeros(self.n_nodes, dtype=np.intp)
-        for above, tests in enumerate(self.tests_by_depth, 1):
-            depth[self.children[tests]] = above
+        for above, splits in enumerate(self.splits_by_depth, 1):
+            depth[self.children[splits]] = above
         return depth
 
     @cached_property
@@ -135,15 +135,15 @@ class Tree:
 
     @cached_property
     def training_share(self) -> np.ndarray:
-        """The share of each test's training weight that went right; zero at a leaf."""
-        left, right = self.weight[self.children[self.tests]].T
+        """The share of each split's training weight that went right; zero at a leaf."""
+        left, right = self.weight[self.children[self.splits]].T
         share = np.zeros(self.n_nodes)
-        share[self.tests] = right / (left + right)
+        share[self.splits] = right / (left + right)
         return share
 
     @cached_property
-    def tests_categories(self) -> np.ndarray:
-        """Whether each node is a category test."""
+    def is_categorical(self) -> np.ndarray:
+        """Whether each node is a category split."""
         return np.diff(self.level_offsets) > 0
 
     @cached_property
@@ -181,26 +181,26 @@ def per_tree(derive: Callable[[Tree], Derived]) -> Callable[[Tree], Derived]:
     return remembered
 
 
-def with_averaged_tests(tree: Tree) -> Tree:
-    """The tree in which each test's value is the mean of its children's, by weight."""
+def with_averaged_splits(tree: Tree) -> Tree:
+    """The tree in which each split's value is the mean of its children's, by weight."""
     value = tree.value.copy()
-    for tests in tree.tests_by_depth[::-1]:
-        left, right = value[tree.children[tests].T]
-        value[tests] = left + tree.training_share[tests, None] * (right - left)
+    for splits in tree.splits_by_depth[::-1]:
+        left, right = value[tree.children[splits].T]
+        value[splits] = left + tree.training_share[splits, None] * (right - left)
     return replace(tree, value=value)
 
 
-def subtree(tree: Tree, tests: np.ndarray, roots: np.ndarray) -> Tree:
-    """The trees below `roots` that keep only `tests`, which must include their own ancestors."""
-    is_test = np.zeros(tree.n_nodes, dtype=bool)
-    is_test[tests] = True
-    nodes = np.sort(np.append(tree.children[tests], roots))
+def subtree(tree: Tree, splits: np.ndarray, roots: np.ndarray) -> Tree:
+    """The trees below `roots` that keep only `splits`, which must include their own ancestors."""
+    is_split = np.zeros(tree.n_nodes, dtype=bool)
+    is_split[splits] = True
+    nodes = np.sort(np.append(tree.children[splits], roots))
     place = np.empty(tree.n_nodes, dtype=np.intp)
     place[nodes] = np.arange(len(nodes))
-    kept = is_test[nodes]
+    kept = is_split[nodes]
     n_listed = np.diff(tree.level_offsets)
-    listed = is_test.repeat(n_listed)
-    of_tests: dict[str, Any] = {
+    listed = is_split.repeat(n_listed)
+    of_splits: dict[str, Any] = {
         name: np.where(kept, getattr(tree, name)[nodes], 0.0)
         for name in ("position", "width", "missing_share", "gain")
     }
@@ -213,7 +213,7 @@ def subtree(tree: Tree, tests: np.ndarray, roots: np.ndarray) -> Tree:
         level_shares=tree.level_shares[listed],
         value=tree.value[nodes],
         weight=tree.weight[nodes],
-        **of_tests,
+        **of_splits,
     )
 
 

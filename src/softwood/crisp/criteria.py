@@ -1,4 +1,4 @@
-"""What a crisp test gains: variance, Poisson deviance, Gini impurity or information.
+"""What a crisp split gains: variance, Poisson deviance, Gini impurity or information.
 
 Within a node, weights are taken as shares of the node's weight and a numeric target is mapped onto
 a unit range. Every gain then lies in [0, 0.7], whatever the units, and one cumulative sum can run
@@ -22,7 +22,7 @@ from softwood.crisp.orderings import Segments
 from softwood.data.dataset import Dataset
 
 # Below this share, a side's sums are mostly rounding.
-LEAST_SHARE = 1e-8
+MIN_SHARE = 1e-8
 _ROUNDING = 1e-13
 # NumPy accumulates integers seven times as fast as floats, so residuals are in fixed point.
 FIXED_ONE = 2.0**61
@@ -58,7 +58,7 @@ class NodeStats(NamedTuple):
 
 
 class Criterion(ABC):
-    """Scores tests in the nodes that it summarised last, or in any selection of them."""
+    """Scores splits in the nodes that it summarised last, or in any selection of them."""
 
     def __init__(self, data: Dataset) -> None:
         # How many ways there are for the means of two groups of rows to differ.
@@ -91,8 +91,8 @@ class Criterion(ABC):
         """The part of each node's variance that lies between its groups, without class weights."""
 
     def purity(self, sums: np.ndarray) -> np.ndarray:
-        """A test gains the purity of its two sides, less that of their union."""
-        return np.square(sums[1:]).sum(axis=0) / np.maximum(sums[0], LEAST_SHARE)
+        """A split gains the purity of its two sides, less that of their union."""
+        return np.square(sums[1:]).sum(axis=0) / np.maximum(sums[0], MIN_SHARE)
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
         """Each row's share of its node's weight."""
@@ -133,7 +133,7 @@ class Criterion(ABC):
 
     def _variance_scan(self, nodes: Segments) -> Scan:
         factor = self.per_cut(
-            nodes, lambda left: FIXED_ONE**-2 / np.maximum(left - left * left, LEAST_SHARE)
+            nodes, lambda left: FIXED_ONE**-2 / np.maximum(left - left * left, MIN_SHARE)
         )
 
         def squared_sums(residual: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -255,7 +255,7 @@ class Poisson(Variance):
         return groups.sum(np.vstack([self.shares(rows), self._amounts.take(rows, axis=1)]))
 
     def purity(self, sums: np.ndarray) -> np.ndarray:
-        means = np.maximum(sums[1:], _TINY) / np.maximum(sums[0], LEAST_SHARE)
+        means = np.maximum(sums[1:], _TINY) / np.maximum(sums[0], MIN_SHARE)
         return (sums[1:] * np.log(means)).sum(axis=0)
 
     def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
@@ -310,7 +310,7 @@ class ClassCriterion(Criterion):
         if self._is_even:
             return np.full(len(nodes), _ROUNDING)
         # Running terms lose digits where one side is a single light row.
-        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), LEAST_SHARE)
+        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), MIN_SHARE)
 
     def _class_sums(self, rows: np.ndarray, segments: Segments, weight: np.ndarray) -> np.ndarray:
         cells = self._labels.take(rows) * np.intp(len(segments)) + segments.index()
@@ -371,7 +371,7 @@ class Gini(ClassCriterion):
 
         terms = self._running_terms(nodes, stats.value, change, squares * (1 - 1j))
         sides = self.per_cut(
-            nodes, lambda left: 1 / np.maximum(np.array([left, 1 - left]), LEAST_SHARE)
+            nodes, lambda left: 1 / np.maximum(np.array([left, 1 - left]), MIN_SHARE)
         )
         before = nodes.repeat(squares)
 

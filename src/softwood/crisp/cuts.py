@@ -18,13 +18,13 @@ from softwood.crisp.evidence import Evidence
 from softwood.crisp.orderings import MISSING_RANK, Segments, ranks_of, rows_of
 
 # Gains lie in [0, 0.7], and one is subtracted from that of a forbidden cut.
-LEAST_ALLOWED_GAIN = -0.25
+MIN_ALLOWED_GAIN = -0.25
 # Gains closer than this part of the node's impurity are tied, whatever rounding made of them.
 _TIE = 1e-10
 # What reaches a minimum but for rounding counts as reaching it.
 _NEARLY = 1 - 1e-9
 # A smaller sum of residuals is rounding.
-_LEAST_RESIDUAL = 1e-12 * FIXED_ONE
+_MIN_RESIDUAL = 1e-12 * FIXED_ONE
 
 _WIDEST_REACH = 0.25
 _RIVAL_JITTERS = 3.0
@@ -40,9 +40,9 @@ class OpenNodes:
         How many rows each row stands for.
     n_observations : (n_nodes,)
         How many independent observations each node holds.
-    least_count : int
+    min_count : int
         The fewest rows in a leaf.
-    least_share : (n_nodes,) or None
+    min_share : (n_nodes,) or None
         The least share of each node's weight in either child.
     directions : (n_columns,) int
         The monotonic constraint on each column.
@@ -57,8 +57,8 @@ class OpenNodes:
     criterion: Criterion
     count: np.ndarray
     n_observations: np.ndarray
-    least_count: int
-    least_share: np.ndarray | None
+    min_count: int
+    min_share: np.ndarray | None
     directions: np.ndarray
     noise: np.ndarray
     evidence: Evidence | None
@@ -83,11 +83,11 @@ class OpenNodes:
         if has_ties:
             ranks = ranks_of(entries).ravel()
             gains.ravel()[:-1] -= ranks[1:] == ranks[:-1]
-        if self.least_count > 1:
+        if self.min_count > 1:
             gains -= self._too_few_rows(rows if self.counts_vary else rows[0])
-        if self.least_share is not None:
+        if self.min_share is not None:
             left = self.criterion.left_shares(segments)(rows)
-            gains -= is_too_small(left, 1.0, segments.repeat(self.least_share))
+            gains -= is_too_small(left, 1.0, segments.repeat(self.min_share))
         gains[:, segments.last] = -1
         return gains
 
@@ -97,7 +97,7 @@ class OpenNodes:
 
     def _runs_against(self, direction: np.ndarray, entries: np.ndarray) -> np.ndarray:
         """Whether each cut's means are in the wrong order. Missing values alone have no order."""
-        is_wrong = self.criterion.left_residuals(rows_of(entries)) * direction > _LEAST_RESIDUAL
+        is_wrong = self.criterion.left_residuals(rows_of(entries)) * direction > _MIN_RESIDUAL
         ranks = ranks_of(entries)
         is_wrong &= ranks > 0
         is_wrong[:, :-1] &= ranks[:, 1:] < MISSING_RANK
@@ -107,7 +107,7 @@ class OpenNodes:
         counts = self.count.take(rows)
         total = self.segments.sum(counts)
         left = self.segments.cumsum(counts, total)
-        return is_too_small(left, self.segments.repeat(total), self.least_count)
+        return is_too_small(left, self.segments.repeat(total), self.min_count)
 
 
 def is_too_small(left: np.ndarray, total: Any, least: Any) -> np.ndarray:
@@ -116,7 +116,7 @@ def is_too_small(left: np.ndarray, total: Any, least: Any) -> np.ndarray:
 
 
 class Cuts(NamedTuple):
-    """One test per node. `missing_share` is NaN where the node has no missing value."""
+    """One split per node. `missing_share` is NaN where the node has no missing value."""
 
     position: np.ndarray
     missing_share: np.ndarray
@@ -126,7 +126,7 @@ class Cuts(NamedTuple):
 def place_cuts(
     values: np.ndarray, source: np.ndarray, nodes: Segments, column: np.ndarray, cut: np.ndarray
 ) -> Cuts:
-    """The tests that cut each node after the place `cut`.
+    """The splits that cut each node after the place `cut`.
 
     `source` has the row of `values` at each place, sorted in each node by that node's `column`.
     """
@@ -159,7 +159,7 @@ def smoothed_cuts(rows: np.ndarray, gains: np.ndarray, nodes: OpenNodes) -> np.n
     on a flat top and leaves a sharp step where it is.
     """
     segments = nodes.segments
-    allowed = gains > LEAST_ALLOWED_GAIN
+    allowed = gains > MIN_ALLOWED_GAIN
     best = np.maximum(segments.max(gains), nodes.tolerance)
     relative = gains / segments.repeat(best)
     left_share = nodes.criterion.left_shares(segments)(rows)
@@ -188,7 +188,7 @@ def bootstrapped_cuts(
 ) -> np.ndarray:
     """The cut nearest to the mean of the best cuts under resampled weights."""
     segments = nodes.segments
-    allowed = gains > LEAST_ALLOWED_GAIN
+    allowed = gains > MIN_ALLOWED_GAIN
     left_share = nodes.criterion.left_shares(segments)(rows)
     found = []
     for criterion in resamples:

@@ -7,13 +7,13 @@ of the gain that chance alone gives (White, Econometrica 48, 1980) takes each ro
     chance = ((1 - P)^2 L + P^2 (T - L)) / (P (1 - P))
 
 Here T is the node's sum of ``share^2 loss / observations``, and L is the part of it on the left.
-The test itself explains ``gain / m`` of that, where m counts the observations on the smaller side.
+The split itself explains ``gain / m`` of that, where m counts the observations on the smaller side.
 This part is removed in the proportion ``(m - 1) / m``, since one row cannot tell signal from noise.
 
-The *usual* chance gain is the T of the tree's root. A test whose rows are no noisier keeps its
+The *usual* chance gain is the T of the tree's root. A split whose rows are no noisier keeps its
 gain. Any other is credited with ``gain * usual / chance``, a score statistic on the root's scale,
 and is forbidden unless its gain is several times the excess. But rows that agree are not wild: a
-test that explains most of its chance gain keeps its gain too. Pruning ranks the chosen tests by
+split that explains most of its chance gain keeps its gain too. Pruning ranks the chosen splits by
 what they gain beyond several times their own node's T.
 """
 
@@ -21,14 +21,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from softwood.crisp.criteria import FIXED_ONE, LEAST_SHARE, Criterion, NodeStats, centred_cumsum
+from softwood.crisp.criteria import FIXED_ONE, MIN_SHARE, Criterion, NodeStats, centred_cumsum
 from softwood.crisp.orderings import Segments
 
-# How many chance gains a test must exceed. A chi-square passes 3 with probability 0.08.
+# How many chance gains a split must exceed. A chi-square passes 3 with probability 0.08.
 _MARGIN = 3.0
-# Tests within that margin keep this part of their gain, which orders them among themselves.
+# Splits within that margin keep this part of their gain, which orders them among themselves.
 _UNPROVEN_SHARE = 1e-3
-# Rows agree beyond chance if a test explains this share of their noise, as two rows never can.
+# Rows agree beyond chance if a split explains this share of their noise, as two rows never can.
 _PROVEN_SHARE = 0.6
 _TINY = np.finfo(float).tiny
 
@@ -69,7 +69,7 @@ class _Discount(NamedTuple):
 
     @classmethod
     def of(cls, nodes: _Nodes, left_share: np.ndarray) -> Self:
-        balance = np.maximum(left_share * (1 - left_share), LEAST_SHARE)
+        balance = np.maximum(left_share * (1 - left_share), MIN_SHARE)
         per_imbalance = nodes.total * (1 - 2 * left_share) / (balance * FIXED_ONE)
         n_smaller = np.maximum(np.minimum(left_share, 1 - left_share) * nodes.n_observations, 1)
         return cls(nodes, per_imbalance, (n_smaller - 1) / np.square(n_smaller))
@@ -82,10 +82,10 @@ class _Discount(NamedTuple):
         is_proven = explained > _PROVEN_SHARE * chance
         chance -= explained
         np.maximum(chance, self.nodes.usual, out=chance)
-        least_gain = chance - self.nodes.usual
-        least_gain *= _MARGIN
-        least_gain -= self.nodes.rounding
-        is_forbidden = gains < least_gain
+        min_gain = chance - self.nodes.usual
+        min_gain *= _MARGIN
+        min_gain -= self.nodes.rounding
+        is_forbidden = gains < min_gain
         factor = np.divide(self.nodes.usual, chance, out=chance)
         gains *= np.maximum(factor, is_proven, out=factor)
         gains -= is_forbidden
@@ -93,7 +93,7 @@ class _Discount(NamedTuple):
 
 
 class Evidence:
-    """Discounts the gains of tests in the open nodes of one depth.
+    """Discounts the gains of splits in the open nodes of one depth.
 
     Parameters
     ----------
@@ -130,6 +130,6 @@ class Evidence:
     def discount_subsets(
         self, gains: np.ndarray, left_share: np.ndarray, imbalance: np.ndarray, node: np.ndarray
     ) -> np.ndarray:
-        """The same for any tests, given each one's `node` and its left sum of `self.imbalance`."""
+        """The same for any splits, given each one's `node` and its left sum of `self.imbalance`."""
         nodes = _Nodes(*(part[node] for part in self._nodes))
         return _Discount.of(nodes, left_share).apply(gains, imbalance.copy())

@@ -14,7 +14,7 @@ import numpy as np
 
 from softwood.core.tree import LEAF, Tree, subtree
 from softwood.crisp.criteria import CRITERIA, Criterion, NodeStats
-from softwood.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes, bootstrapped_cuts, smoothed_cuts
+from softwood.crisp.cuts import MIN_ALLOWED_GAIN, OpenNodes, bootstrapped_cuts, smoothed_cuts
 from softwood.crisp.evidence import Evidence, net_gains, row_noise
 from softwood.crisp.orderings import CLOSED, LEFT, RIGHT, Orderings, Segments, rows_of
 from softwood.crisp.search import (
@@ -22,11 +22,11 @@ from softwood.crisp.search import (
     CutRule,
     SplitInfo,
     best_cuts,
-    choose_tests,
+    choose_splits,
     precedence_of_orderings,
     score_orderings,
 )
-from softwood.crisp.sequence import Budget, best_first_tests, rounded_gains
+from softwood.crisp.sequence import Budget, best_first_splits, rounded_gains
 from softwood.data.dataset import Dataset
 from softwood.data.folds import Part
 from softwood.utils.parameters import check_choice, check_count, seed_of
@@ -40,7 +40,7 @@ class TreeBuilder:
 
     n_nodes: int = 0
     nodes: list[tuple[np.ndarray, ...]] = field(default_factory=list)
-    tests: list[tuple[np.ndarray, ...]] = field(default_factory=list)
+    splits: list[tuple[np.ndarray, ...]] = field(default_factory=list)
     category_sides: list[CategorySides] = field(default_factory=list)
 
     def add_nodes(self, stats: NodeStats) -> int:
@@ -49,14 +49,14 @@ class TreeBuilder:
         self.n_nodes += len(stats.weight)
         return self.n_nodes - len(stats.weight)
 
-    def add_tests(self, numbers: np.ndarray, tests: SplitInfo, made: np.ndarray) -> None:
-        """TreeBuilder the tests that are `made`. Their children must be the next nodes added."""
+    def add_splits(self, numbers: np.ndarray, splits: SplitInfo, made: np.ndarray) -> None:
+        """TreeBuilder the splits that are `made`. Their children must be the next nodes added."""
         at = made.nonzero()[0]
         left = np.arange(self.n_nodes, self.n_nodes + len(at))
-        fields = (numbers, tests.column, tests.position, tests.missing_share, tests.gain)
-        self.tests.append((*(field.take(at) for field in fields), left, left + len(at)))
-        if tests.categories is not None:
-            node, code, goes_right = tests.categories
+        fields = (numbers, splits.column, splits.position, splits.missing_share, splits.gain)
+        self.splits.append((*(field.take(at) for field in fields), left, left + len(at)))
+        if splits.categories is not None:
+            node, code, goes_right = splits.categories
             kept = made[node]
             self.category_sides.append(
                 CategorySides(numbers[node[kept]], code[kept], goes_right[kept])
@@ -66,8 +66,8 @@ class TreeBuilder:
         weight, value = map(np.concatenate, zip(*self.nodes, strict=True))
         children, column = np.full((self.n_nodes, 2), LEAF), np.full(self.n_nodes, LEAF)
         position, width, missing_share, gain = (np.zeros(self.n_nodes) for _ in range(4))
-        if self.tests:
-            at, *parts, left, right = map(np.concatenate, zip(*self.tests, strict=True))
+        if self.splits:
+            at, *parts, left, right = map(np.concatenate, zip(*self.splits, strict=True))
             column[at], position[at], learnt, gain[at] = parts
             children[at, 0], children[at, 1] = left, right
             by_weight = weight[right] / (weight[left] + weight[right])
@@ -166,8 +166,8 @@ class TreeGrower:
         trees = _Growth(self, parts).run().freeze()
         if self.max_leaf_nodes is None:
             return trees
-        tests = [best_first_tests(trees, root, self.max_leaf_nodes - 1) for root in trees.roots]
-        return subtree(trees, np.concatenate(tests), trees.roots)
+        splits = [best_first_splits(trees, root, self.max_leaf_nodes - 1) for root in trees.roots]
+        return subtree(trees, np.concatenate(splits), trees.roots)
 
     def _merged(self, part: Part) -> Part:
         weight = np.bincount(self.train.distinct.of_row[part.rows], part.weight)
@@ -205,9 +205,7 @@ class _Growth:
         is_category = train.columns.n_categories > 0
         self.orderings = Orderings.sort(train.values, self.source, self.roots, is_category)
         self.criterion = CRITERIA[grower.criterion](self.data)
-        self.least_weight = grower.min_weight_fraction_leaf * self.roots.sum(
-            self.data.loss_weight()
-        )
+        self.min_weight = grower.min_weight_fraction_leaf * self.roots.sum(self.data.loss_weight())
         self.budget = None
         if grower.max_leaf_nodes:
             self.budget = Budget(grower.max_leaf_nodes - 1, len(parts))
@@ -232,17 +230,17 @@ class _Growth:
             tree, priority = frontier.tree[impure], frontier.priority[impure]
             segments = self._partition(frontier, impure)
             nodes = self._open(segments, stats.take(impure), tree, is_root=depth == 0)
-            tests = self._best_tests(nodes, tree, cut_rule, is_root=depth == 0)
-            made = tests.gain > LEAST_ALLOWED_GAIN
-            gain = np.where(tests.gain > nodes.tolerance, tests.gain * nodes.stats.unit, 0.0)
+            splits = self._best_splits(nodes, tree, cut_rule, is_root=depth == 0)
+            made = splits.gain > MIN_ALLOWED_GAIN
+            gain = np.where(splits.gain > nodes.tolerance, splits.gain * nodes.stats.unit, 0.0)
             gain = net_gains(gain, nodes.noise)
             if self.budget:
                 priority = np.minimum(priority, rounded_gains(gain))
                 made[made] = self.budget.admits(priority[made], tree[made])
             if not made.any():
                 break
-            builder.add_tests(impure + first_number, tests._replace(gain=gain), made)
-            frontier = _children(tests, segments, made, tree, priority)
+            builder.add_splits(impure + first_number, splits._replace(gain=gain), made)
+            frontier = _children(splits, segments, made, tree, priority)
         return builder
 
     def _partition(self, frontier: _Frontier, opened: np.ndarray) -> Segments:
@@ -263,9 +261,9 @@ class _Growth:
     ) -> OpenNodes:
         rows = rows_of(self.orderings.entries[0])
         n_observations = segments.sum(self.observations.take(rows))
-        least_share = evidence = None
+        min_share = evidence = None
         if self.grower.min_weight_fraction_leaf:
-            least_share = self.least_weight[tree] / stats.weight
+            min_share = self.min_weight[tree] / stats.weight
         node_noise = np.zeros(len(segments))
         if self.grower.weighs_evidence:
             noise = row_noise(self.criterion, rows, segments, stats, self.observations)
@@ -284,14 +282,14 @@ class _Growth:
             criterion=self.criterion,
             count=self.data.weight,
             n_observations=n_observations,
-            least_count=self.grower.min_samples_leaf,
-            least_share=least_share,
+            min_count=self.grower.min_samples_leaf,
+            min_share=min_share,
             directions=self.grower.directions,
             noise=node_noise,
             evidence=evidence,
         )
 
-    def _best_tests(
+    def _best_splits(
         self, nodes: OpenNodes, tree: np.ndarray, cut_rule: CutRule, is_root: bool
     ) -> SplitInfo:
         scores, subsets = score_orderings(self.orderings, nodes)
@@ -304,7 +302,7 @@ class _Growth:
         precedence *= scores >= best - nodes.tolerance
         ordering = precedence.argmax(axis=0)
         values = self.grower.train.values
-        return choose_tests(
+        return choose_splits(
             values, self.source, self.orderings, nodes, ordering, best, subsets, cut_rule
         )
 
@@ -323,14 +321,14 @@ class _Growth:
 
 
 def _children(
-    tests: SplitInfo, segments: Segments, made: np.ndarray, tree: np.ndarray, priority: np.ndarray
+    splits: SplitInfo, segments: Segments, made: np.ndarray, tree: np.ndarray, priority: np.ndarray
 ) -> _Frontier:
-    """The frontier below the tests that are `made`."""
+    """The frontier below the splits that are `made`."""
     split = made.nonzero()[0]
     is_split = segments.repeat(made)
-    left_rows = tests.rows.compress(is_split & ~tests.goes_right)
-    right_rows = tests.rows.compress(is_split & tests.goes_right)
-    n_right = segments.sum(tests.goes_right.astype(np.intp)).take(split)
+    left_rows = splits.rows.compress(is_split & ~splits.goes_right)
+    right_rows = splits.rows.compress(is_split & splits.goes_right)
+    n_right = segments.sum(splits.goes_right.astype(np.intp)).take(split)
     n_left = segments.sizes.take(split) - n_right
     parent = np.concatenate([split, split])
     return _Frontier(

@@ -1,12 +1,12 @@
 """Making a crisp tree monotonic in some columns, for every input.
 
-As one column rises with the others fixed, a row steps from leaf to leaf across tests on that
+As one column rises with the others fixed, a row steps from leaf to leaf across splits on that
 column. The tree is monotonic if each such step goes the right way. Only leaves that one row can
-step between are compared, which loses much less than one separating value for each test. Leaves
+step between are compared, which loses much less than one separating value for each split. Leaves
 out of order are pooled to their mean, by the generalised pool-adjacent-violators algorithm (GPAV).
 
 A value that takes both branches would tie together leaves that no complete row can step between. So
-gaps and unknown labels are first given one branch at every test.
+gaps and unknown labels are first given one branch at every split.
 """
 
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _ANY_VALUE = -1
 
 def make_monotonic(tree: Tree, columns: Columns, directions: np.ndarray) -> tuple[Tree, Columns]:
     """A tree of means whose last output follows `directions`, and the columns that feed it."""
-    if not directions[tree.column[tree.tests]].any():
+    if not directions[tree.column[tree.splits]].any():
         return tree, columns
     columns = _with_other_labels(columns, tree)
     tree = _with_one_branch_per_value(tree, columns)
@@ -36,13 +36,13 @@ def make_monotonic(tree: Tree, columns: Columns, directions: np.ndarray) -> tupl
     np.add.at(sums, pool, weight[:, None] * tree.value[tree.leaves])
     value = tree.value.copy()
     value[tree.leaves] = sums[pool] / np.bincount(pool, weight)[pool, None]
-    return _without_idle_tests(replace(tree, value=value)), columns
+    return _without_idle_splits(replace(tree, value=value)), columns
 
 
 def _with_other_labels(columns: Columns, tree: Tree) -> Columns:
-    """Give the new labels of each tested category column a code, so that tests can list them."""
+    """Give the new labels of each tested category column a code, so that splits can list them."""
     items = list(columns)
-    for index in np.unique(tree.column[tree.tests_categories]):
+    for index in np.unique(tree.column[tree.is_categorical]):
         column = items[index]
         if OTHER_LABEL not in column.labels:
             items[index] = replace(
@@ -58,20 +58,20 @@ def _with_one_branch_per_value(tree: Tree, columns: Columns) -> Tree:
     """Send an unseen label to the heavier branch, and an unseen gap where a typical value goes."""
     missing_share = tree.missing_share.copy()
     sides = [np.empty(0)] * tree.n_nodes
-    for test in tree.tests.tolist():
-        column = columns[tree.column[test]]
-        if tree.tests_categories[test]:
-            codes, shares = tree.levels(test)
-            side = np.full(len(column.labels), np.rint(tree.training_share[test]))
+    for split in tree.splits.tolist():
+        column = columns[tree.column[split]]
+        if tree.is_categorical[split]:
+            codes, shares = tree.levels(split)
+            side = np.full(len(column.labels), np.rint(tree.training_share[split]))
             side[codes] = shares
             typical_side = side[np.argmax(column.shares)]
             side[np.equal(column.shares, 0)] = typical_side
             side[codes] = shares
-            sides[test] = side
+            sides[split] = side
         else:
-            typical_side = column.quantiles[len(column.quantiles) // 2] > tree.position[test]
-        if 0 < missing_share[test] < 1:
-            missing_share[test] = typical_side
+            typical_side = column.quantiles[len(column.quantiles) // 2] > tree.position[split]
+        if 0 < missing_share[split] < 1:
+            missing_share[split] = typical_side
     return replace(
         tree,
         missing_share=missing_share,
@@ -82,19 +82,19 @@ def _with_one_branch_per_value(tree: Tree, columns: Columns) -> Tree:
 
 
 def _branch_values(tree: Tree, columns: Columns) -> dict[int, tuple[int, int]]:
-    """For each test, the sets of values that can go left and that can go right."""
+    """For each split, the sets of values that can go left and that can go right."""
     branches = {}
-    for index in np.unique(tree.column[tree.tests]).tolist():
+    for index in np.unique(tree.column[tree.splits]).tolist():
         column = columns[index]
-        tests = np.flatnonzero(tree.column == index)
+        splits = np.flatnonzero(tree.column == index)
         # Interval i ends at the i-th position. Above a position of infinity there is none.
-        positions, last_left = np.unique(tree.position[tests], return_inverse=True)
+        positions, last_left = np.unique(tree.position[splits], return_inverse=True)
         n_intervals = int(np.isfinite(positions).sum()) + 1
         has_new_labels = bool(column.labels) and not column.has_other
         both = _NEW_LABEL if has_new_labels else 0
-        for test, last in zip(tests.tolist(), last_left.tolist(), strict=True):
-            if tree.tests_categories[test]:
-                codes, shares = tree.levels(test)
+        for split, last in zip(splits.tolist(), last_left.tolist(), strict=True):
+            if tree.is_categorical[split]:
+                codes, shares = tree.levels(split)
                 left, right = (
                     sum(1 << code for code in codes[shares == to].tolist()) for to in (0, 1)
                 )
@@ -102,8 +102,8 @@ def _branch_values(tree: Tree, columns: Columns) -> dict[int, tuple[int, int]]:
                 left = (2 << last) - 1
                 right = (1 << n_intervals) - 1 - left
             sets = [left << _N_SPECIAL_BITS | both, right << _N_SPECIAL_BITS | both]
-            sets[int(tree.missing_share[test])] |= _MISSING
-            branches[test] = (sets[0], sets[1])
+            sets[int(tree.missing_share[split])] |= _MISSING
+            branches[split] = (sets[0], sets[1])
     return branches
 
 
@@ -131,15 +131,15 @@ def _steps(tree: Tree, columns: Columns, directions: np.ndarray) -> Iterator[tup
 
     pending: list[tuple[int, dict[int, int]]] = [(0, {})]
     while pending:
-        test, region = pending.pop()
-        index = column[test]
+        split, region = pending.pop()
+        index = column[split]
         if index == LEAF:
             continue
-        pending.extend(below(test, region))
-        if not directions[index] or not is_cut[test]:
+        pending.extend(below(split, region))
+        if not directions[index] or not is_cut[split]:
             continue
-        first_above = 1 << branches[test][0].bit_length()
-        left, right = children[test]
+        first_above = 1 << branches[split][0].bit_length()
+        left, right = children[split]
         for before, shared in leaves(left, {**region, index: first_above >> 1}):
             for after, _ in leaves(right, {**shared, index: first_above}):
                 yield (before, after) if directions[index] > 0 else (after, before)
@@ -186,13 +186,13 @@ def _pools(tree: Tree, steps: list[tuple[int, int]]) -> np.ndarray:
     return np.array([pool_of(node) for node in range(len(pool))])
 
 
-def _without_idle_tests(tree: Tree) -> Tree:
-    """Remove the tests below which all leaves are equal. Other tests' values are left stale."""
+def _without_idle_splits(tree: Tree) -> Tree:
+    """Remove the splits below which all leaves are equal. Other splits' values are left stale."""
     value = tree.value.copy()
     is_constant = tree.column == LEAF
-    for tests in tree.tests_by_depth[::-1]:
-        left, right = tree.children[tests].T
+    for splits in tree.splits_by_depth[::-1]:
+        left, right = tree.children[splits].T
         is_equal = (value[left] == value[right]).all(axis=1)
-        is_constant[tests] = is_constant[left] & is_constant[right] & is_equal
-        value[tests] = value[left]
+        is_constant[splits] = is_constant[left] & is_constant[right] & is_equal
+        value[splits] = value[left]
     return subtree(replace(tree, value=value), np.flatnonzero(~is_constant), tree.roots)

@@ -28,14 +28,14 @@ from softwood.utils.blocks import row_blocks
 from softwood.utils.parameters import check_choice, check_splitter
 
 # A fold without a positive target predicts this mean, in place of zero.
-_LEAST_MEAN = 1e-100
-# About how many numbers a held-out row takes for each output, over all the tests on its path.
+_MIN_MEAN = 1e-100
+# About how many numbers a held-out row takes for each output, over all the splits on its path.
 _CELLS_PER_OUTPUT = 16
 
 # Trees grow side by side while they have this few rows and cells in all. More rows would leave
 # the cache, and more cells would cost memory and save no time.
-_MOST_ROWS_TOGETHER = 60_000
-_MOST_CELLS_TOGETHER = 1 << 20
+_MAX_ROWS_TOGETHER = 60_000
+_MAX_CELLS_TOGETHER = 1 << 20
 # On noise, the best of many sizes often beats one leaf by the error of this many rows.
 _CHANCE_GAIN = 4.0
 
@@ -68,7 +68,7 @@ SQUARED_ERROR = Metric(
 )
 POISSON_DEVIANCE = Metric(
     link=LOG,
-    output=lambda mean: np.log(np.where(mean > 0, mean, _LEAST_MEAN)),
+    output=lambda mean: np.log(np.where(mean > 0, mean, _MIN_MEAN)),
     error=lambda target, output: 2 * kl_div(target, np.exp(output)).sum(axis=1),
     degree=1,
 )
@@ -91,7 +91,7 @@ def with_positive_rates(tree: Tree, train: Dataset) -> Tree:
 
 
 def training_errors(trees: Tree, order: np.ndarray, train: Dataset, metric: Metric) -> np.ndarray:
-    """The mean error of the first tree on its own rows, with 0, 1, ... of the tests in `order`.
+    """The mean error of the first tree on its own rows, with 0, 1, ... of the splits in `order`.
 
     Both errors are Bregman divergences, so a child's mean stands in for its rows.
     """
@@ -113,9 +113,9 @@ def held_out_errors(
     held_out: Dataset,
     metric: Metric,
 ) -> np.ndarray:
-    """The summed error of rows, each in the tree at its `root`, with 0, 1, ... tests in each tree.
+    """The summed error of rows, each in the tree at its `root`, with 0, 1, ... splits in each tree.
 
-    A tree with fewer tests than the size keeps them all.
+    A tree with fewer splits than the size keeps them all.
     """
     step = np.zeros(trees.n_nodes, dtype=np.intp)
     for order in orders:
@@ -140,10 +140,10 @@ def held_out_errors(
 def _moves(
     trees: Tree, output: np.ndarray, values: np.ndarray, root: np.ndarray, step: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each visit of a row to a test, by row and then by `step`: the row, the test, and its effect.
+    """Each visit of a row to a split, by row and then by `step`: the row, the split, its effect.
 
-    The effect is what the test adds to the row's output, (n_visits, n_outputs). A row may take both
-    branches, so its visits need not form one path.
+    The effect is what the split adds to the row's output, (n_visits, n_outputs). A row may take
+    both branches, so its visits need not form one path.
     """
     visits = [(*one.tested, one.shares) for one in descend(trees, values, start=root)]
     row, node, mass, share = map(np.concatenate, zip(*visits, strict=True))
@@ -159,7 +159,7 @@ def _targets(data: Dataset) -> np.ndarray:
 
 
 class _Sequence(NamedTuple):
-    """The first of `trees`, its tests in `order`, and the held-out error at each size."""
+    """The first of `trees`, its splits in `order`, and the held-out error at each size."""
 
     trees: Tree
     order: np.ndarray
@@ -209,7 +209,7 @@ def _cross_validate(
 ) -> _Sequence:
     """Grow the trees of the folds in batches, and that of all rows beside the last batch."""
     train = grower.train
-    n_together = min(_MOST_ROWS_TOGETHER // len(train), _MOST_CELLS_TOGETHER // train.values.size)
+    n_together = min(_MAX_ROWS_TOGETHER // len(train), _MAX_CELLS_TOGETHER // train.values.size)
     n_together = max(n_together, 1)
     batch_errors = []
     held_out_weight = 0.0
@@ -233,8 +233,8 @@ def _cross_validate(
             del trees, orders  # the next batch needs their memory
     if not batch_errors:
         return _Sequence(trees, orders[0], None)
-    n_tests = np.arange(len(orders[0]) + 1)
-    total = np.sum([errors.take(n_tests, mode="clip") for errors in batch_errors], axis=0)
+    n_splits = np.arange(len(orders[0]) + 1)
+    total = np.sum([errors.take(n_splits, mode="clip") for errors in batch_errors], axis=0)
     return _Sequence(trees, orders[0], total / held_out_weight)
 
 

@@ -1,11 +1,11 @@
-"""The best crisp test of every open node of one depth."""
+"""The best crisp split of every open node of one depth."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from softwood.crisp.cuts import LEAST_ALLOWED_GAIN, OpenNodes, place_cuts
+from softwood.crisp.cuts import MIN_ALLOWED_GAIN, OpenNodes, place_cuts
 from softwood.crisp.orderings import MISSING_RANK, Orderings, rows_of
 from softwood.crisp.sequence import rounded_gains
 from softwood.crisp.subsets import Groups, best_subsets
@@ -15,7 +15,7 @@ CutRule = Callable[[np.ndarray, np.ndarray, OpenNodes], np.ndarray]
 
 
 class CategorySides(NamedTuple):
-    """The categories that tests list, by node and then by code."""
+    """The categories that splits list, by node and then by code."""
 
     node: np.ndarray
     code: np.ndarray
@@ -23,7 +23,7 @@ class CategorySides(NamedTuple):
 
 
 class SplitInfo(NamedTuple):
-    """A test for each open node, whose gain is negative if it has none, and where its rows go."""
+    """A split for each open node, whose gain is negative if it has none, and where its rows go."""
 
     column: np.ndarray
     position: np.ndarray
@@ -67,7 +67,7 @@ def precedence_of_orderings(
     return len(merit) - standing
 
 
-def choose_tests(
+def choose_splits(
     values: np.ndarray,
     source: np.ndarray,
     orderings: Orderings,
@@ -77,7 +77,7 @@ def choose_tests(
     subsets: list[Groups],
     cut_rule: CutRule,
 ) -> SplitInfo:
-    """Find each node's test in its `ordering`, which gains `best`.
+    """Find each node's split in its `ordering`, which gains `best`.
 
     `source` maps the rows of the orderings to those of `values`.
     """
@@ -92,7 +92,7 @@ def choose_tests(
     )
     is_numeric = ordering < orderings.n_numeric
     gain = np.where(is_numeric, gains.take(cut), best)
-    is_subset = ~is_numeric & (best > LEAST_ALLOWED_GAIN)
+    is_subset = ~is_numeric & (best > MIN_ALLOWED_GAIN)
     categories = None
     if is_subset.any():
         groups = _winning_groups(subsets, np.where(is_subset, ordering, -1))

@@ -17,7 +17,7 @@ from softwood.crisp.criteria import Criterion
 from softwood.crisp.cuts import OpenNodes, is_too_small
 from softwood.crisp.orderings import Segments, ranks_of, rows_of
 
-MOST_ENUMERATED_GROUPS = 6
+MAX_ENUMERATED_GROUPS = 6
 _POWER_STEPS = 4
 
 
@@ -75,7 +75,7 @@ def _search(
     sums = nodes.criterion.group_sums(rows, groups)
     # Below the criterion's sums, the table has a row for each rule that needs one.
     extras = []
-    if nodes.least_count > 1:
+    if nodes.min_count > 1:
         extras.append(groups.sum(nodes.count.take(rows)))
     if nodes.evidence:
         extras.append(groups.sum(nodes.evidence.imbalance.take(rows)))
@@ -83,7 +83,7 @@ def _search(
     order = _order_of_groups(sums, searches, nodes.criterion)
     gain, goes_right = _best_cut(table, order, searches, nodes, node)
     if nodes.criterion.n_directions > 1:
-        for n_groups in range(3, MOST_ENUMERATED_GROUPS + 1):
+        for n_groups in range(3, MAX_ENUMERATED_GROUPS + 1):
             few = (searches.sizes == n_groups).nonzero()[0]
             if len(few):
                 at = searches.first[few, None] + np.arange(n_groups)
@@ -130,16 +130,16 @@ def _along_main_direction(means: np.ndarray, share: np.ndarray, searches: Segmen
 
 def _gains(left: np.ndarray, total: np.ndarray, nodes: OpenNodes, node: np.ndarray) -> np.ndarray:
     """The gains of splits, from the table's sums on the left and in the whole node."""
-    n_extras = int(nodes.least_count > 1) + int(nodes.evidence is not None)
+    n_extras = int(nodes.min_count > 1) + int(nodes.evidence is not None)
     n_sums = len(left) - n_extras
     purity = nodes.criterion.purity
     gains = purity(left[:n_sums]) + purity((total - left)[:n_sums]) - purity(total[:n_sums])
     if nodes.evidence:
         gains = nodes.evidence.discount_subsets(gains, left[0], left[-1], node)
-    if nodes.least_count > 1:
-        gains -= is_too_small(left[n_sums], total[n_sums], nodes.least_count)
-    if nodes.least_share is not None:
-        gains -= is_too_small(left[0], total[0], nodes.least_share[node])
+    if nodes.min_count > 1:
+        gains -= is_too_small(left[n_sums], total[n_sums], nodes.min_count)
+    if nodes.min_share is not None:
+        gains -= is_too_small(left[0], total[0], nodes.min_share[node])
     return gains
 
 

@@ -59,17 +59,17 @@ class Interactions:
 
     Attributes
     ----------
-    most_columns : int
+    max_columns : int
         The most distinct columns on a path.
     sets : (n_sets, n_columns) bool, or None
         If given, all the columns of a path must lie in one of these sets.
     """
 
-    most_columns: int
+    max_columns: int
     sets: np.ndarray | None = None
 
     def allowed(self, used: np.ndarray) -> np.ndarray:
-        """The columns that each node may test, given those `used` above it.
+        """The columns that each node may split, given those `used` above it.
 
         Both are (n_nodes, n_columns) bool.
 
@@ -77,7 +77,7 @@ class Interactions:
         array([[1, 1, 1],
                [1, 0, 1]])
         """
-        has_room = used.sum(axis=1, keepdims=True) < self.most_columns
+        has_room = used.sum(axis=1, keepdims=True) < self.max_columns
         allowed = used | has_room
         if self.sets is not None:
             leaves_set = used @ ~self.sets.T

@@ -14,7 +14,7 @@ from softwood.data.cells import unmasked
 from softwood.data.merging import DistinctRows
 from softwood.data.spelling import find_respelling
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -173,9 +173,9 @@ def find_classes(labels: np.ndarray) -> np.ndarray:
         classes = np.array(sorted(set(labels.tolist())), dtype=object)
     else:
         classes = np.unique(labels)
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
             "For a numeric target, use a regressor."
         )
     if pair := find_respelling(classes.tolist()):

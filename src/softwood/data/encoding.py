@@ -24,15 +24,15 @@ from softwood.data.tables import Reader, is_frame, refuse_large_sparse
 from softwood.utils.blocks import CACHE_CELLS, block_rows, row_blocks
 
 # Taking a column out of a frame costs as much as encoding this many of its cells in Python.
-_MOST_ROWS_BY_CELL = 64
+_MAX_ROWS_BY_CELL = 64
 # Every whole number below this is exact in float32.
-_LEAST_ROUNDED_FLOAT = 2**24
+_MIN_ROUNDED_FLOAT = 2**24
 
 
 def encode(columns: Columns, table: Any, tree: Tree | None = None) -> np.ndarray:
     """A table as (n_rows, n_columns) float64.
 
-    Given a `tree`, a column that it does not test is never refused: if unreadable, it is missing.
+    Given a `tree`, a column that it does not split is never refused: if unreadable, it is missing.
     """
     if _is_encoded(columns, table):
         return table
@@ -52,7 +52,7 @@ def encode(columns: Columns, table: Any, tree: Tree | None = None) -> np.ndarray
 
 
 def encode_tested(columns: Columns, table: Any, tree: Tree) -> tuple[Tree, Iterator[np.ndarray]]:
-    """Encode only what a tree tests, in blocks of rows, so that a large table is never copied.
+    """Encode only what a tree splits, in blocks of rows, so that a large table is never copied.
 
     Returns the tree with its columns renumbered to those of the blocks, and the blocks.
     """
@@ -111,7 +111,7 @@ def refuse_infinity(values: np.ndarray, names: list[str], first_row: int = 0) ->
 @per_tree
 def _narrowed(tree: Tree) -> tuple[Tree, np.ndarray]:
     """The tree with its tested columns numbered from zero, and their former indices."""
-    tested = np.unique(tree.column[tree.tests])
+    tested = np.unique(tree.column[tree.splits])
     column = np.where(tree.column == LEAF, LEAF, tested.searchsorted(tree.column))
     return replace(tree, column=column.astype(tree.column.dtype)), tested
 
@@ -137,7 +137,7 @@ def _encode_some(columns: Columns, table: Any, indices: np.ndarray) -> np.ndarra
     n_rows, n_columns = table.shape
     if columns.has_only_numbers and n_rows * n_columns <= CACHE_CELLS:
         table = as_number_array(table)
-    is_small = n_rows <= _MOST_ROWS_BY_CELL
+    is_small = n_rows <= _MAX_ROWS_BY_CELL
     if not (is_small and is_frame(table)):
         return _encode_by_column(columns, Reader(table), indices)
     rows = python_rows(table)
@@ -173,7 +173,7 @@ def _encode_cell(column: Column, cell: Any) -> float:
     if not column.labels:
         is_plain = column.kind in NUMERIC_KINDS and kind is not str and not abs(cell) > 1e308
         return cell if is_plain else np.inf
-    if kind is float and abs(cell) >= _LEAST_ROUNDED_FLOAT:
+    if kind is float and abs(cell) >= _MIN_ROUNDED_FLOAT:
         return np.inf
     label = as_label(cell)
     return np.nan if label is None else column.label_index.find(label)

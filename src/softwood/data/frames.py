@@ -21,7 +21,7 @@ _PLAIN_NUMBERS = frozenset(
 _NUMPY_TYPES = _PLAIN_NUMBERS | {nw.UInt64, nw.Boolean, nw.Date, nw.Datetime, nw.Duration}
 _TEXT_TYPES = frozenset([nw.String, nw.Categorical, nw.Enum])
 # Below this many rows, Python factorises a column faster than polars plans the query.
-_FEWEST_QUERY_ROWS = 6000
+_MIN_QUERY_ROWS = 6000
 
 
 def wrap(frame: Any) -> nw.DataFrame[Any]:
@@ -119,7 +119,7 @@ def _factorise(series: nw.Series[Any], name: str) -> tuple[np.ndarray, list[Any]
             return codes, np.asarray(distinct, dtype=object).tolist()
         except (TypeError, NotImplementedError):  # unhashable cells; Arrow's string_view
             return factorise(list(native.array), name)
-    if len(series) < _FEWEST_QUERY_ROWS or type(series.dtype) not in _TEXT_TYPES:
+    if len(series) < _MIN_QUERY_ROWS or type(series.dtype) not in _TEXT_TYPES:
         return factorise(series.to_list(), name)
     filled = series.cast(nw.String).fill_null("")  # blank text is a gap too
     texts = filled.unique().to_list()

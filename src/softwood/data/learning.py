@@ -4,7 +4,7 @@ Pooling the labels of a mostly unique column, such as names, notes or identifier
 
 A label of one row says nothing about other rows. But such labels together are the best guide to
 the labels that training did not see, so both become one category, `OTHER_LABEL`. A tree can then
-test whether the column has a value at all, and test its few common labels.
+split whether the column has a value at all, and split its few common labels.
 """
 
 import warnings
@@ -22,7 +22,7 @@ from softwood.data.encoding import encode_column, refuse_infinity
 from softwood.data.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
 from softwood.data.tables import Reader, categorical_mask, column_names, refuse_large_sparse
 
-_FEWEST_UNIQUE_LABELS = 20
+_MIN_UNIQUE_LABELS = 20
 
 
 def learn_columns(table: Any, categorical_features: Any = None) -> tuple[Columns, np.ndarray]:
@@ -109,7 +109,7 @@ def _with_summary(item: Column, has_missing: bool, quantiles: list[float], count
 
 def is_mostly_unique(n_unique: int, n_labels: int) -> bool:
     """Whether a column has enough labels of one row for those to be pooled."""
-    return n_unique >= max(_FEWEST_UNIQUE_LABELS, n_labels / 2)
+    return n_unique >= max(_MIN_UNIQUE_LABELS, n_labels / 2)
 
 
 def pool_unique_labels(data: Dataset) -> Dataset:
@@ -118,7 +118,7 @@ def pool_unique_labels(data: Dataset) -> Dataset:
     `data.values` is changed in place: with a column of labels, it is never the caller's array.
     """
     items, distinct = list(data.columns), data.distinct
-    for index in np.flatnonzero(data.columns.n_categories >= _FEWEST_UNIQUE_LABELS).tolist():
+    for index in np.flatnonzero(data.columns.n_categories >= _MIN_UNIQUE_LABELS).tolist():
         codes, labels = data.values[:, index], items[index].labels
         # A missing value takes one more code.
         of_distinct = np.fmin(codes[distinct.first], len(labels)).astype(np.intp)

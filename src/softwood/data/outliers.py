@@ -7,7 +7,7 @@ import numpy as np
 from softwood.data.dataset import Dataset
 
 # With fewer terms, or one that dominates, a value may equal their sum by chance or by design.
-_FEWEST_TERMS = 10
+_MIN_TERMS = 10
 _LARGEST_SHARE = 0.4
 
 # A leaf needs more rows than this.
@@ -40,10 +40,10 @@ def refuse_total_row(data: Dataset) -> None:
 
 
 def _is_total(value: float, terms: np.ndarray) -> bool:
-    if len(terms) < _FEWEST_TERMS or not np.fmax.reduce(np.abs(terms)) < _LARGEST_SHARE * value:
+    if len(terms) < _MIN_TERMS or not np.fmax.reduce(np.abs(terms)) < _LARGEST_SHARE * value:
         return False
     shares = terms[~np.isnan(terms)] / value
-    return bool(np.count_nonzero(shares) >= _FEWEST_TERMS and abs(shares.sum() - 1) < 1e-5)
+    return bool(np.count_nonzero(shares) >= _MIN_TERMS and abs(shares.sum() - 1) < 1e-5)
 
 
 def without_wild_targets(target: np.ndarray, weight: np.ndarray) -> np.ndarray:

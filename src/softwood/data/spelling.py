@@ -28,7 +28,7 @@ _PLACEHOLDERS = frozenset(
     ["?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing"]
 )
 # Up to this many labels such as "1" or "36 months" are plausibly meant as categories.
-_MOST_PLAUSIBLE_LABELS = 20
+_MAX_PLAUSIBLE_LABELS = 20
 
 
 def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
@@ -41,7 +41,7 @@ def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
             f"Column {name!r} holds dates as text, such as {min(dates)!r}. "
             f"Convert it, for example with pandas.to_datetime, {advice}"
         )
-    if len(values) > _MOST_PLAUSIBLE_LABELS and (unit := _shared_unit(values)):
+    if len(values) > _MAX_PLAUSIBLE_LABELS and (unit := _shared_unit(values)):
         example = min(text for text in values if text.endswith(unit))
         raise ValueError(
             f"Column {name!r} holds numbers with a unit, such as {example!r}. Remove the unit "
@@ -49,7 +49,7 @@ def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
         )
     if not (numerals := _matches_if_most(_NUMBER, values)):
         return
-    few_codes = len(numerals) <= _MOST_PLAUSIBLE_LABELS and all(map(str.isdigit, numerals))
+    few_codes = len(numerals) <= _MAX_PLAUSIBLE_LABELS and all(map(str.isdigit, numerals))
     if few_codes and len(values) == len(texts):
         return
     culprit = min([text for text in texts if not _is_float(text)] or numerals, key=_oddest_first)
@@ -62,7 +62,7 @@ def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
 def refuse_unsplit_lines(name: str, labels: Sequence[Label]) -> None:
     """Raise if a table's only column holds whole lines of a file."""
     for separator in filter(name.__contains__, ";\t|"):
-        if sum(separator in str(label) for label in labels) > _MOST_PLAUSIBLE_LABELS:
+        if sum(separator in str(label) for label in labels) > _MAX_PLAUSIBLE_LABELS:
             raise ValueError(
                 f"X has the one column {name!r}, as if a file was read with the wrong separator. "
                 f"Read it with the separator {separator!r} or, if it is one column, rename it."

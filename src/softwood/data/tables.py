@@ -15,13 +15,13 @@ from softwood.data import frames
 from softwood.data.cells import RawColumn, read_array, unmasked
 
 # 0.8 GB as float64. A fuzzy fit needs about four times that.
-MOST_DENSIFIED_CELLS = 100_000_000
+MAX_DENSIFIED_CELLS = 100_000_000
 # The description of a column takes the memory of about this many cells.
 _CELLS_PER_DESCRIPTION = 100
 # Taking a column out of a frame costs as much as copying this many cells,
-_MOST_ROWS_READ_TOGETHER = 10_000
+_MAX_ROWS_READ_TOGETHER = 10_000
 # and taking several at once costs as much as taking this many singly.
-_FEWEST_COLUMNS_READ_TOGETHER = 8
+_MIN_COLUMNS_READ_TOGETHER = 8
 
 
 def is_frame(X: Any) -> bool:
@@ -146,8 +146,8 @@ class Reader:
         if sparse.issparse(self._source):
             return self._floats(indices), np.flatnonzero(~together)
         values = np.zeros((self.shape[0], len(indices)), order="F")
-        is_short = self.shape[0] <= _MOST_ROWS_READ_TOGETHER
-        if not is_short or together.sum() < _FEWEST_COLUMNS_READ_TOGETHER:
+        is_short = self.shape[0] <= _MAX_ROWS_READ_TOGETHER
+        if not is_short or together.sum() < _MIN_COLUMNS_READ_TOGETHER:
             return values, np.arange(len(indices))
         values[:, together] = self._floats(indices[together])
         return values, np.flatnonzero(~together)
@@ -159,7 +159,7 @@ class Reader:
     def _are_read_together(self, indices: np.ndarray) -> np.ndarray | bool:
         if not isinstance(self._source, nw.DataFrame):
             return self.is_matrix
-        if len(indices) < min(_FEWEST_COLUMNS_READ_TOGETHER, self.shape[1]):
+        if len(indices) < min(_MIN_COLUMNS_READ_TOGETHER, self.shape[1]):
             return False
         return frames.plain_number_columns(self._source)[indices]
 
@@ -195,10 +195,10 @@ def refuse_large_sparse(table: Any) -> None:
     """Raise if a sparse matrix is too large to be made dense as a whole."""
     n_rows, n_columns = table.shape
     n_cells = max(n_rows, _CELLS_PER_DESCRIPTION) * n_columns
-    if sparse.issparse(table) and n_cells > MOST_DENSIFIED_CELLS:
+    if sparse.issparse(table) and n_cells > MAX_DENSIFIED_CELLS:
         raise ValueError(
             f"Sparse X of shape {table.shape} would take {8e-9 * n_cells:,.1f} GB when dense, "
-            f"beyond the limit of {MOST_DENSIFIED_CELLS:,} cells. Select columns, pass categories "
+            f"beyond the limit of {MAX_DENSIFIED_CELLS:,} cells. Select columns, pass categories "
             "without one-hot coding or, with five times that memory, pass X.toarray()."
         )
 

@@ -23,7 +23,7 @@ from softwood.utils.parameters import take_rows
 _FITTED_PARTS = ("best_estimator_", "regressor_", "estimator_")
 _COLUMNWISE_STEPS = (OneToOneFeatureMixin, SimpleImputer, KNNImputer, FunctionTransformer)
 
-MOST_REPEATED_ROWS = 10_000_000
+MAX_REPEATED_ROWS = 10_000_000
 
 
 def unfrozen(estimator: Any) -> Any:
@@ -197,9 +197,9 @@ def _requesting(estimator: Any, names: list[str]) -> Any:
 
 
 def _repeated_rows(estimator: Any, weight: np.ndarray) -> np.ndarray:
-    if (weight != np.rint(weight)).any() or weight.sum() > MOST_REPEATED_ROWS:
+    if (weight != np.rint(weight)).any() or weight.sum() > MAX_REPEATED_ROWS:
         raise ValueError(
             f"{type(estimator).__name__} takes no `sample_weight`, so weights must be whole "
-            f"numbers, which repeat rows, and sum to at most {MOST_REPEATED_ROWS:,}."
+            f"numbers, which repeat rows, and sum to at most {MAX_REPEATED_ROWS:,}."
         )
     return np.arange(len(weight)).repeat(weight.astype(np.intp))

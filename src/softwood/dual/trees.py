@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from softwood.core.columns import Columns
 from softwood.core.links import IDENTITY
 from softwood.core.scales import distribution, robust_scale
-from softwood.core.tree import LEAF, Noise, Tree, weighted_sum, with_averaged_tests
+from softwood.core.tree import LEAF, Noise, Tree, weighted_sum, with_averaged_splits
 from softwood.data.encoding import encode
 from softwood.data.learning import learn_columns
 from softwood.data.tables import read_columns
@@ -34,7 +34,7 @@ _FORESTS = (
     ensemble.RandomForestClassifier,
     ensemble.RandomForestRegressor,
 )
-_MOST_COMPARED_ROWS = 2000
+_MAX_COMPARED_ROWS = 2000
 
 
 def column_scales(values: np.ndarray, weight: np.ndarray, is_measure: np.ndarray) -> np.ndarray:
@@ -49,18 +49,18 @@ def column_scales(values: np.ndarray, weight: np.ndarray, is_measure: np.ndarray
 
 def soften(tree: Tree, deviations: np.ndarray, noise: Noise) -> Tree:
     """A crisp tree under noise of the given standard deviation in each column."""
-    cuts = tree.tests[np.isfinite(tree.position[tree.tests])]
+    cuts = tree.splits[np.isfinite(tree.position[tree.splits])]
     width = np.zeros(tree.n_nodes)
     width[cuts] = WIDTH_IN_DEVIATIONS * deviations[tree.column[cuts]]
     return replace(tree, width=width, noise=noise)
 
 
 def with_mean_values(tree: Tree) -> Tree:
-    """A tree whose leaves hold predictions, with no link, and whose tests hold their means.
+    """A tree whose leaves hold predictions, with no link, and whose splits hold their means.
 
-    Dual bagging averages predictions. A median or a logarithm at a test is not that average.
+    Dual bagging averages predictions. A median or a logarithm at a split is not that average.
     """
-    return with_averaged_tests(replace(tree, value=tree.link.inverse(tree.value), link=IDENTITY))
+    return with_averaged_splits(replace(tree, value=tree.link.inverse(tree.value), link=IDENTITY))
 
 
 def converts_faithfully(estimator: Any, table: Any) -> bool:
@@ -77,7 +77,7 @@ def converts_faithfully(estimator: Any, table: Any) -> bool:
     if has_times or getattr(estimator, "is_categorical_", None) is not None:
         return False
     n_rows = table.shape[0]
-    rows = take_rows(table, np.arange(0, n_rows, math.ceil(n_rows / _MOST_COMPARED_ROWS)))
+    rows = take_rows(table, np.arange(0, n_rows, math.ceil(n_rows / _MAX_COMPARED_ROWS)))
     expected = averaged_method(estimator)(rows).reshape(rows.shape[0], -1)
     found = outputs(convert(estimator), encode(numeric_columns(rows), rows))
     tolerance = 1e-9 * np.ptp(expected, axis=0) + 1e-12 * np.abs(expected).max(axis=0)
@@ -94,21 +94,21 @@ def convert(estimator: Any) -> Tree:
 
 def _converted(source: Any, holds_classes: bool) -> Tree:
     children = np.column_stack([source.children_left, source.children_right])
-    is_test = children[:, 0] >= 0
+    is_split = children[:, 0] >= 0
     impurity = source.impurity * source.weighted_n_node_samples
     gain = np.maximum(impurity - impurity[children].sum(axis=1), 0)
     return Tree(
-        children=np.where(is_test[:, None], children, LEAF),
-        column=np.where(is_test, source.feature, LEAF),
-        position=np.where(is_test, _float64_positions(source.threshold), 0.0),
+        children=np.where(is_split[:, None], children, LEAF),
+        column=np.where(is_split, source.feature, LEAF),
+        position=np.where(is_split, _float64_positions(source.threshold), 0.0),
         width=np.zeros(source.node_count),
-        missing_share=np.where(is_test & (source.missing_go_to_left == 0), 1.0, 0.0),
+        missing_share=np.where(is_split & (source.missing_go_to_left == 0), 1.0, 0.0),
         level_offsets=np.zeros(source.node_count + 1, dtype=np.intp),
         level_codes=np.empty(0, dtype=np.intp),
         level_shares=np.empty(0),
         value=source.value[:, 0, :] if holds_classes else source.value[:, :, 0],
         weight=source.weighted_n_node_samples,
-        gain=np.where(is_test, gain, 0.0),
+        gain=np.where(is_split, gain, 0.0),
     )
 
 

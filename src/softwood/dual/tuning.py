@@ -13,12 +13,12 @@ from softwood.data.dataset import FitData
 from softwood.data.folds import Part, weighted_folds
 
 # One number is being tuned, and more rows than this would hardly move it.
-MOST_ROWS_PER_FOLD = 2000
+MAX_ROWS_PER_FOLD = 2000
 
 # From the (n_columns,) standard deviations of the noise to a model's averages on some rows.
 Outputs = Callable[[np.ndarray], np.ndarray]
 
-_LEAST_SEARCHED, _MOST_SEARCHED = 0.01, 3.0
+_MIN_SEARCHED, _MAX_SEARCHED = 0.01, 3.0
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _BRACKETING_STEPS = 9
 _COLUMN_FACTORS = (0.0, 0.5, 2.0, 4.0)
@@ -77,7 +77,7 @@ def held_out_folds(data: FitData, cv: Any, random_state: Any) -> Iterator[tuple[
         # Many classifiers refuse a single class, and noise would change nothing in the others.
         if data.train.n_classes and np.ptp(data.train.target[seen.rows]) == 0:
             continue
-        thinned = slice(None, None, math.ceil(len(unseen.rows) / MOST_ROWS_PER_FOLD))
+        thinned = slice(None, None, math.ceil(len(unseen.rows) / MAX_ROWS_PER_FOLD))
         yield (
             Part(source[seen.rows], seen.weight),
             Part(source[unseen.rows[thinned]], unseen.weight[thinned]),
@@ -98,7 +98,7 @@ def search_noise(error: Callable[[float], float]) -> tuple[np.ndarray, np.ndarra
         return tried[noise]
 
     # `inner` is the best point so far. It lies between the bracket's ends, nearer to `near`.
-    far, near = np.log([_LEAST_SEARCHED, _MOST_SEARCHED])
+    far, near = np.log([_MIN_SEARCHED, _MAX_SEARCHED])
     inner = far + _GOLDEN * (near - far)
     least = probe(inner)
     for _ in range(_BRACKETING_STEPS - 1):
@@ -117,7 +117,7 @@ def refine_by_column(
 ) -> np.ndarray:
     """From one shared level, give each of `columns` in turn the multiple of it that does best."""
     noises = np.full(n_columns, noise)
-    base, least = noise or np.sqrt(_LEAST_SEARCHED * _MOST_SEARCHED), error(noises)
+    base, least = noise or np.sqrt(_MIN_SEARCHED * _MAX_SEARCHED), error(noises)
     for column in columns:
         for factor in _COLUMN_FACTORS:
             trial = noises.copy()

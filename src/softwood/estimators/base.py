@@ -103,9 +103,9 @@ class TreeModel(NotebookMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of what the tests gain; all zero without a test."""
+        """Each input column's share of what the splits gain; all zero without a split."""
         tree = self._fitted_tree()
-        gains = np.bincount(tree.column[tree.tests], tree.gain[tree.tests], len(self.columns_))
+        gains = np.bincount(tree.column[tree.splits], tree.gain[tree.splits], len(self.columns_))
         return gains / (gains.sum() or 1.0)
 
     def get_n_leaves(self) -> int:
@@ -113,7 +113,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         return len(self._fitted_tree().leaves)
 
     def get_depth(self) -> int:
-        """The greatest number of tests on a path."""
+        """The greatest number of splits on a path."""
         return int(self._fitted_tree().depth.max())
 
     def memberships(self, X: Any) -> np.ndarray | sparse.csr_array:
@@ -145,7 +145,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         return encode(self.columns_, self._checked_table(X), self._fitted_tree())
 
     def _encode_tested(self, X: Any) -> tuple[Tree, Iterator[np.ndarray]]:
-        """The tree, and blocks of `X` that hold the columns that it tests, as it numbers them."""
+        """The tree, and blocks of `X` that hold the columns that it splits, as it numbers them."""
         tree = self._fitted_tree()
         return encode_tested(self.columns_, self._checked_table(X), tree)
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from softwood.core.tree import with_averaged_tests
+from softwood.core.tree import with_averaged_splits
 from softwood.crisp.growing import CrispGrowingMixin
 from softwood.crisp.monotonic import make_monotonic
 from softwood.crisp.pruning import (
@@ -21,7 +21,7 @@ from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, a
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         Grow best first, and stop at this many leaves.
     max_depth : int or None, default=None
-        The most tests on a path.
+        The most splits on a path.
     min_samples_leaf : int, default=1
         The fewest rows in a leaf. A row of weight 3 counts as three.
     min_weight_fraction_leaf : float, default=0.0
@@ -30,7 +30,7 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         The columns in which the prediction, or the probability of the second of two classes, must
         never fall (1) or never rise (-1), whatever the other columns hold.
     threshold : {"best", "smoothed", "bootstrap"}, default="best"
-        Where a test cuts its column: at the top of the score curve, at the top of a moving average
+        Where a split cuts its column: at the top of the score curve, at the top of a moving average
         of it, or at the mean of the best cuts of 25 resamples. The last two vary less.
     pruning : {"cv", None}, default="cv"
         With "cv", prune worst first to the size that does best on `X_val` and `y_val` if they are
@@ -45,7 +45,7 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         Seeds the folds and the resamples. With None, every fit is the same."""
 
 _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
-        A value goes right if it is greater than the test's position.
+        A value goes right if it is greater than the split's position.
     columns_ : softwood.core.columns.Columns
     pruning_path_ : Bunch
         For every size in `n_leaves`, the `train_error` and the `pruning_error` (NaN without
@@ -109,9 +109,9 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
         tree, self.columns_ = make_monotonic(tree, self.columns_, directions)
 
         tree = replace(tree, value=metric.output(np.ldexp(tree.value, exponent)), link=metric.link)
-        # Neither a logarithm nor pooling leaves a test with the mean of its children.
+        # Neither a logarithm nor pooling leaves a split with the mean of its children.
         is_stale = metric is POISSON_DEVIANCE or directions.any()
-        self.tree_ = with_averaged_tests(tree) if is_stale else tree
+        self.tree_ = with_averaged_splits(tree) if is_stale else tree
         with np.errstate(over="ignore"):
             path.train_error = np.ldexp(path.train_error, metric.degree * exponent)
             path.pruning_error = np.ldexp(path.pruning_error, metric.degree * exponent)
@@ -144,7 +144,7 @@ def _within_unit_range(data: FitData) -> tuple[FitData, int]:
 
 
 class CrispTreeRegressor(_CrispTree, TreeRegressor):
-    __doc__ = f"""A regression tree of sharp tests, sized by cross-validation.
+    __doc__ = f"""A regression tree of sharp splits, sized by cross-validation.
 
     Parameters
     ----------
@@ -197,7 +197,7 @@ class CrispTreeRegressor(_CrispTree, TreeRegressor):
 
 
 class CrispTreeClassifier(_CrispTree, TreeClassifier):
-    __doc__ = f"""A classification tree of sharp tests, sized by its cross-validated Brier score.
+    __doc__ = f"""A classification tree of sharp splits, sized by its cross-validated Brier score.
 
     Parameters
     ----------

@@ -50,8 +50,8 @@ from softwood.utils.parameters import (
     take_rows,
 )
 
-MOST_DRAWS = 100_000
-MOST_NOISE = 1000
+MAX_DRAWS = 100_000
+MAX_NOISE = 1000
 _CRISP_TREES = (CrispTreeRegressor, CrispTreeClassifier)
 
 
@@ -258,7 +258,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             )
         check_flag("per_column", self.per_column)
         check_choice("distribution", self.distribution, ("gaussian", "uniform"))
-        check_count("n_draws", self.n_draws, 2, MOST_DRAWS)
+        check_count("n_draws", self.n_draws, 2, MAX_DRAWS)
         if (X_val is None) != (y_val is None):
             raise ValueError("`X_val` and `y_val` must be passed together.")
         is_frozen = inner.is_frozen(self.estimator)
@@ -278,9 +278,9 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         if _is_word(self.noise, "auto"):
             return None
         noise = np.array(self.noise)
-        if noise.dtype.kind not in "fiu" or not ((noise >= 0) & (noise <= MOST_NOISE)).all():
+        if noise.dtype.kind not in "fiu" or not ((noise >= 0) & (noise <= MAX_NOISE)).all():
             raise ValueError(
-                f"`noise` must be 'auto', a number from 0 to {MOST_NOISE:,}, or one such number "
+                f"`noise` must be 'auto', a number from 0 to {MAX_NOISE:,}, or one such number "
                 f"per column; got {self.noise!r}."
             )
         if noise.ndim and noise.shape != (self.n_features_in_,):

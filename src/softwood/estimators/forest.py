@@ -11,11 +11,11 @@ from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
 from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.forest.fitting import ForestFittingMixin
-from softwood.fuzzy.constraints import MOST_LEAVES
+from softwood.fuzzy.constraints import MAX_LEAVES
 from softwood.fuzzy.sample import LossFactory
 from softwood.utils.parameters import check_count, check_flag, check_fraction, seed_of
 
-MOST_MEMBERS = 1000
+MAX_MEMBERS = 1000
 
 _SHARED_PARAMETERS = """n_estimators : int
         The number of members, at most 1,000. The default is 5 in regression and 8 for classes.
@@ -92,8 +92,8 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
         return self
 
     def _check_parameters(self) -> None:
-        check_count("n_estimators", self.n_estimators, 1, MOST_MEMBERS)
-        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MOST_LEAVES, optional=True)
+        check_count("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
+        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MAX_LEAVES, optional=True)
         check_count("max_rounds", self.max_rounds, 0)
         check_fraction("max_samples", self.max_samples)
         check_fraction("max_features", self.max_features)

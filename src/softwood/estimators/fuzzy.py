@@ -8,7 +8,7 @@ from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
 from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.fuzzy import settings
-from softwood.fuzzy.constraints import MOST_LEAVES, Constraints
+from softwood.fuzzy.constraints import MAX_LEAVES, Constraints
 from softwood.fuzzy.fit import Fitter, covariances, fit_tree
 from softwood.fuzzy.sample import LossFactory
 from softwood.fuzzy.state import State
@@ -20,7 +20,7 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
     max_trees : int or None, default=1
         Above one, the model is a jointly fitted sum of small trees, in order of importance.
     max_depth : int or None, default=None
-        The most tests on a path. A sum of depth 1 is an additive model.
+        The most splits on a path. A sum of depth 1 is an additive model.
     min_samples_leaf : int or None, default=None
         The least summed membership of a leaf's rows, and the fewest rows beyond each end of a
         ramp. None is 4, or a tenth of a table of under 40 rows. Copies of a row count once, except
@@ -31,18 +31,18 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
     interaction_cst : {"pairwise", "no_interactions"}, list of sets or None, default=None
         Which columns, by name or index, may be tested on one path. Those not listed form one set.
     pruning : {"criterion", "cv", None}, default="criterion"
-        What chooses the size: the training deviance plus a cost per test, or cross-validation.
+        What chooses the size: the training deviance plus a cost per split, or cross-validation.
         `X_val` and `y_val`, if passed to `fit`, replace either. None grows as far as it can.
     cv : int, splitter or iterable of (train, test) indices, default=5
         The folds of ``pruning="cv"``. A number shuffles reproducibly, stratifies classes and
         respects `groups`.
     refit : bool, default=True
         Whether the leaves are fitted together. Otherwise each is the mean of its own fuzzy set of
-        rows, and tests are scored locally.
+        rows, and splits are scored locally.
     backfit : bool, default=True
         Whether positions, widths and category shares are tuned together after each round of growth.
     split_score : {"global", "local"}, default="global"
-        Whether a new test is scored against the residual of the whole model, or by the variance
+        Whether a new split is scored against the residual of the whole model, or by the variance
         that it removes from its own node. The local score grows one tree only.
     categorical_features : "from_dtype" or list, default="from_dtype"
         Names, indices or a mask of columns to treat as unordered categories, besides those of text
@@ -53,14 +53,14 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
         If positive, print the size and the training error after each round."""
 
 _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
-        A test sends right the share ``clip((x - position) / width + 1/2, 0, 1)``.
+        A split sends right the share ``clip((x - position) / width + 1/2, 0, 1)``.
     columns_ : softwood.core.columns.Columns
     pruning_path_ : Bunch
         For every size in `n_leaves`, the `train_error` and the `pruning_error` (held out, or as
-        the criterion puts it), and the index of the size that was `chosen`. Tests that the last
+        the criterion puts it), and the index of the size that was `chosen`. Splits that the last
         backfitting leaves useless are then removed too.
     position_std_ : ndarray
-        The standard error of each test's position, given the tree's shape; NaN where it has none.
+        The standard error of each split's position, given the tree's shape; NaN where it has none.
     covariance_root_ : ndarray
         A square root of the parameters' covariance for each output, for standard errors.
     leaf_values_, feature_importances_ : ndarray
@@ -126,7 +126,7 @@ class _FuzzyTree(TreeModel):
         return self
 
     def _check_parameters(self) -> None:
-        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MOST_LEAVES, optional=True)
+        check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MAX_LEAVES, optional=True)
         check_count("max_trees", self.max_trees, 1, optional=True)
         check_count("max_depth", self.max_depth, 1, optional=True)
         check_count("min_samples_leaf", self.min_samples_leaf, 1, optional=True)
@@ -146,8 +146,8 @@ class _FuzzyTree(TreeModel):
         # A global residual is of no use to leaves that are not fitted together.
         scores_locally = self.split_score == "local" or not self.refit
         constraints = Constraints(
-            max_leaves=self.max_leaf_nodes or MOST_LEAVES,
-            max_trees=1 if scores_locally else self.max_trees or MOST_LEAVES,
+            max_leaves=self.max_leaf_nodes or MAX_LEAVES,
+            max_trees=1 if scores_locally else self.max_trees or MAX_LEAVES,
             max_depth=self.max_depth,
             min_rows=self.min_samples_leaf,
             monotonic=read_monotonic(self.monotonic_cst, train.columns, train.n_outputs),
@@ -179,7 +179,7 @@ def _report(state: State) -> None:
 
 
 class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
-    __doc__ = f"""A small regression tree whose tests are ramps, with leaves in the target's range.
+    __doc__ = f"""A small regression tree whose splits are ramps, with leaves in the target's range.
 
     Parameters
     ----------
@@ -251,7 +251,7 @@ class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
 
 
 class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
-    __doc__ = f"""A small classification tree whose tests are ramps, with calibrated probabilities.
+    __doc__ = f"""A small classification tree whose splits are ramps, with calibrated probabilities.
 
     Parameters
     ----------

@@ -94,7 +94,7 @@ class IntervalRegressor(TreeRegressor):
         noises = self._noises(sample_weight)
         exposures = None if sample_weight is None else _read_exposure(sample_weight, table)
         tested, columns = self.noise_model_.tested, self.columns_
-        read = np.union1d(tree.column[tree.tests], np.concatenate([one.columns for one in noises]))
+        read = np.union1d(tree.column[tree.splits], np.concatenate([one.columns for one in noises]))
         first = 0
         for encoded in encode_blocks(columns, table, read[read < len(columns)]):
             for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_quantiles):

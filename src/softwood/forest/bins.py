@@ -1,8 +1,8 @@
 """Columns as small integer codes, and the coarser random bins that each round of boosting reads.
 
 A round merges a numeric column's codes into runs with a random offset, and puts a category's labels
-in a random order. Every test is then a threshold on a bin, and thresholds vary from round to round,
-which smooths the sum.
+in a random order. Every split is then a threshold on a bin, and thresholds vary from round to
+round, which smooths the sum.
 """
 
 from dataclasses import dataclass
@@ -15,15 +15,16 @@ from softwood.core.scales import distribution, quantile_indices
 from softwood.crisp.cuts import between
 
 MISSING = 0
-# A category with more labels is left to the fuzzy trees, as every test would have to list them all.
-_MOST_LABELS = 255
+# A category with more labels is left to the fuzzy trees, as every split would have to list them
+# all.
+_MAX_LABELS = 255
 # The codes of a numeric column: the first number, or its part of the second if columns are few.
-_CODES_PER_COLUMN, _CODES_PER_TABLE = _MOST_LABELS, 2048
+_CODES_PER_COLUMN, _CODES_PER_TABLE = _MAX_LABELS, 2048
 
 
 @dataclass(frozen=True)
 class Codes:
-    """The columns that boosting can test, called features.
+    """The columns that boosting can split, called features.
 
     Attributes
     ----------
@@ -46,15 +47,15 @@ class Codes:
     @classmethod
     def of(cls, values: np.ndarray, rows: np.ndarray, columns: Columns) -> Self:
         """Code some rows of an encoded table."""
-        most_codes = max(_CODES_PER_COLUMN, _CODES_PER_TABLE // len(columns))
+        max_codes = max(_CODES_PER_COLUMN, _CODES_PER_TABLE // len(columns))
         of_rows = np.zeros((len(columns), len(rows)), np.uint16)
-        cuts = np.full((len(columns), most_codes + 1), np.inf)
+        cuts = np.full((len(columns), max_codes + 1), np.inf)
         for column, n_labels in enumerate(columns.n_categories):
             x = values[:, column].take(rows)
             distinct, cumulative = distribution(x, np.ones(len(x)))
-            if n_labels and len(distinct) > _MOST_LABELS:
+            if n_labels and len(distinct) > _MAX_LABELS:
                 continue
-            tops = distinct if n_labels else _thresholds(distinct, cumulative, most_codes)
+            tops = distinct if n_labels else _thresholds(distinct, cumulative, max_codes)
             cuts[column, 1 : len(tops) + 1] = tops
             of_rows[column] = np.where(np.isnan(x), MISSING, tops.searchsorted(x) + 1)
         lowest, highest = of_rows.min(axis=1), of_rows.max(axis=1).astype(np.intp)
@@ -96,12 +97,12 @@ class Codes:
         return np.array([of_code.take(self.of_rows[feature]) for feature, of_code in pairs])
 
 
-def _thresholds(distinct: np.ndarray, cumulative: np.ndarray, most_codes: int) -> np.ndarray:
+def _thresholds(distinct: np.ndarray, cumulative: np.ndarray, max_codes: int) -> np.ndarray:
     """Ascending thresholds between a column's distinct values, with about equal rows between."""
     below = np.arange(len(distinct) - 1)
-    if len(distinct) > most_codes:
+    if len(distinct) > max_codes:
         # Counting distinct values too keeps a common value from taking most of the codes.
         blend = cumulative + np.arange(1, len(distinct) + 1) * (cumulative[-1] / len(distinct))
-        below = np.unique(quantile_indices(blend, np.arange(1, most_codes) / most_codes))
+        below = np.unique(quantile_indices(blend, np.arange(1, max_codes) / max_codes))
         below = below[below < len(distinct) - 1]
     return between(distinct[below], distinct[below + 1])

@@ -12,7 +12,7 @@ import numpy as np
 from softwood.core.losses import Loss
 from softwood.core.tree import LEAF, Tree
 from softwood.forest.bins import MISSING, Codes
-from softwood.forest.growing import NO_TEST, CompleteTrees, TreeGrower
+from softwood.forest.growing import NO_SPLIT, CompleteTrees, TreeGrower
 from softwood.fuzzy.sample import Sample
 from softwood.utils.blocks import CACHE_CELLS
 
@@ -21,7 +21,7 @@ _LEARNING_RATE = 0.3
 # Each leaf is shrunk as if it had this many more observations, all without a gradient.
 _RIDGE_ROWS = 20
 # The longest Newton step, in the loss's units: a rare class has next to no curvature.
-_MOST_STEP = 4.0
+_MAX_STEP = 4.0
 # Monotonic trees cannot take back a slope that is too steep, so under a constraint boosting also
 # tries to start from this share of what the fuzzy trees add to a constant.
 _MONOTONIC_STRENGTH = 0.75
@@ -32,17 +32,17 @@ _ROUND_COST = 0.3
 _OVERRUN = 1.25
 # The search ends this many rounds after that.
 _PATIENCE = 5
-# The most tests, and tests x outputs, which keep a forest quick to predict, explain and export.
-_MOST_TESTS, _MOST_VALUES = 40_000, 100_000
+# The most splits, and splits x outputs, which keep a forest quick to predict, explain and export.
+_MAX_SPLITS, _MAX_VALUES = 40_000, 100_000
 
-_LEAST_DEPTH, _MOST_DEPTH = 3, 8
-_FEWEST_BINS, _MOST_BINS = 16, 128
-# Of a wide table, the most features that a round reads, and that one depth may test.
-_MOST_DRAWN, _MOST_OFFERED = 48, 16
+_MIN_DEPTH, _MAX_DEPTH = 3, 8
+_MIN_BINS, _MAX_BINS = 16, 128
+# Of a wide table, the most features that a round reads, and that one depth may split.
+_MAX_DRAWN, _MAX_OFFERED = 48, 16
 # A feature is offered in proportion to its recent gains beyond the chi-square that a search finds
 # in noise. Each round keeps this share of them.
 _CHANCE_GAIN, _MEMORY = 10.0, 0.9
-# Several outputs choose their tests by this many random projections of their gradients (Iosipoi
+# Several outputs choose their splits by this many random projections of their gradients (Iosipoi
 # and Vakhrushev, 2022, "SketchBoost").
 _N_PROJECTIONS = 2
 
@@ -95,8 +95,8 @@ class Booster:
     directions : (n_features,) int
         1 or -1 where the output may only rise or only fall.
     feature_share : float
-        Of the features, how many each depth of a tree may test.
-    most_leaves : int or None
+        Of the features, how many each depth of a tree may split.
+    max_leaves : int or None
         In one tree.
     """
 
@@ -105,32 +105,30 @@ class Booster:
     bags: np.ndarray
     directions: np.ndarray
     feature_share: float
-    most_leaves: int | None
+    max_leaves: int | None
     generator: np.random.Generator
 
-    def fit(self, smooth: np.ndarray, most_rounds: int) -> Boosted:
+    def fit(self, smooth: np.ndarray, max_rounds: int) -> Boosted:
         """Add the rounds that are worth keeping to the outputs of the members' fuzzy trees."""
-        if not most_rounds or self.bags.min() == 1 or not len(self.codes) or self.most_leaves == 1:
+        if not max_rounds or self.bags.min() == 1 or not len(self.codes) or self.max_leaves == 1:
             return Boosted(1.0, [], smooth)
         loss = self.sample.loss.adapted(*self._held_out(smooth))
         strengths = (1.0, _MONOTONIC_STRENGTH) if self.directions.any() else (1.0,)
-        tried = [self._boosted(smooth, strength, loss, most_rounds) for strength in strengths]
+        tried = [self._boosted(smooth, strength, loss, max_rounds) for strength in strengths]
         return min(tried, key=lambda boosted: loss.deviance(*self._held_out(boosted.outputs)))
 
-    def _boosted(
-        self, smooth: np.ndarray, strength: float, loss: Loss, most_rounds: int
-    ) -> Boosted:
+    def _boosted(self, smooth: np.ndarray, strength: float, loss: Loss, max_rounds: int) -> Boosted:
         start = strength * smooth + (1 - strength) * self.sample.null_output[:, None]
         least = loss.deviance(*self._held_out(start))
         outputs, kept_outputs = start.copy(), start
         rounds: list[Round] = []
         evidence = np.zeros(len(self.codes))
-        n_best = n_kept = n_tests = 0
-        while len(rounds) < min(most_rounds, _OVERRUN * n_best + _PATIENCE):
+        n_best = n_kept = n_splits = 0
+        while len(rounds) < min(max_rounds, _OVERRUN * n_best + _PATIENCE):
             rounds.append(self._next_round(outputs, loss, evidence + _CHANCE_GAIN / len(evidence)))
             evidence = _MEMORY * evidence + rounds[-1].evidence(len(evidence))
-            n_tests += rounds[-1].trees.n_tests
-            if n_tests > min(_MOST_TESTS, _MOST_VALUES / len(outputs)):
+            n_splits += rounds[-1].trees.n_splits
+            if n_splits > min(_MAX_SPLITS, _MAX_VALUES / len(outputs)):
                 break
             cost = _ROUND_COST * len(rounds) / self.sample.n_observations
             deviance = loss.deviance(*self._held_out(outputs)) * (1 + cost)
@@ -155,10 +153,10 @@ class Booster:
     def _next_round(self, outputs: np.ndarray, loss: Loss, priority: np.ndarray) -> Round:
         """Grow a tree for each member, and add it to `outputs`."""
         n_members, n_rows = self.bags.shape
-        n_drawn = min(len(priority), _MOST_DRAWN)
+        n_drawn = min(len(priority), _MAX_DRAWN)
         chances = priority / priority.sum()
         features = self.generator.choice(len(priority), n_drawn, replace=False, p=chances)
-        n_bins = int(np.clip(np.sqrt(n_rows), _FEWEST_BINS, _MOST_BINS))
+        n_bins = int(np.clip(np.sqrt(n_rows), _MIN_BINS, _MAX_BINS))
         bins = self.codes.draw_bins(features, n_bins, self.generator)
         grower = TreeGrower(
             self.codes.binned(features, bins),
@@ -179,11 +177,11 @@ class Booster:
         return Round(features, bins, joined, np.hstack(values), np.hstack(weights))
 
     def _draw_offered(self, priority: np.ndarray) -> np.ndarray:
-        """The features that each depth may test. Trees are a test deeper for 8 times the rows."""
-        depth = min(_LEAST_DEPTH + int(np.log2(len(self.sample)) / 3), _MOST_DEPTH)
-        if self.most_leaves:
-            depth = min(depth, int(np.log2(self.most_leaves)))
-        n_offered = min(int(np.ceil(self.feature_share * len(priority))), _MOST_OFFERED)
+        """The features that each depth may split. Trees are a split deeper for 8 times the rows."""
+        depth = min(_MIN_DEPTH + int(np.log2(len(self.sample)) / 3), _MAX_DEPTH)
+        if self.max_leaves:
+            depth = min(depth, int(np.log2(self.max_leaves)))
+        n_offered = min(int(np.ceil(self.feature_share * len(priority))), _MAX_OFFERED)
         # With replacement, so that a feature with all the evidence often has a depth to itself.
         return self.generator.choice(len(priority), (depth, n_offered), p=priority / priority.sum())
 
@@ -203,9 +201,7 @@ class Booster:
         sketch = self._sketch(gradients).reshape(-1, *bags.shape)
         trees, leaves = grower.grow(sketch, pooled, ridge)
         steps = -leaves.sums(gradients) / (leaves.sums(hessians) + ridge)
-        values = _LEARNING_RATE * steps.clip(leaves.lower, leaves.upper).clip(
-            -_MOST_STEP, _MOST_STEP
-        )
+        values = _LEARNING_RATE * steps.clip(leaves.lower, leaves.upper).clip(-_MAX_STEP, _MAX_STEP)
         outputs[:, members] += values.astype(outputs.dtype).take(leaves.of_rows, axis=1)
         return trees, values, leaves.sums(weight[None])[0]
 
@@ -223,25 +219,25 @@ def freeze_round(fitted: Round, codes: Codes, sample: Sample) -> Tree:
     weight, value = _node_means(fitted)
     # In the complete trees, with one depth after another, node i has these two children.
     children = n_trees + np.arange(2 * len(thresholds)).reshape(-1, 2)
-    is_test = thresholds != NO_TEST
+    is_split = thresholds != NO_SPLIT
     stands_for = np.arange(len(weight))
     for _ in fitted.trees.thresholds:
-        stands_for[: len(is_test)][~is_test] = stands_for[children[~is_test, 0]]
-    tests = np.flatnonzero(is_test)
-    leaves = len(is_test) + np.flatnonzero(fitted.weights > 0)
-    kept = np.concatenate([tests, leaves])
-    pairs = kept.searchsorted(stands_for[children[tests]])
+        stands_for[: len(is_split)][~is_split] = stands_for[children[~is_split, 0]]
+    splits = np.flatnonzero(is_split)
+    leaves = len(is_split) + np.flatnonzero(fitted.weights > 0)
+    kept = np.concatenate([splits, leaves])
+    pairs = kept.searchsorted(stands_for[children[splits]])
     weight, value = weight[kept], value[kept]
 
     left, right = pairs.T
-    training_share = weight[right] / weight[: len(tests)]
+    training_share = weight[right] / weight[: len(splits)]
     root_weight = fitted.weights.sum() / n_trees
     spread = np.square(value[right] - value[left]).sum(axis=1)
     gain = spread * training_share * weight[left] / root_weight
 
-    drawn = np.concatenate(fitted.trees.features)[tests]
+    drawn = np.concatenate(fitted.trees.features)[splits]
     feature = fitted.features[drawn]
-    goes_right = fitted.bins[drawn] > thresholds[tests, None]
+    goes_right = fitted.bins[drawn] > thresholds[splits, None]
     is_code = np.arange(1, goes_right.shape[1]) <= codes.n_codes[feature, None]
     last_left = np.count_nonzero(is_code & ~goes_right[:, 1:], axis=1)
     is_category = codes.is_category[feature]
@@ -249,9 +245,9 @@ def freeze_round(fitted: Round, codes: Codes, sample: Sample) -> Tree:
     listing, code = listed.nonzero()
     missing_share = np.where(codes.has_missing[feature], goes_right[:, MISSING], training_share)
 
-    def with_leaves(of_tests: np.ndarray, fill: int = 0) -> np.ndarray:
-        of_leaves = np.full((len(leaves), *of_tests.shape[1:]), fill, of_tests.dtype)
-        return np.concatenate([of_tests, of_leaves])
+    def with_leaves(of_splits: np.ndarray, fill: int = 0) -> np.ndarray:
+        of_leaves = np.full((len(leaves), *of_splits.shape[1:]), fill, of_splits.dtype)
+        return np.concatenate([of_splits, of_leaves])
 
     return Tree(
         children=with_leaves(pairs, LEAF),

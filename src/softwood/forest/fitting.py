@@ -13,7 +13,7 @@ from softwood.core.tree import Tree, weighted_sum
 from softwood.data.dataset import FitData
 from softwood.forest.bins import Codes
 from softwood.forest.boosting import Booster, freeze_round
-from softwood.fuzzy.constraints import MOST_LEAVES, Constraints
+from softwood.fuzzy.constraints import MAX_LEAVES, Constraints
 from softwood.fuzzy.features import N_KNOTS, Feature
 from softwood.fuzzy.fit import Fitter
 from softwood.fuzzy.growing import Search
@@ -24,22 +24,22 @@ from softwood.fuzzy.state import State
 from softwood.utils.parallel import one_blas_thread, run_all
 
 # Boosting needs rows to stop on, however large the members' bags are.
-_MOST_BOOSTED_SHARE = 0.9
+_MAX_BOOSTED_SHARE = 0.9
 
 # Fewer independent units than this are a list of cases, and none can be spared.
-_FEWEST_UNITS = 8
+_MIN_UNITS = 8
 
 # Nobody reads a member, so it is free of the rules for true trees. Shrinking and averaging do the
 # work of pruning, so it grows in a few large rounds.
 REGRESSION = Settings(
     gap_penalty=0.0,
     size_cost=0.0,
-    least_chi_square=0.0,
+    min_chi_square=0.0,
     share_steps=None,
     keeps_ramps_in_node=False,
     usual_width=1.3,
     selection_bias=1.5,
-    test_cost=2.0,
+    split_cost=2.0,
     occam_cost=0.3,
     interaction_cost=1.5,
     output_cost=0.0,
@@ -85,7 +85,7 @@ class ForestFittingMixin:
         booster = Booster(
             sample,
             codes,
-            draw_bags(sample, n_members, min(self.max_samples, _MOST_BOOSTED_SHARE), seed),
+            draw_bags(sample, n_members, min(self.max_samples, _MAX_BOOSTED_SHARE), seed),
             monotonic[codes.column],
             self.max_features,
             self.max_leaf_nodes,
@@ -125,13 +125,13 @@ def draw_bags(sample: Sample, n_members: int, share: float, seed: int) -> np.nda
     generator = np.random.default_rng([seed, 1])
     units = _units(sample)
     n_units = units.max() + 1
-    if n_units < _FEWEST_UNITS:
+    if n_units < _MIN_UNITS:
         bags = np.ones((n_members, len(sample)))
     else:
         starts = np.arange(n_members) * n_units // n_members
         along = (generator.permutation(n_units) + starts[:, None]) % n_units
         bags = (along < max(int(share * n_units + 1e-9), 1))[:, units].astype(float)
-    if sample.groups is None and sample.n_observations >= _FEWEST_UNITS:
+    if sample.groups is None and sample.n_observations >= _MIN_UNITS:
         repeated = np.flatnonzero(sample.counts > 1)
         counts = np.rint(sample.counts[repeated]).astype(np.int64)
         others = generator.binomial(counts - 1, share, (n_members, len(repeated)))
@@ -160,7 +160,7 @@ def _units(sample: Sample) -> np.ndarray:
 class _MemberFitter(Fitter):
     def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
         """Offer all features at first, and after a round that may have failed for lack of one."""
-        if not len(state.tree.tests):
+        if not len(state.tree.splits):
             state = _with_feature_share(state, 1.0)
         grown = super().grow(state, search)
         if grown is None and state.settings.feature_share < 1:
@@ -183,7 +183,7 @@ class SmoothFitter:
     sample: Sample
     bags: np.ndarray
     settings: Settings
-    most_leaves: int | None
+    max_leaves: int | None
     monotonic: np.ndarray
     seed: int
 
@@ -192,8 +192,8 @@ class SmoothFitter:
         generator = np.random.default_rng([self.seed, 2, member])
         rows = _with_random_knots(self._bag(member), generator)
         affordable = min(_FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, rows.n_observations)
-        n_leaves = min(self.most_leaves or _USUAL_MOST_LEAVES, int(affordable))
-        constraints = Constraints(n_leaves, MOST_LEAVES, min_rows=1, monotonic=self.monotonic)
+        n_leaves = min(self.max_leaves or _USUAL_MOST_LEAVES, int(affordable))
+        constraints = Constraints(n_leaves, MAX_LEAVES, min_rows=1, monotonic=self.monotonic)
         fitter = _MemberFitter(self.settings, constraints)
         with one_blas_thread():
             fit = fitter.finished(fitter.grown(rows, generator), rows)

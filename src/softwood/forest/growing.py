@@ -1,8 +1,8 @@
 """Growing one crisp tree for each member of a forest, all together and one depth at a time.
 
 Trees are complete: at each depth the nodes of all trees are numbered in one sequence, and node i
-has the children 2i and 2i + 1. A node with no useful test sends all its rows left, and may split
-further down. Tests are scored by the second-order gain ``G**2 / (H + ridge)`` of each side, where
+has the children 2i and 2i + 1. A node with no useful split sends all its rows left, and may split
+further down. Splits are scored by the second-order gain ``G**2 / (H + ridge)`` of each side, where
 G and H are its summed gradients and hessians (Chen and Guestrin, 2016, "XGBoost").
 """
 
@@ -14,14 +14,14 @@ import numpy as np
 from scipy import sparse
 
 # The threshold of a node that does not split: no bin exceeds it.
-NO_TEST = 255
+NO_SPLIT = 255
 # A gain below this share of the node's own score is rounding.
 _ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
 class CompleteTrees:
-    """The tests of some trees: one array for each depth d, with n_trees * 2**d entries.
+    """The splits of some trees: one array for each depth d, with n_trees * 2**d entries.
 
     A row goes right if its bin of the feature exceeds the threshold. Gains are chi-squares.
     """
@@ -39,8 +39,8 @@ class CompleteTrees:
         return cls(by_depth("features"), by_depth("thresholds"), by_depth("gains"))
 
     @property
-    def n_tests(self) -> int:
-        return int(np.count_nonzero(np.concatenate(self.thresholds) != NO_TEST))
+    def n_splits(self) -> int:
+        return int(np.count_nonzero(np.concatenate(self.thresholds) != NO_SPLIT))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class TreeGrower:
         trees = CompleteTrees([], [], [])
         for offered in map(np.unique, self.offered):
             left = self._left_sums(pairs[:, : len(offered)], offered, node_of, len(lower))
-            choice, threshold, gain = _best_tests(_gains(left, self.directions[offered], ridge))
+            choice, threshold, gain = _best_splits(_gains(left, self.directions[offered], ridge))
             feature = offered[choice]
             lower, upper = lower.repeat(2), upper.repeat(2)
             if self.directions[feature].any():
@@ -131,7 +131,7 @@ class TreeGrower:
 
 
 def _gains(sums: list[np.ndarray], directions: np.ndarray, ridge: float) -> np.ndarray:
-    """The gain of each test, as (n_offered, n_nodes, n_bins); not positive if it is useless."""
+    """The gain of each split, as (n_offered, n_nodes, n_bins); not positive if it is useless."""
     left_hessians = sums[0].imag + ridge
     right_hessians = sums[0].imag[:, :, -1:] - sums[0].imag + ridge
     scores = np.zeros_like(left_hessians)
@@ -156,8 +156,8 @@ def _separate(
     direction: np.ndarray,
     ridge: float,
 ) -> None:
-    """Bound the two children of each monotonic test by the middle of their values, in place."""
-    nodes = np.flatnonzero((direction != 0) & (threshold != NO_TEST))
+    """Bound the two children of each monotonic split by the middle of their values, in place."""
+    nodes = np.flatnonzero((direction != 0) & (threshold != NO_SPLIT))
     left = sums[nodes, threshold[nodes]]
     sides = np.array([left, sums[nodes, -1] - left])
     middle = -(sides.real / (sides.imag + ridge)).mean(axis=0)
@@ -166,7 +166,7 @@ def _separate(
     lower[2 * nodes + (direction[nodes] > 0)] = middle
 
 
-def _best_tests(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _best_splits(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's best feature among those offered, its threshold and its gain."""
     _, n_nodes, n_bins = gains.shape
     nodes = np.arange(n_nodes)
@@ -175,5 +175,5 @@ def _best_tests(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Empty bins tie. The middle of them is the safest threshold for new rows.
     last = n_bins - 1 - chosen[:, ::-1].argmax(axis=1)
     gain = chosen[nodes, first]
-    threshold = np.where(gain > 0, (first + last) // 2, NO_TEST)
+    threshold = np.where(gain > 0, (first + last) // 2, NO_SPLIT)
     return choice, threshold.astype(np.uint8), gain

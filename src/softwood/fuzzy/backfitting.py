@@ -2,7 +2,7 @@
 
 Moving a narrow ramp to the best sharp cut, which descent cannot do: few rows lie on it.
 
-With the leaves held, the output is linear in a test's share. So each row's loss for going wholly
+With the leaves held, the output is linear in a split's share. So each row's loss for going wholly
 left and wholly right is known to second order, and cumulative sums give that of every cut.
 """
 
@@ -26,7 +26,7 @@ _NARROW = 0.15
 
 
 class BackfittingMixin:
-    """Tunes the tests. The host has `backfits`, and `refits`, without which the leaves stay."""
+    """Tunes the splits. The host has `backfits`, and `refits`, without which the leaves stay."""
 
     backfits: bool
     refits: bool
@@ -37,8 +37,8 @@ class BackfittingMixin:
         if not self.backfits:
             return state
         shared = recut(rows, state.objective)
-        shared = refit_shares(shared, state.objective, state.least_rows)
-        objective = replace(state.objective, test_ridges=shared.tree.tests.level_ridge)
+        shared = refit_shares(shared, state.objective, state.min_leaf_rows)
+        objective = replace(state.objective, split_ridges=shared.tree.splits.level_ridge)
         steps = descend(shared, objective, moves_ramps=True, moves_leaves=self.refits)
         least = error_of(rows) if error_of else 0.0
         for step in chain([shared], islice(steps, n_steps)):
@@ -51,9 +51,9 @@ class BackfittingMixin:
 
 def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     """The pass with the narrow ramps that gain by it made sharp."""
-    tests, sample = rows.tree.tests, rows.sample
+    splits, sample = rows.tree.splits, rows.sample
     stretch = objective.high - objective.low
-    narrow = np.flatnonzero(tests.width[rows.ramps] < _NARROW * np.minimum(stretch, 1))
+    narrow = np.flatnonzero(splits.width[rows.ramps] < _NARROW * np.minimum(stretch, 1))
     if not len(narrow):
         return rows
     at, each = rows.ramps[narrow], np.arange(len(narrow))
@@ -62,17 +62,17 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     quadratic = np.einsum("ctn,cn->tn", np.square(slopes), hessians)
     going_right = (1 - shares) * (linear + (1 - shares) * quadratic)
     if sample.inputs.missing is not None:
-        going_right *= ~sample.inputs.missing[tests.feature[at]]
+        going_right *= ~sample.inputs.missing[splits.feature[at]]
     left_less_right = (2 * shares - 1) * quadratic - linear
-    rises = in_order(sample, tests.feature[at], left_less_right).cumsum(axis=1)[:, :-1]
-    numbers = sample.inputs.sorted_numbers(tests.feature[at])
+    rises = in_order(sample, splits.feature[at], left_less_right).cumsum(axis=1)[:, :-1]
+    numbers = sample.inputs.sorted_numbers(splits.feature[at])
     low, high = objective.low[narrow, None], objective.high[narrow, None]
     is_cut = (
         (numbers[:, 1:] > numbers[:, :-1]) & (numbers[:, :-1] >= low) & (numbers[:, 1:] <= high)
     )
     rises[~is_cut] = np.inf
     cut = rises.argmin(axis=1)
-    start, width = tests.start.copy(), tests.width.copy()
+    start, width = splits.start.copy(), splits.width.copy()
     new_width = np.maximum(numbers[each, cut + 1].astype(float) - numbers[each, cut], 1e-30)
     rise = (rises[each, cut] + going_right.sum(axis=1)) / objective.dispersion
     rise += objective.settings.narrow_cost * np.log(width[at] / new_width)
@@ -80,5 +80,5 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     if not pays.any():
         return rows
     start[at[pays]], width[at[pays]] = numbers[each, cut][pays], new_width[pays]
-    trial = rows.moved_to(rows.tree.with_tests(start=start, width=width))
+    trial = rows.moved_to(rows.tree.with_splits(start=start, width=width))
     return trial if objective(trial) < objective(rows) else rows

@@ -2,9 +2,9 @@
 
 Monotonic constraints, as an order among the leaves.
 
-The output's derivative in a column is a sum, over the tests of that column, of a non-negative
+The output's derivative in a column is a sum, over the splits of that column, of a non-negative
 factor times ``F[right] - F[left]``, and each F is a mean of the leaves below it. So the output
-rises if, at each such test, no leaf on the left exceeds one on the right. No pair can be spared:
+rises if, at each such split, no leaf on the left exceeds one on the right. No pair can be spared:
 a row with gaps or new labels reaches all of them.
 """
 
@@ -19,26 +19,26 @@ from softwood.fuzzy.features import Kind
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import NEW_ROOT, WorkingTree
 
-MOST_LEAVES = 1024
+MAX_LEAVES = 1024
 # Without `min_samples_leaf`, a leaf has this many observations, or a tenth of a smaller table's.
 USUAL_LEAST_ROWS = 3
 
 # Rounds of adding the pairs that a step would put out of order.
-_MOST_ROUNDS = 4
+_MAX_ROUNDS = 4
 
 
 @dataclass(frozen=True)
 class Constraints:
     """`monotonic` has -1, 0 or 1 for each column. None is no constraint."""
 
-    max_leaves: int = MOST_LEAVES
+    max_leaves: int = MAX_LEAVES
     max_trees: int = 1
     max_depth: int | None = None
     min_rows: int | None = None
     monotonic: np.ndarray | None = None
     interactions: Any = None
 
-    def least_rows(self, sample: Sample) -> float:
+    def min_leaf_rows(self, sample: Sample) -> float:
         """A little less than the least summed membership of a leaf, to allow for rounding."""
         usual = min(USUAL_LEAST_ROWS, max((sample.total_weight + 0.5) // 10, 1))
         return (self.min_rows or usual) - 1e-3
@@ -56,7 +56,7 @@ class Constraints:
 
     def can_split(self, tree: WorkingTree) -> np.ndarray:
         """Whether each node is above the greatest depth."""
-        return tree.topology.above.sum(axis=1) < (self.max_depth or MOST_LEAVES)
+        return tree.topology.above.sum(axis=1) < (self.max_depth or MAX_LEAVES)
 
     def allowed(self, tree: WorkingTree, sample: Sample, nodes: np.ndarray) -> np.ndarray:
         """Whether each feature may be tested at each node, as (n_features, n_nodes)."""
@@ -69,14 +69,14 @@ class Constraints:
 def columns_above(tree: WorkingTree, sample: Sample, nodes: np.ndarray) -> np.ndarray:
     """Whether each column is tested on the path to each node, as (n_nodes, n_columns)."""
     is_tested = np.zeros((len(nodes), len(sample.data.columns)), dtype=bool)
-    node, test = (tree.topology.above[nodes] & (nodes != NEW_ROOT)[:, None]).nonzero()
-    is_tested[node, sample.inputs.columns[tree.tests.feature[test]]] = True
+    node, split = (tree.topology.above[nodes] & (nodes != NEW_ROOT)[:, None]).nonzero()
+    is_tested[node, sample.inputs.columns[tree.splits.feature[split]]] = True
     return is_tested
 
 
 @dataclass(frozen=True)
 class LeafOrder:
-    """The leaves that must be lower and higher at each constrained test, parents first.
+    """The leaves that must be lower and higher at each constrained split, parents first.
 
     Both are (n_constrained, n_leaves) booleans. There is one output.
     """
@@ -86,15 +86,15 @@ class LeafOrder:
 
     @classmethod
     def of(cls, tree: WorkingTree, directions: np.ndarray | None) -> "LeafOrder | None":
-        if directions is None or not directions[tree.tests.feature].any():
+        if directions is None or not directions[tree.splits.feature].any():
             return None
-        signs = directions[tree.tests.feature]
+        signs = directions[tree.splits.feature]
         children = np.where(signs[:, None] > 0, tree.topology.pairs, tree.topology.pairs[:, ::-1])
         lower, higher = children[signs != 0].T
         return cls(tree.topology.below[lower], tree.topology.below[higher])
 
     def restored(self, values: np.ndarray) -> np.ndarray:
-        """Clip both sides of each test to a value between them, which upsets no other order."""
+        """Clip both sides of each split to a value between them, which upsets no other order."""
         values = values.copy()
         for lower, higher in zip(self.lower, self.higher, strict=True):
             greatest, least = values[lower].max(), values[higher].min()
@@ -118,7 +118,7 @@ class LeafOrder:
         unit = np.abs(roots).max()
         roots, forces, values = roots / unit, None, free
         pairs = np.zeros((len(free), 0))
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             below, above = self._worst_pairs(values)
             if not len(below):
                 break

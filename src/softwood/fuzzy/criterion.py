@@ -2,20 +2,20 @@
 
 The noise that a tree leaves in its rows, as a sandwich estimate.
 
-A test adds a basis function b to the output. With g and h the rows' gradients and hessians, noise
+A split adds a basis function b to the output. With g and h the rows' gradients and hessians, noise
 alone lets it gain ``sum(b**2 var(g)) / sum(b**2 h)`` on average. The variance is the observed one,
 summed over the observations (White, 1980, "A heteroskedasticity-consistent covariance matrix
 estimator"). So the scale of the weights cancels, copies of a row are worth one row, and a wild row
-raises the noise around a test as fast as its gain.
+raises the noise around a split as fast as its gain.
 
 With the user's groups, the noise is further multiplied by each feature's design effect (Moulton,
 1986, "Random group effects and the precision of regression estimates").
 
-The one criterion by which tests are grown and pruned.
+The one criterion by which splits are grown and pruned.
 
-It is the deviance over the dispersion, plus each test's cost times the noise around that test, as
+It is the deviance over the dispersion, plus each split's cost times the noise around that split, as
 in Takeuchi's information criterion. The cost is a multiple of the logarithm of each choice that the
-search made for the test: its increment, its width, its feature and its levels' shares.
+search made for the split: its increment, its width, its feature and its levels' shares.
 """
 
 from dataclasses import dataclass
@@ -28,35 +28,35 @@ from softwood.fuzzy.objective import Objective
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.tree import Tests
+from softwood.fuzzy.tree import Splits
 
 # Noise below this share of the target's variance is taken for rounding.
-_LEAST_DISPERSION = 1e-7
-# A test has an increment and two ends, and was the best of many.
-_TEST_DF = 3.0
+_MIN_DISPERSION = 1e-7
+# A split has an increment and two ends, and was the best of many.
+_SPLIT_DF = 3.0
 # A few rows that agree by chance leave small residuals, so this share of the noise around a new
-# test is measured before it is fitted.
+# split is measured before it is fitted.
 _UNFITTED_SHARE = 0.4
 # Bounds the correction for a row that decides an increment alone.
-_LEAST_KEPT = 0.01
+_MIN_KEPT = 0.01
 # Residuals are clipped at this many times their median size: three Gaussian deviations.
 _CLIPPED_MEDIANS = 4.5
 
-# Fewer observations than this could never pay the full cost of a test, and pay Schwarz's.
+# Fewer observations than this could never pay the full cost of a split, and pay Schwarz's.
 _HANDFUL = 20
 # What a feature's first use costs more, per e-fold of rivals, if features far outnumber rows.
 _WIDE_TABLE_COST = 5.0
-# A tree of fewer tests is easy to read, and pays only that part of `size_cost`.
+# A tree of fewer splits is easy to read, and pays only that part of `size_cost`.
 _SMALL_TREE = 4
-# The noise around a test is divided by this power of its clipped evidence over its cost.
+# The noise around a split is divided by this power of its clipped evidence over its cost.
 _PROOF_POWER = 3
 # A further ramp on a column must move the output by this share of the column's greatest increment,
 # in root mean square. Without noise, nothing else would stop ramps from retracing one curve.
 _RESOLUTION = 0.004
 
 
-def degrees_of_freedom(tests: Tests) -> np.ndarray:
-    return _TEST_DF + tests.level_df
+def degrees_of_freedom(splits: Splits) -> np.ndarray:
+    return _SPLIT_DF + splits.level_df
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Noise:
         How many times that of all rows it is, in a subsample.
     design_effects : (n_features,) float
     model_variances : (n_rows,) float or None
-        What class probabilities say the variances are. A test is charged no more than that, or
+        What class probabilities say the variances are. A split is charged no more than that, or
         the rows of a rare class would pass for wild ones.
     """
 
@@ -89,7 +89,7 @@ class Noise:
     @classmethod
     def of(cls, rows: ForwardPass, null_dispersion: float) -> Self:
         sample, (gradients, hessians) = rows.sample, rows.derivatives
-        df = degrees_of_freedom(rows.tree.tests)
+        df = degrees_of_freedom(rows.tree.splits)
         variances = gradient_variances(sample, gradients)
         design_effects = np.ones(len(sample.inputs.features))
         if sample.groups is not None:
@@ -103,7 +103,7 @@ class Noise:
             expected = hessians.mean(axis=0) * sample.weight / sample.counts
         else:
             observed = float(variances.sum() / hessians.sum())
-            dispersion, expected = max(observed, _LEAST_DISPERSION * null_dispersion), None
+            dispersion, expected = max(observed, _MIN_DISPERSION * null_dispersion), None
         shared = sample.loss.precision, sample.counts, dispersion, inflation, design_effects
         return cls(variances, hessians, *shared, expected)
 
@@ -123,7 +123,7 @@ class Noise:
         kept /= information[:, None]
         kept -= 1
         kept *= kept
-        np.maximum(kept, _LEAST_KEPT, out=kept)
+        np.maximum(kept, _MIN_KEPT, out=kept)
         if unexplained is None:
             weights = np.divide(squared_basis, kept, out=kept)
         else:
@@ -194,63 +194,63 @@ def _design_effects(rows: ForwardPass, variances: np.ndarray, df: np.ndarray) ->
     correlations = sample.group_correlations
     between = sum(np.square(np.bincount(sample.groups, g)).sum() for g in rows.derivatives[0])
     n_groups = len(np.unique(sample.groups))
-    between *= _unbiasing(n_groups, df @ correlations[rows.tree.tests.feature])
+    between *= _unbiasing(n_groups, df @ correlations[rows.tree.splits.feature])
     of_mean = between * sample.loss.coupling / (variances.sum() + 1e-30)
     return 1 + max(of_mean - 1, 0) * correlations
 
 
 @dataclass(frozen=True)
 class Prices:
-    """What each of some tests must gain, apart from the first use of its feature.
+    """What each of some splits must gain, apart from the first use of its feature.
 
     Attributes
     ----------
-    noise : (n_tests,) float
-        The dispersion around each test, over the mean.
-    costs : (n_tests,) float
+    noise : (n_splits,) float
+        The dispersion around each split, over the mean.
+    costs : (n_splits,) float
         With the noise counted in.
-    least_gains : (n_tests,) float
+    min_gains : (n_splits,) float
         Below which a ramp would only retrace the curve that others on its feature draw.
     """
 
     noise: np.ndarray
     costs: np.ndarray
-    least_gains: np.ndarray
+    min_gains: np.ndarray
 
 
 def prices(
     rows: ForwardPass,
     noise: Noise,
     objective: Objective,
-    tests: Tests,
+    splits: Splits,
     nodes: np.ndarray,
     around: tuple[np.ndarray, np.ndarray],
     narrowness: np.ndarray,
 ) -> Prices:
-    """Those of tests at `nodes`, given what `noise_around` finds for them."""
+    """Those of splits at `nodes`, given what `noise_around` finds for them."""
     sample, settings, (relative_noise, information) = rows.sample, objective.settings, around
-    # Where other tests have large increments, a faint one is the more likely to be chance.
-    costs = settings.test_cost + settings.occam_cost * np.log(information / objective.ridge)
-    size = min(len(rows.tree.tests) / _SMALL_TREE, 1)
+    # Where other splits have large increments, a faint one is the more likely to be chance.
+    costs = settings.split_cost + settings.occam_cost * np.log(information / objective.ridge)
+    size = min(len(rows.tree.splits) / _SMALL_TREE, 1)
     costs += settings.size_cost * size * max(np.log(sample.n_observations / 100), 0)
     costs += settings.width_cost * narrowness
     if settings.interaction_cost:
         above = columns_above(rows.tree, sample, nodes)
-        is_known = above[np.arange(len(nodes)), sample.inputs.columns[tests.feature]]
+        is_known = above[np.arange(len(nodes)), sample.inputs.columns[splits.feature]]
         costs += settings.interaction_cost * np.where(is_known, 0, above.sum(axis=1))
     if sample.n_observations < _HANDFUL:
         costs[:] = np.log(sample.n_observations)
-    costs += settings.output_cost * (len(sample.target) - 1) + 2 * tests.level_df
+    costs += settings.output_cost * (len(sample.target) - 1) + 2 * splits.level_df
 
-    design_effects = noise.design_effects[tests.feature]
+    design_effects = noise.design_effects[splits.feature]
     whole_costs = design_effects * (np.maximum(costs, 0) + first_use_costs(sample, settings)[0] + 1)
-    # The further clipped residuals exceed a test's cost, the less its wild rows count against it.
-    proofs = np.maximum(tests.clipped_evidence / whole_costs, 1) ** _PROOF_POWER
+    # The further clipped residuals exceed a split's cost, the less its wild rows count against it.
+    proofs = np.maximum(splits.clipped_evidence / whole_costs, 1) ** _PROOF_POWER
     relative_noise = np.minimum(np.maximum(relative_noise / proofs, 1), relative_noise)
     relative_noise *= design_effects
     of_all_rows = (noise.hessians / noise.precision).mean(axis=0).sum() / noise.dispersion
-    least_gains = _RESOLUTION**2 * _greatest_squares(rows, objective)[tests.feature] * of_all_rows
-    return Prices(relative_noise, relative_noise * costs, least_gains)
+    min_gains = _RESOLUTION**2 * _greatest_squares(rows, objective)[splits.feature] * of_all_rows
+    return Prices(relative_noise, relative_noise * costs, min_gains)
 
 
 def noise_around(
@@ -260,10 +260,10 @@ def noise_around(
     basis: np.ndarray,
     unexplained: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`Noise.around` for tests that add the (n_tests, n_rows) `basis`, with its floor."""
+    """`Noise.around` for splits that add the (n_splits, n_rows) `basis`, with its floor."""
     squares = np.square(basis)
     relative_noise, information = noise.around(squares, objective.ridge, unexplained)
-    floor = least_noise(rows, noise, squares, objective.settings)
+    floor = min_noise(rows, noise, squares, objective.settings)
     return np.maximum(relative_noise, floor), information
 
 
@@ -272,24 +272,24 @@ def _greatest_squares(rows: ForwardPass, objective: Objective) -> np.ndarray:
     values, n_features = rows.tree.values, len(rows.sample.inputs.features)
     greatest = np.zeros((n_features, values.shape[1]))
     squares = np.square(objective.contrasts[rows.ramps] @ values)
-    np.maximum.at(greatest, rows.tree.tests.feature[rows.ramps], squares)
+    np.maximum.at(greatest, rows.tree.splits.feature[rows.ramps], squares)
     weighted = greatest * np.ravel(rows.sample.loss.precision)
     return weighted[np.arange(n_features), greatest.argmax(axis=1)]
 
 
-def least_noise(
+def min_noise(
     rows: ForwardPass, noise: Noise, squares: np.ndarray, settings: Settings
 ) -> np.ndarray:
-    """The least dispersion around each test, over the mean, as a few rows may be quiet by luck."""
+    """The least dispersion around each split, over the mean, as a few rows may be quiet by luck."""
     if not rows.sample.loss.has_fixed_dispersion:
-        return np.full(len(squares), settings.least_noise)
+        return np.full(len(squares), settings.min_noise)
     # A fixed dispersion does not fall as the classes separate, though the noise does.
     unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
     # The rows of a rare class, which a subsample holds in full, lack its sampling noise.
     inflation = np.minimum(
         sampling_inflation(rows.sample, noise.variances, squares) / noise.inflation, 1
     )
-    return settings.least_noise * unexplained**0.5 * inflation
+    return settings.min_noise * unexplained**0.5 * inflation
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:

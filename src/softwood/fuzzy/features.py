@@ -23,7 +23,7 @@ _SPAN_IN_DEVIATIONS = 12**0.5
 _BLOCK_CELLS, _BLOCK_FEATURES = 1 << 21, 128
 
 # The most bins of the search for sharp cuts, beside one for gaps.
-_MOST_FINE_BINS = 255
+_MAX_FINE_BINS = 255
 
 
 class Kind(Enum):
@@ -275,7 +275,7 @@ class Inputs:
     def fine_binning(self) -> Binning:
         """For each feature of a ramp, bins of about equally many rows, then its gaps."""
         features, n_rows = np.flatnonzero(self.has_ramp), self.numbers.shape[1]
-        n_bins = min(_MOST_FINE_BINS, max(n_rows // 8, 2))
+        n_bins = min(_MAX_FINE_BINS, max(n_rows // 8, 2))
         bins = np.empty((len(features), n_rows), dtype=np.uint8)
         ranks = np.arange(1, n_bins) * n_rows // n_bins
         for of_feature, feature in zip(bins, features.tolist(), strict=True):

@@ -1,8 +1,8 @@
 """The driver that interleaves the four stages, for a tree, a fold of it, or a forest's member.
 
-Rounds of growing, each followed by a few steps of backfitting, go on until no test pays. A large
+Rounds of growing, each followed by a few steps of backfitting, go on until no split pays. A large
 table is met gradually: the subsample widens with the tree, and whenever growth stalls, until it has
-all rows or all that could show a test worth having. The pruned tree is backfitted again, and its
+all rows or all that could show a split worth having. The pruned tree is backfitted again, and its
 leaves are refitted on all rows.
 
 The covariance of a fitted tree's leaves and ramps, with its structure taken as given.
@@ -42,7 +42,7 @@ from softwood.fuzzy.subsampling import (
     first_rows,
     is_worth_subsampling,
     is_worth_widening,
-    most_rows,
+    max_rows,
     rows_wanted,
 )
 from softwood.fuzzy.tree import WorkingTree
@@ -50,10 +50,10 @@ from softwood.propagation.prediction import leaf_memberships
 
 # A full tree grows again while that removes this share of the deviance.
 _REGROWTH_GAIN = 0.01
-# Growth resumes if finishing the ramps leaves under this share of it, since they hid tests.
+# Growth resumes if finishing the ramps leaves under this share of it, since they hid splits.
 _UNFINISHED = 0.85
 
-# Where held-out rows choose the size, tests are cheap and growth goes well past it.
+# Where held-out rows choose the size, splits are cheap and growth goes well past it.
 _OVERGROWTH_PATIENCE = 3
 # Local scores leave all backfitting to the end, where it takes this many steps.
 _STEPS_AFTER_LOCAL_GROWTH = 30
@@ -144,16 +144,16 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
 
     def finished(self, state: State, whole: Sample, error_of: HeldOutError | None = None) -> Fit:
         """Backfit once more, remove what a reader could not use, and refit on all rows."""
-        n_rows = most_rows(state.tree)
+        n_rows = max_rows(state.tree)
         if is_worth_widening(state.sample, n_rows):
             state = self._on_rows(state, Subsampler.at(state.tree, whole).draw(n_rows))
         if self.settings.final_steps:
             state = self.settled(state, self.settings.final_steps, error_of)
         state, with_shares = _snapped(state), self.backfits
         while True:
-            fit = self._refitted(self.remove_void_tests(_by_importance(state)), whole, with_shares)
-            state, with_shares = self.remove_void_tests(fit.state), False
-            if state.tree.tests is fit.state.tree.tests:
+            fit = self._refitted(self.remove_void_splits(_by_importance(state)), whole, with_shares)
+            state, with_shares = self.remove_void_splits(fit.state), False
+            if state.tree.splits is fit.state.tree.splits:
                 return fit
 
     def _grow_on_sample(self, state: State, whole: Sample, search: Search) -> tuple[State, Stop]:
@@ -175,12 +175,12 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         return state, Stop.FULL
 
     def _matured(self, state: State) -> State:
-        """Finish the ramps, so that tests which only made up for them show as useless."""
+        """Finish the ramps, so that splits which only made up for them show as useless."""
         return state if self.scores_locally else self.settled(state, self.settings.final_steps)
 
     def _regrown(self, state: State, whole: Sample, search: Search) -> State:
-        """Trade a full tree's weakest tests for better ones."""
-        # A tree that had to widen its subsample to fill up has only faint tests left to find.
+        """Trade a full tree's weakest splits for better ones."""
+        # A tree that had to widen its subsample to fill up has only faint splits left to find.
         has_more = state.sample.n_drawn < 2 * self._rows_wanted(state, whole, is_stalled=False)
         may_regrow = self.prunes and not self.scores_locally and has_more
         for _ in range(self.settings.regrowths if may_regrow else 0):
@@ -205,7 +205,7 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         return state.on(state.tree, replace(sample, loss=state.sample.loss))
 
     def _refitted(self, state: State, whole: Sample, with_shares: bool) -> Fit:
-        """Set the shares and the leaves on all rows, with each test shrunk for its selection."""
+        """Set the shares and the leaves on all rows, with each split shrunk for its selection."""
         objective = state.objective
         rows: Pass = state.rows
         if state.sample.inclusion is not None:
@@ -213,9 +213,9 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
             objective = replace(objective, dispersion=dispersion)
             rows = BlockedPass(state.tree, replace(whole, loss=state.sample.loss), rows.gap_matrix)
         if with_shares:
-            rows = refit_shares(rows, objective, state.least_rows, is_last=True)
-        objective = replace(objective, test_ridges=rows.tree.tests.level_ridge)
-        if self.settings.selection_bias and len(state.tree.tests):
+            rows = refit_shares(rows, objective, state.min_leaf_rows, is_last=True)
+        objective = replace(objective, split_ridges=rows.tree.splits.level_ridge)
+        if self.settings.selection_bias and len(state.tree.splits):
             noise = self.pruner(state).noise
             objective = objective.with_shrinkage(rows, noise)
         rows = self.refit(rows, objective)
@@ -231,12 +231,14 @@ def _adapted(state: State) -> State:
 
 def _snapped(state: State) -> State:
     """Put the ends of ramps on values of the data, which read better."""
-    tests, ramps = state.tree.tests, state.rows.ramps
-    start, width = tests.start.copy(), tests.width.copy()
+    splits, ramps = state.tree.splits, state.rows.ramps
+    start, width = splits.start.copy(), splits.width.copy()
     start[ramps], width[ramps] = snapped(
-        state.sample, tests.feature[ramps], start[ramps], width[ramps]
+        state.sample, splits.feature[ramps], start[ramps], width[ramps]
     )
-    return replace(state, rows=state.rows.moved_to(state.tree.with_tests(start=start, width=width)))
+    return replace(
+        state, rows=state.rows.moved_to(state.tree.with_splits(start=start, width=width))
+    )
 
 
 def _by_importance(state: State) -> State:
@@ -244,12 +246,12 @@ def _by_importance(state: State) -> State:
     tree, topology = state.tree, state.tree.topology
     if len(topology.roots) == 1:
         return state
-    importances = np.bincount(topology.tree_of[: topology.n_tests], gains(state.rows))
+    importances = np.bincount(topology.tree_of[: topology.n_splits], gains(state.rows))
     order = np.argsort(-importances.astype(np.float32), kind="stable")
     if (order == np.arange(len(order))).all():
         return state
     # The first tree carries the baseline.
-    baseline = state.objective.contrasts[topology.n_tests] @ tree.values
+    baseline = state.objective.contrasts[topology.n_splits] @ tree.values
     moved = np.subtract(*topology.below[[topology.roots[order[0]], 0]], dtype=float)
     return state.on(
         tree.with_values(tree.values + np.outer(moved, baseline)).reordered(order.tolist())
@@ -266,14 +268,14 @@ def fit_tree(
         settings = replace(settings, round_steps=0, final_steps=_STEPS_AFTER_LOCAL_GROWTH)
     if not by_criterion:
         settings = replace(
-            settings, test_cost=0.0, size_cost=0.0, search_cost=0.0, patience=_OVERGROWTH_PATIENCE
+            settings, split_cost=0.0, size_cost=0.0, search_cost=0.0, patience=_OVERGROWTH_PATIENCE
         )
     fitter = replace(fitter, settings=settings)
     sample, _ = prepare(data.train, make_loss)
 
     def path_of(rows: Sample) -> FuzzyPath:
         state = fitter.grown(rows)
-        return FuzzyPath(fitter.pruner(fitter.remove_void_tests(state)), sample.loss)
+        return FuzzyPath(fitter.pruner(fitter.remove_void_splits(state)), sample.loss)
 
     sequence, scores = path_of(sample), None
     if by_criterion:
@@ -317,20 +319,20 @@ def _held_out_error(held_out: Dataset, rows: ForwardPass) -> float:
 
 
 def covariances(fit: Fit, tree: Tree, with_ramps: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The standard error of each test's position, and a root of each output's covariance."""
+    """The standard error of each split's position, and a root of each output's covariance."""
     rows = fit.state.rows
     # The gap penalty is no evidence about the leaves.
     objective = replace(fit.objective, gap_weights=None)
     factors = Cholesky.stable(objective.system(rows, rows.equations), 1e-5)
-    n_leaves, n_tests, n_ramps = len(tree.leaves), len(tree.tests), len(rows.ramps)
+    n_leaves, n_splits, n_ramps = len(tree.leaves), len(tree.splits), len(rows.ramps)
     # A ramp's shift moves the share at both ends, and its steepening moves them apart.
-    of_test = np.eye(n_tests)[rows.ramps]
-    of_ramps = np.block([[of_test / 2, -of_test], [of_test / 2, of_test]])
-    shifts = factors.whiten(0, np.zeros((n_leaves, n_tests)), of_ramps[:, :n_tests])
-    width = tree.width[tree.tests]
+    of_split = np.eye(n_splits)[rows.ramps]
+    of_ramps = np.block([[of_split / 2, -of_split], [of_split / 2, of_split]])
+    shifts = factors.whiten(0, np.zeros((n_leaves, n_splits)), of_ramps[:, :n_splits])
+    width = tree.width[tree.splits]
     position_std = np.where(width > 0, width * np.linalg.norm(shifts, axis=0), np.nan)
 
-    size = n_leaves + 2 * n_tests if with_ramps else n_leaves
+    size = n_leaves + 2 * n_splits if with_ramps else n_leaves
     of_ramps = np.hstack([np.zeros((2 * n_ramps, n_leaves)), of_ramps])[:, :size]
     scale = rows.sample.loss.scale
     roots = np.zeros((len(scale), size, size))

@@ -17,49 +17,51 @@ def node_means(topology: Topology, leaf_weights: np.ndarray) -> tuple[np.ndarray
 
 
 def gains(rows: ForwardPass) -> np.ndarray:
-    """The mean squared change of the output if a test sent every row its average way."""
+    """The mean squared change of the output if a split sent every row its average way."""
     topology, weight = rows.tree.topology, rows.sample.weight
     weights, _ = node_means(topology, rows.leaf_weights)
-    mean_share = weights[topology.pairs[:, 1]] / weights[: topology.n_tests]
+    mean_share = weights[topology.pairs[:, 1]] / weights[: topology.n_splits]
     changes = rows.slopes * (rows.shares - mean_share.astype(weight.dtype)[:, None])
     return np.square(changes).sum(axis=0) @ weight / rows.sample.total_weight
 
 
 def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
     """The tree of a pass. `leaf_weights` are those of all rows, if the pass has only some."""
-    tests, topology, sample = rows.tree.tests, rows.tree.topology, rows.sample
-    n_tests, n_nodes = topology.n_tests, topology.n_tests + topology.n_leaves
+    splits, topology, sample = rows.tree.splits, rows.tree.topology, rows.sample
+    n_splits, n_nodes = topology.n_splits, topology.n_splits + topology.n_leaves
     weight, means = node_means(
         topology, rows.leaf_weights if leaf_weights is None else leaf_weights
     )
     children, column = np.full((n_nodes, 2), LEAF), np.full(n_nodes, LEAF)
     position, width, missing_share, gain = np.zeros((4, n_nodes))
-    children[:n_tests], column[:n_tests] = topology.pairs, sample.inputs.columns[tests.feature]
-    missing_share[:n_tests] = weight[topology.pairs[:, 1]] / weight[:n_tests]
-    gain[:n_tests] = gains(rows)
+    children[:n_splits], column[:n_splits] = topology.pairs, sample.inputs.columns[splits.feature]
+    missing_share[:n_splits] = weight[topology.pairs[:, 1]] / weight[:n_splits]
+    gain[:n_splits] = gains(rows)
     codes, shares = [np.zeros(0, np.intp)], [np.zeros(0)]
     n_listed = np.zeros(n_nodes + 1, np.intp)
-    for test, index in enumerate(tests.feature.tolist()):
+    for split, index in enumerate(splits.feature.tolist()):
         feature = sample.inputs.features[index]
         n_labels = sample.data.columns.n_categories[feature.column]
         if feature.kind is Kind.GAP:
-            missing_share[test] = 1
+            missing_share[split] = 1
         elif sample.data.columns[feature.column].has_missing:
-            by_level = tests.level_shares[test]
-            missing_share[test] = tests.missing_share[test] if by_level is None else by_level[-1]
+            by_level = splits.level_shares[split]
+            missing_share[split] = splits.missing_share[split] if by_level is None else by_level[-1]
         if feature.level_of is not None and feature.codes is not None:
             codes.append(feature.codes)
-            shares.append(tests.level_shares[test][feature.level_of[feature.codes]])
+            shares.append(splits.level_shares[split][feature.level_of[feature.codes]])
         elif n_labels:
             codes.append(np.arange(n_labels))
             shares.append(feature.numbers(codes[-1]).astype(float))
         elif feature.kind is Kind.GAP:
-            position[test] = np.inf
+            position[split] = np.inf
         elif feature.kind is Kind.BINARY:
-            position[test] = _between(*feature.extremes)
+            position[split] = _between(*feature.extremes)
         else:
-            position[test], width[test] = _ramp(sample, index, tests.start[test], tests.width[test])
-        n_listed[test + 1] = len(codes[-1]) if n_labels else 0
+            position[split], width[split] = _ramp(
+                sample, index, splits.start[split], splits.width[split]
+            )
+        n_listed[split + 1] = len(codes[-1]) if n_labels else 0
     return Tree(
         children=children,
         column=column,

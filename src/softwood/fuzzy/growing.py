@@ -1,10 +1,10 @@
 """Growing: each round screens all features, rescores a short list, and takes the best greedily.
 
-Exact gains for the short list of new tests, kept up to date as some are taken.
+Exact gains for the short list of new splits, kept up to date as some are taken.
 
-A test with share v at a node of membership m adds the basis function ``m (v - c)``, where c is the
+A split with share v at a node of membership m adds the basis function ``m (v - c)``, where c is the
 node's mean share. It is scored by what it gains after every other parameter has adapted, that is,
-orthogonalised against the tree's Jacobian and against the tests that were taken before it.
+orthogonalised against the tree's Jacobian and against the splits that were taken before it.
 """
 
 from dataclasses import dataclass, replace
@@ -29,33 +29,33 @@ from softwood.fuzzy.screening import (
 )
 from softwood.fuzzy.solver import Cholesky, gradient_of, pushing, step_bounds
 from softwood.fuzzy.state import State
-from softwood.fuzzy.tree import NEW_ROOT, Tests, WorkingTree
+from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 
 # Ramps adapt less freely than their linear model says.
 _DAMPING = 0.03
 # Toward a rare class or count, a Newton step overshoots without limit.
-_MOST_FIRST_INCREMENT = 4.0
-# Above this many times the mean noise, a few wild rows may be hiding the evidence for a test.
+_MAX_FIRST_INCREMENT = 4.0
+# Above this many times the mean noise, a few wild rows may be hiding the evidence for a split.
 _NOISY = 15.0
 
-# The short list has each probe's best few features, and so many entries beyond three per new test.
+# The short list has each probe's best few features, and so many entries beyond three per new split.
 _FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
 # About what the best of the many cuts of a feature gains by chance.
 _CUT_CHANCE = 8.0
 # A side is rare below this share of all rows or, if a flag, below the rows of so many leaves.
 _RARE_SHARE, _RARE_LEAVES = 1e-3, 4
-# A test that removes this share of the deviance is grown at any cost. Much of the noise was its own
-# signal, so only pruning can judge it.
+# A split that removes this share of the deviance is grown at any cost. Much of the noise was its
+# own signal, so only pruning can judge it.
 _TELLING_SHARE = 0.15
 
-# A pair takes three tests, and must gain about what they cost.
-_TESTS_PER_PAIR, _PAIR_COST = 3, 12.0
+# A pair takes three splits, and must gain about what they cost.
+_SPLITS_PER_PAIR, _PAIR_COST = 3, 12.0
 # Pairs are sought within groups of this many features, which keeps the cost linear.
 _GROUP = 512
 
 
 class Rescoring:
-    """The gains of candidate tests.
+    """The gains of candidate splits.
 
     Attributes
     ----------
@@ -74,25 +74,25 @@ class Rescoring:
     def __init__(
         self, state: State, equations: NormalEquations, candidates: Candidates, probes: Probes
     ) -> None:
-        sample, self.state, tests = state.sample, state, candidates.tests
+        sample, self.state, splits = state.sample, state, candidates.splits
         memberships = probes.memberships[candidates.probe]
-        basis = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
+        basis = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
         basis *= memberships
         right_size, size = basis @ sample.sizes, memberships @ sample.sizes
         self.centre = (basis @ sample.weight) / (memberships @ sample.weight + 1e-30)
         basis -= memberships * self.centre[:, None]
         self.smaller_side = np.minimum(right_size, size - right_size)
-        self.ridges = state.objective.ridge + tests.level_ridge
+        self.ridges = state.objective.ridge + splits.level_ridge
         directions = state.constraints.directions(sample)
-        self.directions = None if directions is None else directions[tests.feature]
+        self.directions = None if directions is None else directions[splits.feature]
         self._orthogonalise(basis, equations)
         judged = state.rows, state.noise, state.objective
         around = noise_around(*judged, basis, self._unexplained(basis))
         noisy = np.flatnonzero(around[0] > _NOISY)
         if len(noisy) and not sample.loss.has_fixed_dispersion:
-            tests.clipped_evidence[noisy] = clipped_evidence(state.rows, basis[noisy])
+            splits.clipped_evidence[noisy] = clipped_evidence(state.rows, basis[noisy])
         nodes = probes.nodes[candidates.probe]
-        self.prices = prices(*judged, tests, nodes, around, candidates.narrowness)
+        self.prices = prices(*judged, splits, nodes, around, candidates.narrowness)
 
     def gains(self) -> np.ndarray:
         curvatures = self._curvatures()
@@ -117,7 +117,7 @@ class Rescoring:
     def _unexplained(self, basis: np.ndarray) -> np.ndarray | None:
         """The share of each row's squared gradient that each candidate would leave.
 
-        Without this, a test that fits a few rows exactly would take its own signal for noise.
+        Without this, a split that fits a few rows exactly would take its own signal for noise.
         """
         gradients, hessians = self.state.rows.derivatives
         if len(gradients) > 1:
@@ -131,7 +131,7 @@ class Rescoring:
     def _limited(self, increments: np.ndarray) -> np.ndarray:
         if self.state.sample.loss.link == IDENTITY:
             return increments
-        return increments.clip(-_MOST_FIRST_INCREMENT, _MOST_FIRST_INCREMENT)
+        return increments.clip(-_MAX_FIRST_INCREMENT, _MAX_FIRST_INCREMENT)
 
     def _curvatures(self) -> np.ndarray:
         # Below the floor, the diagonal is rounding.
@@ -175,14 +175,14 @@ class Search:
 
 @dataclass(frozen=True)
 class Round:
-    """A grown tree, and whether any of its new tests is expected to pay its cost."""
+    """A grown tree, and whether any of its new splits is expected to pay its cost."""
 
     tree: WorkingTree
     pays: bool
 
 
 def grow_globally(state: State, equations: NormalEquations, search: Search) -> Round | None:
-    """Score tests against the residuals of the whole model. None if no test gains anything."""
+    """Score splits against the residuals of the whole model. None if no split gains anything."""
     probes, n_wanted = global_probes(state), _round_size(state)
     if not len(probes):
         return None
@@ -190,13 +190,13 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
     candidates = _short_list(state, probes, search, first_use, _SPARE_CANDIDATES + 3 * n_wanted)
     if not len(candidates):
         return None
-    tests, nodes = candidates.tests, probes.nodes[candidates.probe]
+    splits, nodes = candidates.splits, probes.nodes[candidates.probe]
     scores = Rescoring(state, equations, candidates, probes)
     prices = scores.prices
     topology, constraints = state.tree.topology, state.constraints
     n_leaves, n_trees = topology.n_leaves, len(topology.roots)
-    is_open, pays = scores.smaller_side >= state.least_rows, False
-    is_last_chance = _parts_off_few(state, tests, scores.smaller_side)
+    is_open, pays = scores.smaller_side >= state.min_leaf_rows, False
+    is_last_chance = _parts_off_few(state, splits, scores.smaller_side)
     max_cost = _TELLING_SHARE * state.rows.deviance / state.objective.dispersion
     max_cost = np.inf if state.sample.loss.has_fixed_dispersion else max_cost
     taken: list[int] = []
@@ -205,69 +205,69 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
         if n_trees == constraints.max_trees or n_leaves + 2 > constraints.max_leaves:
             is_open &= nodes != NEW_ROOT
         gains = scores.gains()
-        is_open &= gains > prices.least_gains
+        is_open &= gains > prices.min_gains
         if not is_open.any():
             break
-        costs = prices.costs + prices.noise * first_use[tests.feature]
+        costs = prices.costs + prices.noise * first_use[splits.feature]
         profits = gains - np.minimum(costs, max_cost)
         is_urgent = is_open & is_last_chance & (profits > 0)
         best = _first_best(np.where(is_urgent if is_urgent.any() else is_open, profits, -np.inf))
         if pays and profits[best] < 0:
             break
         pays = pays or profits[best] > 0
-        first_use[tests.feature[best]] = 0
+        first_use[splits.feature[best]] = 0
         taken.append(best)
         values.append(scores.take(best))
         if nodes[best] == NEW_ROOT:
-            is_open &= (nodes != NEW_ROOT) | (tests.feature != tests.feature[best])
+            is_open &= (nodes != NEW_ROOT) | (splits.feature != splits.feature[best])
             n_leaves, n_trees = n_leaves + 2, n_trees + 1
         else:
             is_open &= nodes != nodes[best]
-            values[-1] += state.tree.values[nodes[best] - topology.n_tests]
+            values[-1] += state.tree.values[nodes[best] - topology.n_splits]
             n_leaves += 1
     if not taken:
         return None
-    return Round(state.tree.split(nodes[taken].tolist(), tests[taken], np.array(values)), pays)
+    return Round(state.tree.split(nodes[taken].tolist(), splits[taken], np.array(values)), pays)
 
 
 def grow_locally(state: State, search: Search) -> Round | None:
-    """Score each leaf's tests by the variance that they remove from its own fuzzy set of rows."""
+    """Score each leaf's splits by the variance that they remove from its own fuzzy set of rows."""
     probes, sample = local_probes(state), state.sample
     if not len(probes):
         return None
     no_costs = np.zeros(len(sample.inputs.features))
     candidates = _short_list(state, probes, search, no_costs, _FEATURES_PER_PROBE * len(probes))
-    tests, probe = candidates.tests, candidates.probe
-    shares = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
+    splits, probe = candidates.splits, candidates.probe
+    shares = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
     right = (shares * probes.memberships[probe]) @ sample.sizes
     smaller_side = np.minimum(right, probes.memberships[probe] @ sample.sizes - right)
     hessians = probes.hessians[probe]
     shares -= (np.vecdot(shares, hessians) / hessians.sum(axis=1))[:, None]
     gains = np.square(np.vecdot(shares, probes.gradients[probe]))
-    gains /= np.vecdot(np.square(shares), hessians) + probes.ridge + tests.level_ridge
-    profits = gains - state.settings.width_cost * candidates.narrowness - 2 * tests.level_df
+    gains /= np.vecdot(np.square(shares), hessians) + probes.ridge + splits.level_ridge
+    profits = gains - state.settings.width_cost * candidates.narrowness - 2 * splits.level_df
     order = np.argsort(-profits.astype(np.float32), kind="stable")
-    order = order[smaller_side[order] >= state.least_rows]
+    order = order[smaller_side[order] >= state.min_leaf_rows]
     best_of_leaf = np.sort(np.unique(probe[order], return_index=True)[1])
     taken = order[best_of_leaf][: _round_size(state)]
     if not len(taken):
         return None
     nodes = probes.nodes[probe[taken]]
-    values = state.tree.values[nodes - len(state.tree.tests), None].repeat(2, axis=1)
-    tree = state.tree.split(nodes.tolist(), tests[taken], values)
+    values = state.tree.values[nodes - len(state.tree.splits), None].repeat(2, axis=1)
+    tree = state.tree.split(nodes.tolist(), splits[taken], values)
     return Round(tree, profits[taken[0]] > _CUT_CHANCE)
 
 
 def _round_size(state: State) -> int:
     topology = state.tree.topology
-    wanted = max(int(np.ceil(state.settings.growth_rate * topology.n_tests)), 1)
+    wanted = max(int(np.ceil(state.settings.growth_rate * topology.n_splits)), 1)
     return min(wanted, state.constraints.max_leaves - topology.n_leaves)
 
 
 def _first_use(state: State) -> np.ndarray:
     """What the first use of each feature would cost now."""
     is_new = np.ones(len(state.sample.inputs.features), dtype=bool)
-    is_new[state.tree.tests.feature] = False
+    is_new[state.tree.splits.feature] = False
     n_used = np.count_nonzero(~is_new)
     return np.where(is_new, first_use_costs(state.sample, state.settings)[n_used], 0)
 
@@ -278,19 +278,19 @@ def _short_list(
     """The best ramps and shares, and the sharp cuts that beat the ramps on their feature."""
     sample, settings = state.sample, state.settings
     design_effects = state.noise.design_effects
-    costs = np.outer((first_use + settings.test_cost) * design_effects, probes.noise)
+    costs = np.outer((first_use + settings.split_cost) * design_effects, probes.noise)
     costs[~_allowed(state, probes.nodes, search)] = np.inf
     found = screen(sample.inputs, search.ramps, probes, design_effects)
     profits = found.gain - costs
     candidates = screened_candidates(
         state, probes, search.ramps, found, *_best_entries(profits, probes.nodes, size)
     )
-    least_shares = state.least_rows / (np.square(probes.memberships) @ sample.sizes + 1e-30)
-    cut_profits = screen_cuts(sample.inputs, probes, least_shares) - costs
+    min_shares = state.min_leaf_rows / (np.square(probes.memberships) @ sample.sizes + 1e-30)
+    cut_profits = screen_cuts(sample.inputs, probes, min_shares) - costs
     chance = _CUT_CHANCE * np.outer(design_effects, probes.noise)
     # Where the ramp fell outside its node's rows, or was not listed, the cut has no rival.
     rivals = np.zeros(profits.shape)
-    listed = candidates.tests.feature, candidates.probe
+    listed = candidates.splits.feature, candidates.probe
     rivals[listed] = profits[listed]
     cut_profits[(cut_profits <= chance) | (cut_profits < rivals)] = -np.inf
     feature, probe = _best_entries(cut_profits, probes.nodes, size // 3)
@@ -310,7 +310,7 @@ def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
 
 def _features_with_own_tree(state: State) -> np.ndarray:
     """The ramp features that have a tree to themselves, in which they can be refined."""
-    topology, feature = state.tree.topology, state.tree.tests.feature
+    topology, feature = state.tree.topology, state.tree.splits.feature
     tree_of, root_feature = topology.tree_of, feature[topology.roots]
     is_open = state.sample.inputs.has_ramp[root_feature]
     is_open[tree_of[: len(feature)][feature != root_feature[tree_of[: len(feature)]]]] = False
@@ -333,10 +333,10 @@ def _best_entries(
     return np.divmod(entries, len(nodes))
 
 
-def _parts_off_few(state: State, tests: Tests, smaller_side: np.ndarray) -> np.ndarray:
-    """Which tests one tree must take now, before others scatter their few rows over its leaves."""
-    is_flag = ~state.sample.inputs.has_ramp[tests.feature]
-    is_few = is_flag & (smaller_side < _RARE_LEAVES * state.least_rows)
+def _parts_off_few(state: State, splits: Splits, smaller_side: np.ndarray) -> np.ndarray:
+    """Which splits one tree must take now, before others scatter their few rows over its leaves."""
+    is_flag = ~state.sample.inputs.has_ramp[splits.feature]
+    is_few = is_flag & (smaller_side < _RARE_LEAVES * state.min_leaf_rows)
     is_few |= smaller_side < _RARE_SHARE * state.sample.total_weight
     return is_few & (state.constraints.max_trees == 1)
 
@@ -348,7 +348,7 @@ def _first_best(scores: np.ndarray) -> int:
 def with_best_pair(state: State) -> WorkingTree | None:
     """Split leaves by the two features whose product best fits the gradients, if beyond chance."""
     rows, sample, tree = state.rows, state.sample, state.tree
-    n_pairs = (state.constraints.max_leaves - tree.topology.n_leaves) // _TESTS_PER_PAIR
+    n_pairs = (state.constraints.max_leaves - tree.topology.n_leaves) // _SPLITS_PER_PAIR
     if len(sample.inputs.numbers) < 2 or not n_pairs:
         return None
     output = state.noise.variances.sum(axis=1).argmax()
@@ -372,14 +372,14 @@ def with_best_pair(state: State) -> WorkingTree | None:
     is_chosen = np.isin(np.arange(len(by_leaf)), np.argsort(-by_leaf, kind="stable")[:n_chosen])
     for feature in pair:
         leaves = np.flatnonzero(is_chosen)
-        nodes = leaves + len(tree.tests)
+        nodes = leaves + len(tree.splits)
         is_allowed = state.constraints.allowed(tree, sample, nodes)[feature]
         if not (is_allowed & state.constraints.can_split(tree)[nodes]).all():
             return None
-        tests = Tests.on(np.full(len(leaves), feature))
+        splits = Splits.on(np.full(len(leaves), feature))
         low, high = sample.inputs.knots[feature, cuts[feature] - 1 : cuts[feature] + 1]
-        tests.start[:], tests.width[:] = low, (high - low) or 1
-        tree = tree.split(nodes.tolist(), tests, tree.values[leaves, None].repeat(2, axis=1))
+        splits.start[:], splits.width[:] = low, (high - low) or 1
+        tree = tree.split(nodes.tolist(), splits, tree.values[leaves, None].repeat(2, axis=1))
         is_chosen = is_chosen.repeat(np.where(is_chosen, 2, 1))
     return tree
 
@@ -397,13 +397,13 @@ def _halves(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
 
 
 class GrowingMixin:
-    """Adds tests. The host has `scores_locally` and `backfits`."""
+    """Adds splits. The host has `scores_locally` and `backfits`."""
 
     scores_locally: bool
     backfits: bool
 
     def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
-        """One round, and whether it is expected to pay; None if no test gains anything."""
+        """One round, and whether it is expected to pay; None if no split gains anything."""
         rows = state.rows
         if not rows.sample.inputs.features:
             return None

@@ -2,9 +2,10 @@
 
     deviance / dispersion  +  ridge on increments  +  cost of narrow ramps  +  leaf gaps
 
-A node's value is the mean of the leaves below it, by weight, and a test's *increment* is its right
+A node's value is the mean of the leaves below it, by weight, and a split's *increment* is its right
 child's value less its left child's, so the ridge shrinks each child to its parent. The cost of a
-ramp grows only linearly in the log of its width, so that data can make a test as crisp as it likes.
+ramp grows only linearly in the log of its width, so that data can make a split as crisp as it
+likes.
 
 The penalty that keeps each leaf's value close to what its own rows are predicted.
 
@@ -32,10 +33,10 @@ _ANCHOR = 6.0
 # The degrees of freedom of the prior on increments.
 _PRIOR_DF = 3
 # No increment is shrunk by more than this share for having been chosen.
-_MOST_SHRINKAGE = 0.7
+_MAX_SHRINKAGE = 0.7
 
 # A core has this share of its leaf's summed membership, and at least so many rows if it has them.
-_CORE_SHARE, _FEWEST_CORE_ROWS = 0.05, 3
+_CORE_SHARE, _MIN_CORE_ROWS = 0.05, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +47,14 @@ class Objective:
     ----------
     ridge : float
         The precision of every increment.
-    ridge_factors : (n_tests,) float
+    ridge_factors : (n_splits,) float
         On that precision; see `ridge_factors`.
-    test_ridges : (n_tests,) float
-        What each test adds to that.
+    split_ridges : (n_splits,) float
+        What each split adds to that.
     contrasts : (n_leaves, n_leaves) float
-        Takes the leaves to each test's increment, followed by each root's value.
-    mean_shares : (n_tests,) float
-        The share of each test's weight that goes right.
+        Takes the leaves to each split's increment, followed by each root's value.
+    mean_shares : (n_splits,) float
+        The share of each split's weight that goes right.
     low, high : (n_ramps,) float
         The bounds on each ramp's ends.
     gap_weights : (n_outputs, n_leaves) float or None
@@ -65,7 +66,7 @@ class Objective:
     dispersion: float
     ridge: float
     ridge_factors: np.ndarray
-    test_ridges: np.ndarray
+    split_ridges: np.ndarray
     contrasts: np.ndarray
     mean_shares: np.ndarray
     low: np.ndarray
@@ -75,10 +76,10 @@ class Objective:
 
     @cached_property
     def contrast_precision(self) -> np.ndarray:
-        n_tests = len(self.test_ridges)
+        n_splits = len(self.split_ridges)
         precision = np.full(len(self.contrasts), self.ridge * _LATER_ROOT_RIDGES)
-        precision[:n_tests] = self.ridge * self.ridge_factors + self.test_ridges
-        precision[n_tests] = _BASELINE_PRECISION
+        precision[:n_splits] = self.ridge * self.ridge_factors + self.split_ridges
+        precision[n_splits] = _BASELINE_PRECISION
         return precision
 
     @cached_property
@@ -115,38 +116,40 @@ class Objective:
     def with_estimated_ridge(self, tree: WorkingTree, equations: NormalEquations) -> "Objective":
         """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
         increments, variances = self._increments(tree, equations)
-        precision = self.contrast_precision[: len(tree.tests)]
+        precision = self.contrast_precision[: len(tree.splits)]
         determined = (
-            np.maximum(1 - precision * variances, 0) * (1 - self.test_ridges / precision)
+            np.maximum(1 - precision * variances, 0) * (1 - self.split_ridges / precision)
         ).sum()
         squares = np.vdot(increments * self.ridge_factors, increments) + 2 / self.settings.ridge
         return replace(self, ridge=float((determined + 2) / squares))
 
     def chi_squares(self, tree: WorkingTree, equations: NormalEquations) -> np.ndarray:
-        """Each test's squared increment over its variance, summed over the outputs."""
+        """Each split's squared increment over its variance, summed over the outputs."""
         increments, variances = self._increments(tree, equations)
         return (np.square(increments) / variances).sum(axis=0)
 
     def with_shrinkage(self, rows: Pass, noise: np.ndarray) -> "Objective":
         """Shrink each increment by the part of its chi-square that selection may have supplied.
 
-        `noise` is the dispersion around each test, over the mean.
+        `noise` is the dispersion around each split, over the mean.
         """
         tree, of_outputs = rows.tree, rows.sample.loss.precision
         increments, variances = self._increments(tree, rows.leaf_equations)
         chi_squares = (np.square(increments) / variances).sum(axis=0) / noise
-        shrinkage = np.minimum(self.settings.selection_bias / (chi_squares + 1e-9), _MOST_SHRINKAGE)
-        precision = self.contrast_precision[: len(tree.tests)]
+        shrinkage = np.minimum(self.settings.selection_bias / (chi_squares + 1e-9), _MAX_SHRINKAGE)
+        precision = self.contrast_precision[: len(tree.splits)]
         # The outputs share the ridge, so it is sized for the noisiest.
         relative = np.min(of_outputs) / of_outputs
         from_data = (np.maximum(1 / variances - precision, 0) * relative).mean(axis=0)
-        return replace(self, test_ridges=self.test_ridges + from_data * shrinkage / (1 - shrinkage))
+        return replace(
+            self, split_ridges=self.split_ridges + from_data * shrinkage / (1 - shrinkage)
+        )
 
     def _increments(
         self, tree: WorkingTree, equations: NormalEquations
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The increments and their posterior variances, both (n_outputs, n_tests)."""
-        contrasts = self.contrasts[: len(tree.tests)]
+        """The increments and their posterior variances, both (n_outputs, n_splits)."""
+        contrasts = self.contrasts[: len(tree.splits)]
         hessian = equations.leaf_hessian / self.dispersion + self.precision
         np.einsum("cii->ci", hessian)[...] *= 1 + 1e-6
         variances = np.vecdot(contrasts @ np.linalg.inv(hessian), contrasts)
@@ -154,14 +157,14 @@ class Objective:
 
     def narrowness(self, rows: Pass) -> np.ndarray:
         """That of each ramp."""
-        width = rows.tree.tests.width[rows.ramps]
+        width = rows.tree.splits.width[rows.ramps]
         return narrowness(width, self.high - self.low, self.settings)
 
 
 def ridge_factors(increments: np.ndarray, ridge: float) -> np.ndarray:
-    """The reweighting that gives (n_tests, n_outputs) increments a Student prior's heavy tails.
+    """The reweighting that gives (n_splits, n_outputs) increments a Student prior's heavy tails.
 
-    Many faint tests then cannot hold back the large increment of a rare class.
+    Many faint splits then cannot hold back the large increment of a rare class.
     """
     return np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + ridge * np.square(increments).mean(axis=1)), 1)
 
@@ -177,7 +180,7 @@ def cores_of(rows: ForwardPass) -> np.ndarray:
     """The (n_leaves, n_rows) matrix that averages over each leaf's core."""
     memberships = rows.at_leaves
     leaf_sizes = memberships @ rows.sample.sizes + 1e-30
-    core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, np.minimum(_FEWEST_CORE_ROWS, leaf_sizes))
+    core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, np.minimum(_MIN_CORE_ROWS, leaf_sizes))
     # A merged row may stand for many observations.
     n_rows = (core_sizes / leaf_sizes * memberships.sum(axis=1)).clip(1, len(rows.sample))
     least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]
@@ -213,7 +216,7 @@ def add_gaps(system: NormalEquations, rows: Pass, weights: np.ndarray) -> None:
     topology = rows.tree.topology
     if len(topology.roots) > 1:
         tree_of = topology.tree_of
-        in_ramps *= tree_of[topology.n_tests :, None] == np.tile(tree_of[rows.ramps], 2)
+        in_ramps *= tree_of[topology.n_splits :, None] == np.tile(tree_of[rows.ramps], 2)
     system.cross_hessian[...] += weighted_leaves @ in_ramps
     stacked = in_ramps.reshape(weights.size, -1)
     system.ramp_gradient[...] += weighted_gaps.ravel() @ stacked

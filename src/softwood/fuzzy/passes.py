@@ -9,7 +9,7 @@ import numpy as np
 
 from softwood.fuzzy.features import Inputs
 from softwood.fuzzy.sample import Sample
-from softwood.fuzzy.tree import Tests, WorkingTree
+from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.dense import forward, share_slopes
 from softwood.utils.blocks import row_blocks
 
@@ -60,8 +60,8 @@ class Pass(ABC):
 
     @cached_property
     def ramps(self) -> np.ndarray:
-        """The tests that have a ramp."""
-        return self.sample.inputs.has_ramp[self.tree.tests.feature].nonzero()[0]
+        """The splits that have a ramp."""
+        return self.sample.inputs.has_ramp[self.tree.splits.feature].nonzero()[0]
 
     @cached_property
     def leaf_weights(self) -> np.ndarray:
@@ -78,8 +78,8 @@ class ForwardPass(Pass):
 
     Attributes
     ----------
-    read, shares : (n_tests, n_rows) float
-        What each test reads, and the share that it sends right.
+    read, shares : (n_splits, n_rows) float
+        What each split reads, and the share that it sends right.
     memberships : (n_nodes, n_rows) float
     cores : (n_leaves, n_rows) float or None
         Averages over the rows that belong most to each leaf.
@@ -99,20 +99,20 @@ class ForwardPass(Pass):
     ) -> None:
         """`like` is a pass of the same rows and topology, whose work is reused where it holds."""
         self.tree, self.sample, self.cores = tree, sample, cores
-        tests, topology = tree.tests, tree.topology
-        if like is not None and like.tree.tests.level_shares is tests.level_shares:
+        splits, topology = tree.splits, tree.topology
+        if like is not None and like.tree.splits.level_shares is splits.level_shares:
             self.read = like.read
         else:
-            self.read = values_read(sample.inputs, tests)
-        if like is not None and like.tree.tests is tests:
+            self.read = values_read(sample.inputs, splits)
+        if like is not None and like.tree.splits is splits:
             self.shares, self.memberships = like.shares, like.memberships
         else:
-            self.shares = right_shares(sample.inputs, tests, self.read)
-            n_nodes = topology.n_tests + topology.n_leaves
+            self.shares = right_shares(sample.inputs, splits, self.read)
+            n_nodes = topology.n_splits + topology.n_leaves
             self.memberships = np.empty((n_nodes, len(sample)), self.read.dtype)
             self.memberships[topology.roots] = 1
             forward(topology.branching, self.shares, list(self.memberships))
-        self.at_leaves = self.memberships[topology.n_tests :]
+        self.at_leaves = self.memberships[topology.n_splits :]
         self.output = tree.values.T.astype(self.at_leaves.dtype) @ self.at_leaves
         self.deviance = sample.loss.deviance(self.output, sample.target, sample.weight)
 
@@ -129,7 +129,7 @@ class ForwardPass(Pass):
         topology = self.tree.topology
         overlap = self.cores @ self.at_leaves.T
         if len(topology.roots) > 1:
-            tree_of = topology.tree_of[topology.n_tests :]
+            tree_of = topology.tree_of[topology.n_splits :]
             overlap *= tree_of[:, None] == tree_of
         return np.eye(len(overlap)) - overlap
 
@@ -140,9 +140,9 @@ class ForwardPass(Pass):
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """The output's derivative in each test's share, as (n_outputs, n_tests, n_rows)."""
+        """The output's derivative in each split's share, as (n_outputs, n_splits, n_rows)."""
         topology, values = self.tree.topology, self.tree.values
-        by_node = np.concatenate([values[: topology.n_tests], values])
+        by_node = np.concatenate([values[: topology.n_splits], values])
         slopes = share_slopes(topology.branching, self.shares, self.memberships, by_node)
         return self.sample.loss.without_slack(slopes, self.derivatives[1])
 
@@ -154,7 +154,7 @@ class ForwardPass(Pass):
         # The margins keep rounding from deciding about a value at the very end of a ramp.
         on_ramp = (shares > 1e-5) & (shares < 1 - 1e-5)
         if missing is not None:
-            on_ramp &= ~missing[self.tree.tests.feature[ramps]]
+            on_ramp &= ~missing[self.tree.splits.feature[ramps]]
         jacobian = np.empty((len(self.slopes), 2 * len(ramps), len(self.sample)), shares.dtype)
         starts, ends = jacobian[:, : len(ramps)], jacobian[:, len(ramps) :]
         np.multiply(self.slopes[:, ramps], on_ramp, starts)
@@ -200,29 +200,29 @@ class BlockedPass(Pass):
         return np.concatenate([rows.output for rows in self.blocks()], axis=1)
 
 
-def values_read(inputs: Inputs, tests: Tests) -> np.ndarray:
-    """Each test's numbers or, for a category, its rows' shares, as (n_tests, n_rows)."""
+def values_read(inputs: Inputs, splits: Splits) -> np.ndarray:
+    """Each split's numbers or, for a category, its rows' shares, as (n_splits, n_rows)."""
     numbers = inputs.numbers
-    is_category = tests.feature >= len(numbers)
+    is_category = splits.feature >= len(numbers)
     if not is_category.any():
-        return numbers[tests.feature]
-    read = np.empty((len(tests), numbers.shape[1]), numbers.dtype)
-    read[~is_category] = numbers[tests.feature[~is_category]]
-    for test in is_category.nonzero()[0].tolist():
-        levels = inputs.levels[tests.feature[test]]
-        tests.level_shares[test].astype(read.dtype).take(levels, out=read[test], mode="clip")
+        return numbers[splits.feature]
+    read = np.empty((len(splits), numbers.shape[1]), numbers.dtype)
+    read[~is_category] = numbers[splits.feature[~is_category]]
+    for split in is_category.nonzero()[0].tolist():
+        levels = inputs.levels[splits.feature[split]]
+        splits.level_shares[split].astype(read.dtype).take(levels, out=read[split], mode="clip")
     return read
 
 
-def right_shares(inputs: Inputs, tests: Tests, read: np.ndarray) -> np.ndarray:
-    """The share of each row that each test sends right, as (n_tests, n_rows)."""
-    shares = read - tests.start.astype(read.dtype)[:, None]
-    shares /= tests.width.astype(read.dtype)[:, None]
+def right_shares(inputs: Inputs, splits: Splits, read: np.ndarray) -> np.ndarray:
+    """The share of each row that each split sends right, as (n_splits, n_rows)."""
+    shares = read - splits.start.astype(read.dtype)[:, None]
+    shares /= splits.width.astype(read.dtype)[:, None]
     shares.clip(0, 1, out=shares)
     if inputs.missing is not None:
-        for test, feature in enumerate(tests.feature.tolist()):
+        for split, feature in enumerate(splits.feature.tolist()):
             if feature < len(inputs.numbers) and feature in inputs.levels:
-                shares[test, inputs.levels[feature]] = tests.missing_share[test]
+                shares[split, inputs.levels[feature]] = splits.missing_share[split]
     return shares
 
 

@@ -2,11 +2,11 @@
 
 The nested trees that pruning passes through, with the leaves refitted at each.
 
-In terms of the tests' increments, removing a *twig*, a test with two leaves, sets one coefficient d
-to zero. With S the coefficients' covariance, that raises the objective by ``d**2 / S[t, t]``, and a
-rank-one downdate refits the rest (Hassibi and Stork, 1993, "Optimal brain surgeon"). This is exact
-for squared error; other losses are solved afresh once the quadratic model has been trusted far
-enough. Bounds and leaf gaps are left to the refit of the chosen tree.
+In terms of the splits' increments, removing a *twig*, a split with two leaves, sets one coefficient
+d to zero. With S the coefficients' covariance, that raises the objective by ``d**2 / S[t, t]``, and
+a rank-one downdate refits the rest (Hassibi and Stork, 1993, "Optimal brain surgeon"). This is
+exact for squared error; other losses are solved afresh once the quadratic model has been trusted
+far enough. Bounds and leaf gaps are left to the refit of the chosen tree.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -26,19 +26,19 @@ from softwood.fuzzy.freezing import freeze
 from softwood.fuzzy.passes import right_shares
 from softwood.fuzzy.sample import clipped
 from softwood.fuzzy.state import State
-from softwood.fuzzy.tree import Tests, WorkingTree
+from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.prediction import leaf_memberships
 from softwood.utils.blocks import row_blocks
 
 # The quadratic model is trusted until the deviance has risen by this share.
 _TRUSTED_RISE = 0.15
 # A variance that downdates have cut to this share has lost too many digits.
-_MOST_CANCELLATION = 1e-4
-# Bounds the condition number, so that downdates keep the covariance positive, and so that no test
+_MAX_CANCELLATION = 1e-4
+# Bounds the condition number, so that downdates keep the covariance positive, and so that no split
 # is made up for by huge leaves that nearly cancel.
 _JITTER = 20 * float(np.finfo(np.float32).eps)
 
-# A full tree makes room by losing one in so many of its tests.
+# A full tree makes room by losing one in so many of its splits.
 _THINNING = 6
 
 # A ramp is slid if its node has rows for this many leaves. In a smaller node it is removed.
@@ -48,7 +48,7 @@ _BISECTIONS = 20
 
 @dataclass(frozen=True)
 class Subtree:
-    """The tests that are left, with (n_outputs, n_leaves) coefficients of the contrasts."""
+    """The splits that are left, with (n_outputs, n_leaves) coefficients of the contrasts."""
 
     kept: np.ndarray
     coefficients: np.ndarray
@@ -62,60 +62,60 @@ class Pruner:
     ----------
     basis : (n_leaves, n_rows) float
         The output's derivative in each increment, then in each root's value.
-    noise : (n_tests,) float
-        The dispersion around each test, over the mean.
-    costs, usual_costs : (n_tests,) float
-        The second are at no more than the mean noise. Lifting reads those, since a test that is
+    noise : (n_splits,) float
+        The dispersion around each split, over the mean.
+    costs, usual_costs : (n_splits,) float
+        The second are at no more than the mean noise. Lifting reads those, since a split that is
         dear for a few wild rows is no reason to give up what others below it explain.
     """
 
     def __init__(self, state: State, refits: bool = True) -> None:
         self.state, self.refits = state, refits
-        rows, tests, objective = state.rows, state.tree.tests, state.objective
+        rows, splits, objective = state.rows, state.tree.splits, state.objective
         self.to_leaves = np.linalg.inv(objective.contrasts)
         self.basis = self.to_leaves.T.astype(rows.output.dtype) @ rows.at_leaves
-        narrowness = np.zeros(len(tests))
+        narrowness = np.zeros(len(splits))
         narrowness[rows.ramps] = objective.narrowness(rows)
-        nodes = np.arange(len(tests))
+        nodes = np.arange(len(splits))
         around = noise_around(rows, state.noise, objective, self.basis[nodes])
-        found = prices(rows, state.noise, objective, tests, nodes, around, narrowness)
-        self.noise, self.costs = found.noise, np.maximum(found.costs, found.least_gains)
+        found = prices(rows, state.noise, objective, splits, nodes, around, narrowness)
+        self.noise, self.costs = found.noise, np.maximum(found.costs, found.min_gains)
         self.usual_costs = found.costs / np.maximum(found.noise, 1)
         self.first_use = first_use_costs(state.sample, state.settings)
-        self.first_use *= np.median(self.noise) if len(tests) else 1
+        self.first_use *= np.median(self.noise) if len(splits) else 1
 
     def subtrees(self) -> Iterator[Subtree]:
         """The whole tree, then each smaller one down to a single leaf."""
         tree, objective = self.state.tree, self.state.objective
-        n_tests, (left, right) = len(tree.tests), tree.topology.pairs.T
-        is_test = np.arange(n_tests + tree.topology.n_leaves) < n_tests
-        kept = is_test[:n_tests]
-        uses = np.bincount(tree.tests.feature, minlength=len(self.first_use))
+        n_splits, (left, right) = len(tree.splits), tree.topology.pairs.T
+        is_split = np.arange(n_splits + tree.topology.n_leaves) < n_splits
+        kept = is_split[:n_splits]
+        uses = np.bincount(tree.splits.feature, minlength=len(self.first_use))
         coefficients = (objective.contrasts @ tree.values).T
         while True:
             coefficients, covariance = self._solved(coefficients, kept)
             subtree = Subtree(kept.copy(), coefficients, self._deviance(coefficients))
             trust = _TRUSTED_RISE * subtree.deviance / objective.dispersion
-            least_variances = _MOST_CANCELLATION * _diagonals(covariance)
+            min_variances = _MAX_CANCELLATION * _diagonals(covariance)
             while True:
                 yield subtree
-                twigs = np.flatnonzero(kept & ~is_test[left] & ~is_test[right])
+                twigs = np.flatnonzero(kept & ~is_split[left] & ~is_split[right])
                 if not len(twigs):
                     return
                 variances = np.maximum(covariance[:, twigs, twigs], 1e-300)
                 rises = (np.square(coefficients[:, twigs]) / variances).sum(axis=0)
-                is_last_use = uses[tree.tests.feature[twigs]] == 1
+                is_last_use = uses[tree.splits.feature[twigs]] == 1
                 saved = self.costs[twigs] + is_last_use * self.first_use[np.count_nonzero(uses) - 1]
                 worst = np.argmin(rises - saved)
-                test = twigs[worst]
-                column = covariance[:, test] / variances[:, worst, None]
-                coefficients = coefficients - column * coefficients[:, test, None]
-                covariance = covariance - column[:, :, None] * covariance[:, None, test]
-                coefficients[:, test] = covariance[:, test] = covariance[:, :, test] = 0
-                kept[test] = False
-                uses[tree.tests.feature[test]] -= 1
+                split = twigs[worst]
+                column = covariance[:, split] / variances[:, worst, None]
+                coefficients = coefficients - column * coefficients[:, split, None]
+                covariance = covariance - column[:, :, None] * covariance[:, None, split]
+                coefficients[:, split] = covariance[:, split] = covariance[:, :, split] = 0
+                kept[split] = False
+                uses[tree.splits.feature[split]] -= 1
                 trust -= rises[worst]
-                has_cancelled = (_diagonals(covariance) < least_variances)[:, :n_tests][
+                has_cancelled = (_diagonals(covariance) < min_variances)[:, :n_splits][
                     :, kept
                 ].any()
                 if has_cancelled or (trust < 0 and not self.state.sample.loss.is_quadratic):
@@ -126,21 +126,21 @@ class Pruner:
         objective, kept = self.state.objective, subtree.kept
         squares = np.square(subtree.coefficients).sum(axis=0)
         # The levels' prior is part of what their shares cost.
-        penalty = squares[: len(kept)] @ objective.test_ridges
+        penalty = squares[: len(kept)] @ objective.split_ridges
         return float(subtree.deviance / objective.dispersion + penalty + self.cost(subtree))
 
     def cost(self, subtree: Subtree) -> float:
-        n_used = len(set(self.state.tree.tests.feature[subtree.kept].tolist()))
+        n_used = len(set(self.state.tree.splits.feature[subtree.kept].tolist()))
         return float(self.costs @ subtree.kept + self.first_use[:n_used].sum())
 
     def leaves(self, subtree: Subtree) -> np.ndarray:
-        """The value of each leaf of the whole tree; those below a removed test are equal."""
+        """The value of each leaf of the whole tree; those below a removed split are equal."""
         return self.to_leaves @ subtree.coefficients.T
 
     def tree(self, subtree: Subtree) -> WorkingTree:
         tree = self.state.tree
         removed = np.flatnonzero(~subtree.kept).tolist()
-        heirs = {test: tree.topology.children[test][0] for test in removed}
+        heirs = {split: tree.topology.children[split][0] for split in removed}
         return tree.with_values(self.leaves(subtree)).contracted(heirs)
 
     def output(self, coefficients: np.ndarray) -> np.ndarray:
@@ -157,7 +157,7 @@ class Pruner:
         return self._deviance(coefficients) / objective.dispersion + penalty
 
     def _solved(self, coefficients: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A Newton step on the kept tests and the roots, and the covariance that it used."""
+        """A Newton step on the kept splits and the roots, and the covariance that it used."""
         sample, objective, size = self.state.sample, self.state.objective, len(self.basis)
         live = np.append(np.flatnonzero(kept), np.arange(len(kept), size))
         basis, precision = self.basis[live], objective.contrast_precision
@@ -194,10 +194,10 @@ class FuzzyPath:
 
     @cached_property
     def n_leaves(self) -> np.ndarray:
-        """A tree of a sum has no leaves once it has no tests."""
+        """A tree of a sum has no leaves once it has no splits."""
         topology = self.pruner.state.tree.topology
         kept = np.array([subtree.kept for subtree in self.subtrees])
-        roots = [root for root in topology.roots if root < topology.n_tests]
+        roots = [root for root in topology.roots if root < topology.n_splits]
         return np.maximum(kept.sum(axis=1) + kept[:, roots].sum(axis=1), 1)
 
     @cached_property
@@ -249,7 +249,7 @@ class FuzzyPath:
 
 
 class PruningMixin:
-    """Removes tests. The host has `refits`, and `prunes`, without which faint tests stay."""
+    """Removes splits. The host has `refits`, and `prunes`, without which faint splits stay."""
 
     refits: bool
     prunes: bool
@@ -258,13 +258,13 @@ class PruningMixin:
         return Pruner(state, self.refits)
 
     def thin(self, state: State) -> State:
-        """Make room in a full tree, for better tests than its weakest."""
+        """Make room in a full tree, for better splits than its weakest."""
         pruner = self.pruner(state)
-        *_, subtree = islice(pruner.subtrees(), 2 + len(state.tree.tests) // _THINNING)
+        *_, subtree = islice(pruner.subtrees(), 2 + len(state.tree.splits) // _THINNING)
         return state.on(pruner.tree(subtree))
 
     def lift(self, state: State, settle: Callable[[State], State]) -> State:
-        """Remove inner tests while that lowers the criterion, once the tree has settled."""
+        """Remove inner splits while that lowers the criterion, once the tree has settled."""
         while lift := best_lift(state, self.pruner(state).usual_costs):
             tree, saved = lift
             lifted = settle(state.on(tree))
@@ -273,21 +273,21 @@ class PruningMixin:
             state = lifted
         return state
 
-    def remove_void_tests(self, state: State) -> State:
+    def remove_void_splits(self, state: State) -> State:
         """The tree of the result is within the bounds that its own memberships set."""
         state = replace(state, rows=state.rows.moved_to(with_filled_sides(state)))
         while True:
             settled = state.on(state.tree)
-            tree = without_void_tests(settled, keeps_faint_tests=not self.prunes)
-            if tree is None and settled.tree.tests is state.tree.tests:
+            tree = without_void_splits(settled, keeps_faint_splits=not self.prunes)
+            if tree is None and settled.tree.splits is state.tree.splits:
                 return settled
             state = settled if tree is None else settled.on(tree)
 
 
 def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | None:
-    """The lift that seems to lower the criterion most, and the `costs` of the tests that it saves.
+    """The lift that seems to lower the criterion most, and the `costs` of the splits that it saves.
 
-    Keeping only a test's left subtree changes the output by minus its slope times its share. The
+    Keeping only a split's left subtree changes the output by minus its slope times its share. The
     rise in the objective is that of this change, less what the other leaves can make up.
     """
     rows, topology, objective = state.rows, state.tree.topology, state.objective
@@ -302,59 +302,59 @@ def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | No
         changes = np.concatenate([-slopes * shares, slopes * (1 - shares)])
         weighted = changes * hessians
         overlap = (rows.at_leaves @ weighted.T).astype(float)
-        # The leaves below the test change their meaning, and may not make up for it.
+        # The leaves below the split change their meaning, and may not make up for it.
         overlap *= np.tile(~topology.below[inner].T, 2)
         made_up = np.vecdot(overlap.T, np.linalg.solve(hessian[output], overlap).T)
         own = np.vecdot(changes, weighted)
         rises += own - np.minimum(made_up, own) + 2 * changes @ gradients
     heirs, dropped = topology.pairs[inner].T.ravel(), topology.pairs[inner, ::-1].T.ravel()
-    tests = np.tile(inner, 2)
-    is_dropped = (topology.below[: topology.n_tests] <= topology.below[dropped, None]).all(axis=2)
-    saved = is_dropped @ costs + costs[tests]
-    profits = np.where(heirs < topology.n_tests, saved - rises / objective.dispersion / 2, -np.inf)
+    splits = np.tile(inner, 2)
+    is_dropped = (topology.below[: topology.n_splits] <= topology.below[dropped, None]).all(axis=2)
+    saved = is_dropped @ costs + costs[splits]
+    profits = np.where(heirs < topology.n_splits, saved - rises / objective.dispersion / 2, -np.inf)
     best = profits.argmax()
     if profits[best] <= 0:
         return None
-    return state.tree.contracted({int(tests[best]): int(heirs[best])}), float(saved[best])
+    return state.tree.contracted({int(splits[best]): int(heirs[best])}), float(saved[best])
 
 
-def without_void_tests(state: State, keeps_faint_tests: bool) -> WorkingTree | None:
-    """None if there are none. A test yields its place to its larger side."""
+def without_void_splits(state: State, keeps_faint_splits: bool) -> WorkingTree | None:
+    """None if there are none. A split yields its place to its larger side."""
     rows, tree, topology = state.rows, state.tree, state.tree.topology
     sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
-    is_void = sizes.min(axis=1) < state.least_rows
+    is_void = sizes.min(axis=1) < state.min_leaf_rows
     is_void[rows.ramps[state.is_cramped]] = True
     if state.settings.share_steps:
         is_void |= _lacks_whole_label(state)
-    # Removing a test gives those below it more rows, so they are judged again afterwards.
-    is_void &= ~(topology.above[: topology.n_tests] & is_void).any(axis=1)
-    if state.settings.least_chi_square and not keeps_faint_tests:
+    # Removing a split gives those below it more rows, so they are judged again afterwards.
+    is_void &= ~(topology.above[: topology.n_splits] & is_void).any(axis=1)
+    if state.settings.min_chi_square and not keeps_faint_splits:
         # Shrinking may have left two leaves within a standard error of each other.
         chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
-        is_void |= topology.is_twig & (chi_squares < state.settings.least_chi_square)
+        is_void |= topology.is_twig & (chi_squares < state.settings.min_chi_square)
     if not is_void.any():
         return None
     larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
     # A twig's two leaves merge into their mean.
     values = tree.values.copy()
     for twig in np.flatnonzero(is_void & topology.is_twig):
-        leaves = topology.pairs[twig] - topology.n_tests
+        leaves = topology.pairs[twig] - topology.n_splits
         values[leaves] = np.average(
             values[leaves], axis=0, weights=rows.leaf_weights[leaves] + 1e-30
         )
-    heirs = {test: int(larger[test]) for test in np.flatnonzero(is_void).tolist()}
+    heirs = {split: int(larger[split]) for split in np.flatnonzero(is_void).tolist()}
     return tree.with_values(values).contracted(heirs)
 
 
 def _lacks_whole_label(state: State) -> np.ndarray:
-    """Whether each test of labels has a side that none of those in its node takes wholly."""
+    """Whether each split of labels has a side that none of those in its node takes wholly."""
     rows, inputs = state.rows, state.sample.inputs
-    lacks = np.zeros(len(state.tree.tests), dtype=bool)
-    for test, feature in enumerate(state.tree.tests.feature.tolist()):
+    lacks = np.zeros(len(state.tree.splits), dtype=bool)
+    for split, feature in enumerate(state.tree.splits.feature.tolist()):
         if feature in inputs.levels and not inputs.has_ramp[feature]:
             is_present = inputs.levels[feature] < inputs.features[feature].n_levels - 1
-            shares = rows.shares[test, is_present & (rows.memberships[test] > 1e-6)]
-            lacks[test] = shares.min(initial=1) > 0 or shares.max(initial=0) < 1
+            shares = rows.shares[split, is_present & (rows.memberships[split] > 1e-6)]
+            lacks[split] = shares.min(initial=1) > 0 or shares.max(initial=0) < 1
     return lacks
 
 
@@ -362,19 +362,19 @@ def with_filled_sides(state: State) -> WorkingTree:
     """Slide each ramp that backfitting has pushed too far, until its short side has enough rows."""
     rows, tree, ramps = state.rows, state.tree, state.rows.ramps
     sizes = (rows.memberships @ state.sample.sizes)[tree.topology.pairs[ramps]]
-    wanted = state.least_rows + 0.01
-    is_short = (sizes.min(axis=1) < state.least_rows) & (sizes.sum(axis=1) > _ROOM * wanted)
+    wanted = state.min_leaf_rows + 0.01
+    is_short = (sizes.min(axis=1) < state.min_leaf_rows) & (sizes.sum(axis=1) > _ROOM * wanted)
     is_short &= ~state.is_cramped
     if not is_short.any():
         return tree
     at, is_right = ramps[is_short], sizes[is_short].argmin(axis=1) == 1
-    tests, weights = tree.tests[at], rows.memberships[at] * state.sample.sizes
+    splits, weights = tree.splits[at], rows.memberships[at] * state.sample.sizes
     low, high = state.objective.low[is_short], state.objective.high[is_short]
 
-    def slid(shift: np.ndarray) -> Tests:
-        start = tests.start + shift
-        start, width = clipped(start, start + tests.width, low, high)
-        return replace(tests, start=start, width=width)
+    def slid(shift: np.ndarray) -> Splits:
+        start = splits.start + shift
+        start, width = clipped(start, start + splits.width, low, high)
+        return replace(splits, start=start, width=width)
 
     short, enough = np.zeros(len(at)), np.where(is_right, low - high, high - low)
     for _ in range(_BISECTIONS):
@@ -382,6 +382,6 @@ def with_filled_sides(state: State) -> WorkingTree:
         right = np.vecdot(right_shares(state.sample.inputs, slid(middle), rows.read[at]), weights)
         is_enough = np.where(is_right, right, weights.sum(axis=1) - right) >= wanted
         short, enough = np.where(is_enough, short, middle), np.where(is_enough, middle, enough)
-    start, width = tree.tests.start.copy(), tree.tests.width.copy()
+    start, width = tree.splits.start.copy(), tree.splits.width.copy()
     start[at], width[at] = slid(enough).start, slid(enough).width
-    return tree.with_tests(start=start, width=width)
+    return tree.with_splits(start=start, width=width)

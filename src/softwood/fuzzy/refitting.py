@@ -1,4 +1,4 @@
-"""Refitting: all leaves at once, with the tests held still."""
+"""Refitting: all leaves at once, with the splits held still."""
 
 from itertools import islice
 
@@ -8,7 +8,7 @@ from softwood.fuzzy.objective import Objective
 from softwood.fuzzy.passes import Pass
 from softwood.fuzzy.solver import Rows, descend
 
-_MOST_NEWTON_STEPS = 4
+_MAX_NEWTON_STEPS = 4
 
 
 class RefittingMixin:
@@ -22,7 +22,7 @@ class RefittingMixin:
             values = rows.sample.loss.output_for(local_means(rows))
             values = objective.order.restored(values) if objective.order else values
             return rows.moved_to(rows.tree.with_values(values))
-        for step in islice(descend(rows, objective, moves_ramps=False), _MOST_NEWTON_STEPS):
+        for step in islice(descend(rows, objective, moves_ramps=False), _MAX_NEWTON_STEPS):
             rows = step
         return rows
 

@@ -19,7 +19,7 @@ from softwood.data.dataset import Dataset
 from softwood.fuzzy.features import Feature, Inputs, Kind, features_of, take_rows
 
 # Up to here the time goes to calls and not to arithmetic, so float64 is free.
-_MOST_FLOAT64_ROWS = 500
+_MAX_FLOAT64_ROWS = 500
 
 # From the distinct rows' targets and weights, which sum to the number of observations.
 LossFactory = Callable[[np.ndarray, np.ndarray], Loss]
@@ -137,7 +137,7 @@ def prepare(data: Dataset, make_loss: LossFactory) -> tuple[Sample, np.ndarray]:
     order = order[weight[order] > 1e-15 * weight.max()]
     rows, counts, weight = distinct.first[order], distinct.counts[order], weight[order]
     weight *= counts.sum() / weight.sum()
-    dtype = np.float64 if len(rows) <= _MOST_FLOAT64_ROWS else np.float32
+    dtype = np.float64 if len(rows) <= _MAX_FLOAT64_ROWS else np.float32
     loss = make_loss(data.target[rows], weight)
     sample = Sample(
         data,
@@ -156,10 +156,10 @@ def prepare(data: Dataset, make_loss: LossFactory) -> tuple[Sample, np.ndarray]:
 
 def _inputs(data: Dataset, rows: np.ndarray, counts: np.ndarray, dtype: type) -> Inputs:
     n_labels = data.columns.n_categories
-    most_numeric = np.count_nonzero(n_labels <= 2) + sum(
+    max_numeric = np.count_nonzero(n_labels <= 2) + sum(
         column.has_missing for column in data.columns
     )
-    numbers: np.ndarray = np.empty((most_numeric, len(rows)), dtype)
+    numbers: np.ndarray = np.empty((max_numeric, len(rows)), dtype)
     numeric: list[Feature] = []
     categories: list[Feature] = []
     levels: dict[int, np.ndarray] = {}
@@ -211,9 +211,9 @@ def clipped(
     start: np.ndarray, end: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The start and the width of each ramp, cut back to between `low` and `high`."""
-    least_width = np.minimum(_RESOLUTION * np.maximum(np.abs(start), 1e-6), high - low)
-    start = np.maximum(np.minimum(start, high - least_width), low)
-    return start, np.maximum(np.minimum(end, high) - start, least_width)
+    min_width = np.minimum(_RESOLUTION * np.maximum(np.abs(start), 1e-6), high - low)
+    start = np.maximum(np.minimum(start, high - min_width), low)
+    return start, np.maximum(np.minimum(end, high) - start, min_width)
 
 
 def snapped(

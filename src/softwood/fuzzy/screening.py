@@ -1,4 +1,4 @@
-"""A quick search, on histograms, for the best test of every feature at many nodes at once.
+"""A quick search, on histograms, for the best split of every feature at many nodes at once.
 
 A *probe* is one output at one node. With g and h each row's gradient and hessian in the node's
 value, a share v gains ``sum(g (v - c))**2 / (sum(h (v - c)**2) + ridge)``, where c is the mean of
@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from softwood.fuzzy.criterion import least_noise
+from softwood.fuzzy.criterion import min_noise
 from softwood.fuzzy.features import N_KNOTS, Inputs
 from softwood.fuzzy.objective import narrowness
 from softwood.fuzzy.refitting import local_means
@@ -19,7 +19,7 @@ from softwood.fuzzy.sample import in_order
 from softwood.fuzzy.settings import Settings
 from softwood.fuzzy.shares import level_df, rounded, whole_sides
 from softwood.fuzzy.state import State, ramp_bounds
-from softwood.fuzzy.tree import NEW_ROOT, Tests
+from softwood.fuzzy.tree import NEW_ROOT, Splits
 
 # The knots at which each ramp starts and ends: a few lengths, and all that reach an extreme.
 _FIRST, _LAST = np.array(
@@ -42,7 +42,7 @@ _OVERHANG = 0.02
 # Labels that leave less than this share of a node's variance are distinct cases, never blended.
 _DISTINCT_LABELS = 0.1
 # Nor are this few, since a further leaf does the same and reads more plainly.
-_MOST_WHOLE_LABELS = 3
+_MAX_WHOLE_LABELS = 3
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Probes:
         The variance of a sum of gradients, over the sum of their hessians.
     ridge : float
     directions : (n_features,) int or None
-        The sign that a test's increment must have, or zero.
+        The sign that a split's increment must have, or zero.
     """
 
     nodes: np.ndarray
@@ -110,7 +110,7 @@ class Probes:
 
 @dataclass(frozen=True)
 class Screen:
-    """The best test of each feature for each probe.
+    """The best split of each feature for each probe.
 
     Attributes
     ----------
@@ -149,10 +149,10 @@ def screen(inputs: Inputs, ramps: Ramps, probes: Probes, design_effects: np.ndar
     return Screen(np.concatenate([gain, evidence]), ramp, *sums)
 
 
-def screen_cuts(inputs: Inputs, probes: Probes, least_shares: np.ndarray) -> np.ndarray:
+def screen_cuts(inputs: Inputs, probes: Probes, min_shares: np.ndarray) -> np.ndarray:
     """The gain of the best sharp cut, as (n_features, n_probes); -inf without a ramp.
 
-    Each side must have `least_shares` of its probe's hessians.
+    Each side must have `min_shares` of its probe's hessians.
     """
     n_probes, features = len(probes), np.flatnonzero(inputs.has_ramp)
     gain = np.full((len(inputs.features), n_probes), -np.inf)
@@ -162,7 +162,7 @@ def screen_cuts(inputs: Inputs, probes: Probes, least_shares: np.ndarray) -> np.
         gradients, hessians = left[:, :, :n_probes], left[:, :, n_probes:]
         directions = None if probes.directions is None else probes.directions[at, None, None]
         gains = cut_gains(gradients, hessians, probes.ridge, directions)
-        least = (least_shares * hessians[:, -1:]).astype(gains.dtype)
+        least = (min_shares * hessians[:, -1:]).astype(gains.dtype)
         gains *= (hessians >= least) & (hessians <= hessians[:, -1:] - least)
         gain[at] = gains.max(axis=1)
     return gain
@@ -228,16 +228,16 @@ def _level_effects(
 def global_probes(state: State) -> Probes:
     """The nodes and outputs with the most left to explain of the whole model's residuals."""
     rows, sample, dispersion = state.rows, state.sample, state.objective.dispersion
-    n_tests, (gradients, hessians) = len(state.tree.tests), rows.derivatives
+    n_splits, (gradients, hessians) = len(state.tree.splits), rows.derivatives
     deviations = np.sqrt(np.square(gradients) @ (1 / sample.weight) / sample.total_weight)
     limits = _CLIPPING * deviations[:, None] * sample.weight
     clipped = gradients if sample.loss.has_fixed_dispersion else gradients.clip(-limits, limits)
     unexplained = np.square(clipped) / (sample.loss.precision * sample.weight)
     by_leaf = (rows.at_leaves @ unexplained.T) * _can_split(state)[:, None]
-    best = np.argsort(-by_leaf.ravel(), kind="stable")[: max(_LEAF_PROBES, n_tests // 3)]
+    best = np.argsort(-by_leaf.ravel(), kind="stable")[: max(_LEAF_PROBES, n_splits // 3)]
     leaves, outputs = np.divmod(best[by_leaf.flat[best] > 0], len(gradients))
-    nodes = leaves + n_tests
-    if n_tests and state.constraints.has_room_for_tree(state.tree):
+    nodes = leaves + n_splits
+    if n_splits and state.constraints.has_room_for_tree(state.tree):
         at_root = np.argsort(-unexplained.sum(axis=1), kind="stable")[:_ROOT_PROBES]
         nodes = np.append(np.full(len(at_root), NEW_ROOT), nodes)
         outputs = np.append(at_root, outputs)
@@ -249,7 +249,7 @@ def global_probes(state: State) -> Probes:
     if state.noise.model_variances is not None:
         expected = hessians * (sample.weight / sample.counts)
         observed = np.minimum(observed, np.vecdot(squares, expected[outputs]))
-    floor = least_noise(rows, state.noise, squares, state.settings)
+    floor = min_noise(rows, state.noise, squares, state.settings)
     squares *= (hessians / dispersion)[outputs]
     noise = observed / (squares.sum(axis=1) * dispersion**2 + 1e-30)
     return Probes(
@@ -274,7 +274,7 @@ def local_probes(state: State) -> Probes:
     leaves = np.flatnonzero(_can_split(state) & (total > 1e-9 * sample.total_weight))
     hessians = weights[leaves] / max(total.sum() / sample.total_weight, 1e-12)
     return Probes(
-        leaves + len(state.tree.tests),
+        leaves + len(state.tree.splits),
         rows.at_leaves[leaves],
         hessians * offsets[leaves, scatter.argmax(axis=1)[leaves]],
         hessians,
@@ -285,15 +285,15 @@ def local_probes(state: State) -> Probes:
 
 
 def _can_split(state: State) -> np.ndarray:
-    has_rows = state.rows.at_leaves @ state.sample.sizes >= 2 * state.least_rows
-    return has_rows & state.constraints.can_split(state.tree)[len(state.tree.tests) :]
+    has_rows = state.rows.at_leaves @ state.sample.sizes >= 2 * state.min_leaf_rows
+    return has_rows & state.constraints.can_split(state.tree)[len(state.tree.splits) :]
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Tests, each with its probe and the narrowness of its ramp."""
+    """Splits, each with its probe and the narrowness of its ramp."""
 
-    tests: Tests
+    splits: Splits
     probe: np.ndarray
     narrowness: np.ndarray
 
@@ -301,14 +301,14 @@ class Candidates:
         return len(self.probe)
 
     def __getitem__(self, which: np.ndarray) -> "Candidates":
-        return Candidates(self.tests[which], self.probe[which], self.narrowness[which])
+        return Candidates(self.splits[which], self.probe[which], self.narrowness[which])
 
     def __add__(self, other: "Candidates") -> "Candidates":
         probe, narrow = (
             np.append(self.probe, other.probe),
             np.append(self.narrowness, other.narrowness),
         )
-        return Candidates(self.tests + other.tests, probe, narrow)
+        return Candidates(self.splits + other.splits, probe, narrow)
 
 
 def screened_candidates(
@@ -320,15 +320,15 @@ def screened_candidates(
     probe: np.ndarray,
 ) -> Candidates:
     """The best ramp or shares of each given feature at its probe."""
-    inputs, tests = state.sample.inputs, Tests.on(feature)
+    inputs, splits = state.sample.inputs, Splits.on(feature)
     at = np.flatnonzero(inputs.has_ramp[feature])
     ramp = feature[at], found.ramp[feature[at], probe[at]]
     overhang = _OVERHANG * (ramps.end[ramp] - ramps.start[ramp])
-    tests.start[at] = ramps.start[ramp] - overhang
-    tests.width[at] = ramps.end[ramp] + overhang - tests.start[at]
+    splits.start[at] = ramps.start[ramp] - overhang
+    splits.width[at] = ramps.end[ramp] + overhang - splits.start[at]
     for index in np.flatnonzero(feature >= len(inputs.numbers)).tolist():
-        _fill_shares(tests, index, state, probes, found, probe[index])
-    return _fitted_to_nodes(state, probes, tests, probe)
+        _fill_shares(splits, index, state, probes, found, probe[index])
+    return _fitted_to_nodes(state, probes, splits, probe)
 
 
 def cut_candidates(
@@ -345,7 +345,7 @@ def cut_candidates(
     directions = None if probes.directions is None else probes.directions[feature, None]
     gains = cut_gains(gradients, hessians, probes.ridge, directions)[:, :-1]
     smaller_side = np.minimum(sizes, sizes[:, -1:] - sizes)[:, :-1]
-    gains *= (numbers[:, 1:] > numbers[:, :-1]) & (smaller_side >= state.least_rows)
+    gains *= (numbers[:, 1:] > numbers[:, :-1]) & (smaller_side >= state.min_leaf_rows)
     each, cut = np.arange(len(feature)), gains.argmax(axis=1)
     # The sharp ramp joins two of the node's own rows, and the wide one takes half the smaller side.
     left, reach = sizes[each, cut, None], smaller_side[each, cut, None]
@@ -353,40 +353,40 @@ def cut_candidates(
     for margin in (0.01, reach / 2):
         starts.append(numbers[each, (sizes >= left - margin).argmax(axis=1)])
         ends.append(numbers[each, (sizes > left + margin).argmax(axis=1)])
-    tests = Tests.on(np.tile(feature, 2))
-    tests.start[:] = np.concatenate(starts)
-    tests.width[:] = np.concatenate(ends) - tests.start
-    return _fitted_to_nodes(state, probes, tests, np.tile(probe, 2))
+    splits = Splits.on(np.tile(feature, 2))
+    splits.start[:] = np.concatenate(starts)
+    splits.width[:] = np.concatenate(ends) - splits.start
+    return _fitted_to_nodes(state, probes, splits, np.tile(probe, 2))
 
 
-def _fitted_to_nodes(state: State, probes: Probes, tests: Tests, probe: np.ndarray) -> Candidates:
+def _fitted_to_nodes(state: State, probes: Probes, splits: Splits, probe: np.ndarray) -> Candidates:
     """Cut each ramp back to its node's rows, and drop those of which nothing is left."""
-    at = np.flatnonzero(state.sample.inputs.has_ramp[tests.feature])
+    at = np.flatnonzero(state.sample.inputs.has_ramp[splits.feature])
     memberships = probes.memberships[probe[at]]
-    low, high = ramp_bounds(state.sample, tests.feature[at], memberships, state.settings)
-    end = np.minimum(tests.start[at] + tests.width[at], high)
-    tests.start[at] = np.maximum(tests.start[at], low)
-    tests.width[at] = end - tests.start[at]
-    narrow = np.zeros(len(tests))
-    narrow[at] = narrowness(np.maximum(tests.width[at], 1e-30), high - low, state.settings)
-    has_room = tests.width > 0
-    # In a node with one of two values, a test could only part off the missing ones.
-    pairs = np.flatnonzero(np.isin(tests.feature, state.sample.inputs.pairs_with_missing))
+    low, high = ramp_bounds(state.sample, splits.feature[at], memberships, state.settings)
+    end = np.minimum(splits.start[at] + splits.width[at], high)
+    splits.start[at] = np.maximum(splits.start[at], low)
+    splits.width[at] = end - splits.start[at]
+    narrow = np.zeros(len(splits))
+    narrow[at] = narrowness(np.maximum(splits.width[at], 1e-30), high - low, state.settings)
+    has_room = splits.width > 0
+    # In a node with one of two values, a split could only part off the missing ones.
+    pairs = np.flatnonzero(np.isin(splits.feature, state.sample.inputs.pairs_with_missing))
     memberships = probes.memberships[probe[pairs]]
     has_room[pairs] = np.less(
-        *ramp_bounds(state.sample, tests.feature[pairs], memberships, state.settings)
+        *ramp_bounds(state.sample, splits.feature[pairs], memberships, state.settings)
     )
     # A missing number starts where the median goes.
-    median_share = (-tests.start[at] / np.maximum(tests.width[at], 1e-30)).clip(0, 1)
-    tests.missing_share[at] = rounded(median_share, state.settings)
-    return Candidates(tests, probe, narrow)[has_room]
+    median_share = (-splits.start[at] / np.maximum(splits.width[at], 1e-30)).clip(0, 1)
+    splits.missing_share[at] = rounded(median_share, state.settings)
+    return Candidates(splits, probe, narrow)[has_room]
 
 
 def _fill_shares(
-    tests: Tests, index: int, state: State, probes: Probes, found: Screen, probe: int
+    splits: Splits, index: int, state: State, probes: Probes, found: Screen, probe: int
 ) -> None:
     """Spread a category's shrunken effects from 0 to 1."""
-    inputs, feature = state.sample.inputs, tests.feature[index]
+    inputs, feature = state.sample.inputs, splits.feature[index]
     category = feature - len(inputs.numbers)
     levels = slice(*inputs.level_offsets[category : category + 2])
     gradients, hessians = found.gradients[levels, probe], found.hessians[levels, probe]
@@ -394,26 +394,26 @@ def _fill_shares(
     effects = -gradients / (hessians + precision)
     sizes = np.square(probes.memberships[probe]) * state.sample.sizes
     sizes = np.bincount(inputs.levels[feature], sizes, len(effects))
-    lowest, highest = whole_sides(effects, sizes, state.least_rows)
+    lowest, highest = whole_sides(effects, sizes, state.min_leaf_rows)
     spread = effects[highest] - effects[lowest]
     if spread <= 1e-12:
-        tests.width[index] = 0
+        splits.width[index] = 0
         return
     shares = ((effects - effects[lowest]) / spread).clip(0, 1)
     information = hessians / precision
-    tests.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
-    are_few = np.count_nonzero(sizes[1:] > 1e-3) <= _MOST_WHOLE_LABELS
+    splits.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
+    are_few = np.count_nonzero(sizes[1:] > 1e-3) <= _MAX_WHOLE_LABELS
     if state.settings.share_steps and (are_few or _are_distinct(state, probes, probe, feature)):
         order = effects.argsort(kind="stable")
         sums = gradients[None, order].cumsum(axis=1), hessians[None, order].cumsum(axis=1)
         cut = effects[order[cut_gains(*sums, probes.ridge).argmax()]]
         is_right = effects > np.clip(cut, effects[lowest], np.nextafter(effects[highest], -np.inf))
-        tests.level_df[index] = 0 if are_few else tests.level_df[index]
-        tests.level_shares[index] = is_right.astype(float)
+        splits.level_df[index] = 0 if are_few else splits.level_df[index]
+        splits.level_shares[index] = is_right.astype(float)
         return
-    tests.level_shares[index] = rounded(shares, state.settings)
-    tests.level_variance[index] = 1 / precision
-    tests.level_ridge[index] = precision * np.square(shares - shares[0]).sum()
+    splits.level_shares[index] = rounded(shares, state.settings)
+    splits.level_variance[index] = 1 / precision
+    splits.level_ridge[index] = precision * np.square(shares - shares[0]).sum()
 
 
 def _are_distinct(state: State, probes: Probes, probe: int, feature: int) -> bool:

@@ -15,7 +15,7 @@ class Settings:
     # Whether a ramp stays among its node's rows, and not just within its column.
     keeps_ramps_in_node: bool = True
     # Two leaves read the same if their squared difference is below this many times its variance.
-    least_chi_square: float = 0.5
+    min_chi_square: float = 0.5
 
     # The prior.
     # The precision of an increment, until the data moves it.
@@ -23,12 +23,12 @@ class Settings:
     # A ramp narrower than this share of its node's stretch pays `narrow_cost` per e-fold.
     usual_width: float = 0.8
     narrow_cost: float = 9.0
-    # The chi-square that a test owes to having been chosen, by which it is finally shrunk.
+    # The chi-square that a split owes to having been chosen, by which it is finally shrunk.
     selection_bias: float = 2.5
 
     # The criterion.
-    # What a test must gain, and what more for each further output.
-    test_cost: float = 0.0
+    # What a split must gain, and what more for each further output.
+    split_cost: float = 0.0
     output_cost: float = 1.0
     # What more per e-fold of observations beyond a hundred, which keeps noisy tables' trees small.
     size_cost: float = 1.0
@@ -40,17 +40,17 @@ class Settings:
     interaction_cost: float = 0.0
     # What more per e-fold by which its ramp is narrow.
     width_cost: float = 2.5
-    # The noise around a test counts as at least this share of the mean noise.
-    least_noise: float = 0.7
+    # The noise around a split counts as at least this share of the mean noise.
+    min_noise: float = 0.7
 
     # The search.
-    # New tests per round, as a share of those there are.
+    # New splits per round, as a share of those there are.
     growth_rate: float = 0.25
     # The share of the features that a round may use.
     feature_share: float = 1.0
-    # Rounds in which no test pays, before growth stops.
+    # Rounds in which no split pays, before growth stops.
     patience: int = 1
-    # How often a full tree may lose its weakest tests and grow again.
+    # How often a full tree may lose its weakest splits and grow again.
     regrowths: int = 2
     # Of a large table, the rows to grow on.
     rows_per_leaf: int = 100
@@ -70,17 +70,17 @@ CLASSIFICATION_TREE = Settings(
     narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.5,
-    least_noise=1.0,
+    min_noise=1.0,
     regrowths=0,
     growth_rate=0.5,
 )
 
 # A sum has room for many weak effects, which are shrunk and not pruned, and few of its leaves lie
-# below so many tests that no row reaches them.
+# below so many splits that no row reaches them.
 REGRESSION_SUM = Settings(
     gap_penalty=0.005,
-    least_chi_square=0.0,
-    test_cost=0.5,
+    min_chi_square=0.0,
+    split_cost=0.5,
     search_cost=2.0,
     occam_cost=0.4,
     interaction_cost=1.5,
@@ -94,9 +94,9 @@ CLASSIFICATION_SUM = replace(
     narrow_cost=16.0,
     output_cost=0.0,
     search_cost=0.3,
-    least_noise=0.4,
+    min_noise=0.4,
     patience=0,
-    test_cost=1.5,
+    split_cost=1.5,
     size_cost=1.0,
 )
 

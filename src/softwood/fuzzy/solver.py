@@ -27,15 +27,15 @@ from softwood.fuzzy.tree import WorkingTree
 
 Rows = TypeVar("Rows", bound=Pass)
 
-_MOST_TRIALS = 4
+_MAX_TRIALS = 4
 # Descent ends at a step that gains less than this chi-square, or, if ramps move, this share
 # of the objective.
-_LEAST_GAIN, _LEAST_GAIN_SHARE = 0.3, 0.003
+_MIN_GAIN, _MIN_GAIN_SHARE = 0.3, 0.003
 _FIRST_DAMPING = 0.01
 # The shares of the foreseen gain below which the damping rises, and above which it falls.
 _POOR, _GOOD = 0.25, 0.6
 # One step leaves a ramp at least this share of its slope.
-_LEAST_SLOPE = 0.3
+_MIN_SLOPE = 0.3
 
 # A parameter is held at a bound by a spring this much stiffer than the data.
 _SPRING = 1e12
@@ -50,9 +50,9 @@ def descend(
     moves_ramps = moves_ramps and len(rows.ramps) > 0
     is_exact = rows.sample.loss.is_quadratic and not moves_ramps
     value = objective(rows)
-    tolerance = _LEAST_GAIN
+    tolerance = _MIN_GAIN
     if moves_ramps:
-        tolerance = max(tolerance, _LEAST_GAIN_SHARE * min(value, rows.sample.n_observations))
+        tolerance = max(tolerance, _MIN_GAIN_SHARE * min(value, rows.sample.n_observations))
     damping = _FIRST_DAMPING if moves_ramps else 0.0
     while True:
         has_ramps = moves_ramps and isinstance(rows, ForwardPass)
@@ -63,7 +63,7 @@ def descend(
             lower[: rows.tree.values.size] = upper[: rows.tree.values.size] = 0
         order = objective.order if moves_leaves else None
         length = 1.0
-        for n_failures in range(_MOST_TRIALS):
+        for n_failures in range(_MAX_TRIALS):
             n_passes = 100 if is_exact else 2
             step = length * bounded_step(
                 system, lower, upper, damping, n_passes, order, rows.tree.values
@@ -99,7 +99,7 @@ def step_bounds(
     lower, upper = (loss.lower - values).T.ravel(), (loss.upper - values).T.ravel()
     if not with_ramps:
         return lower, upper
-    start, width = rows.tree.tests.start[rows.ramps], rows.tree.tests.width[rows.ramps]
+    start, width = rows.tree.splits.start[rows.ramps], rows.tree.splits.width[rows.ramps]
     # Raising the share at the start moves it left, and lowering that at the end moves it right.
     room_left = (start - objective.low) / width
     room_right = (objective.high - start - width) / width
@@ -118,16 +118,16 @@ def _stepped(rows: Pass, step: np.ndarray, objective: Objective) -> WorkingTree:
     if len(step) == n_values:
         return tree.with_values(values)
     at_start, at_end = step[n_values:].reshape(2, -1)
-    start, width = tree.tests.start.copy(), tree.tests.width.copy()
+    start, width = tree.splits.start.copy(), tree.splits.width.copy()
     # A ramp that flattens too fast is stopped, and turned about its node's mean share.
     pivot = objective.mean_shares[ramps]
     share_at_pivot = pivot + at_start * (1 - pivot) + at_end * pivot
-    new_width = width[ramps] / np.maximum(1 + at_end - at_start, _LEAST_SLOPE)
+    new_width = width[ramps] / np.maximum(1 + at_end - at_start, _MIN_SLOPE)
     new_start = start[ramps] + pivot * width[ramps] - share_at_pivot * new_width
     start[ramps], width[ramps] = clipped(
         new_start, new_start + new_width, objective.low, objective.high
     )
-    return tree.with_values(values).with_tests(start=start, width=width)
+    return tree.with_values(values).with_splits(start=start, width=width)
 
 
 class Cholesky:

@@ -52,9 +52,9 @@ class State:
         rows = _within(rows, low, high)
         weights, means = node_means(tree.topology, rows.leaf_weights)
         gaps = None
-        if settings.gap_penalty and len(tree.tests):
+        if settings.gap_penalty and len(tree.splits):
             rows.cores = cores_of(rows)
-            gaps = settings.gap_penalty * gap_weights(rows, weights[len(tree.tests) :])
+            gaps = settings.gap_penalty * gap_weights(rows, weights[len(tree.splits) :])
         left, right = tree.topology.pairs.T
         increments, noise = means[right] - means[left], Noise.of(rows, null)
         objective = Objective(
@@ -62,9 +62,9 @@ class State:
             dispersion=noise.dispersion,
             ridge=ridge,
             ridge_factors=ridge_factors(increments @ tree.values, ridge),
-            test_ridges=tree.tests.level_ridge,
+            split_ridges=tree.splits.level_ridge,
             contrasts=np.concatenate([increments, means[tree.topology.roots]]),
-            mean_shares=weights[right] / weights[: len(tree.tests)],
+            mean_shares=weights[right] / weights[: len(tree.splits)],
             low=low,
             high=high,
             gap_weights=gaps,
@@ -85,8 +85,8 @@ class State:
         return self.objective.settings
 
     @property
-    def least_rows(self) -> float:
-        return self.constraints.least_rows(self.sample)
+    def min_leaf_rows(self) -> float:
+        return self.constraints.min_leaf_rows(self.sample)
 
     def on(self, tree: WorkingTree, sample: Sample | None = None) -> "State":
         """The state of another tree, or on other rows."""
@@ -97,8 +97,8 @@ class State:
     def moved_to(self, rows: ForwardPass) -> "State":
         """The state after a descent, with the dispersion that is now left."""
         noise = Noise.of(rows, self.null_dispersion)
-        ridges = rows.tree.tests.level_ridge
-        objective = replace(self.objective, dispersion=noise.dispersion, test_ridges=ridges)
+        ridges = rows.tree.splits.level_ridge
+        objective = replace(self.objective, dispersion=noise.dispersion, split_ridges=ridges)
         return replace(self, rows=rows, objective=objective, noise=noise)
 
 
@@ -113,18 +113,18 @@ def ramp_bounds(
 
 def _bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A ramp without room is bound to where it is, until pruning removes it."""
-    tests, ramps = rows.tree.tests, rows.ramps
-    low, high = ramp_bounds(rows.sample, tests.feature[ramps], rows.memberships[ramps], settings)
+    splits, ramps = rows.tree.splits, rows.ramps
+    low, high = ramp_bounds(rows.sample, splits.feature[ramps], rows.memberships[ramps], settings)
     is_cramped = high <= low
-    start, end = tests.start[ramps], tests.start[ramps] + tests.width[ramps]
+    start, end = splits.start[ramps], splits.start[ramps] + splits.width[ramps]
     return np.where(is_cramped, start, low), np.where(is_cramped, end, high), is_cramped
 
 
 def _within(rows: ForwardPass, low: np.ndarray, high: np.ndarray) -> ForwardPass:
-    tests, ramps = rows.tree.tests, rows.ramps
-    start, width = tests.start.copy(), tests.width.copy()
+    splits, ramps = rows.tree.splits, rows.ramps
+    start, width = splits.start.copy(), splits.width.copy()
     end = start[ramps] + width[ramps]
     if ((start[ramps] >= low) & (end <= high + 1e-12 * np.abs(high))).all():
         return rows
     start[ramps], width[ramps] = clipped(start[ramps], end, low, high)
-    return rows.moved_to(rows.tree.with_tests(start=start, width=width))
+    return rows.moved_to(rows.tree.with_splits(start=start, width=width))

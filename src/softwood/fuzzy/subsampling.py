@@ -18,7 +18,7 @@ _FIRST_ROWS, _ROWS_PER_LEVEL = 2000, 10
 # A stalled tree goes on with this many times the rows.
 _WIDENING = 4
 # A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
-# more. A test that it then misses would remove about a ten-thousandth of the deviance.
+# more. A split that it then misses would remove about a ten-thousandth of the deviance.
 _SEARCHED_CELLS, _SEARCHED_ROWS_PER_LEAF = 1 << 21, 500
 # The most rows x leaves x outputs that memory holds at once.
 _HELD_CELLS = 1 << 23
@@ -68,20 +68,20 @@ def is_worth_widening(sample: Sample, n_rows: float) -> bool:
 
 def first_rows(whole: Sample, max_leaves: int) -> int:
     """How many rows growth starts on. A label shows an effect only if several of its rows meet."""
-    most_levels = max((feature.n_levels for feature in whole.inputs.features), default=0)
+    max_levels = max((feature.n_levels for feature in whole.inputs.features), default=0)
     affordable = _HELD_CELLS // (max_leaves * len(whole.target))
-    return max(_FIRST_ROWS, min(_ROWS_PER_LEVEL * most_levels, affordable))
+    return max(_FIRST_ROWS, min(_ROWS_PER_LEVEL * max_levels, affordable))
 
 
 def rows_wanted(rows: ForwardPass, whole: Sample, rows_per_leaf: int, is_stalled: bool) -> float:
     """How many rows a tree should go on growing on."""
-    # The larger the table, the fainter the tests that it can show.
+    # The larger the table, the fainter the splits that it can show.
     wanted: float = rows.tree.topology.n_leaves * max(rows_per_leaf, len(whole) // 4000)
     if is_stalled:
         wanted = max(wanted, _WIDENING * rows.sample.n_drawn)
-    return min(wanted, most_rows(rows.tree))
+    return min(wanted, max_rows(rows.tree))
 
 
-def most_rows(tree: WorkingTree) -> int:
+def max_rows(tree: WorkingTree) -> int:
     useful = max(_SEARCHED_CELLS // tree.values.size, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
     return max(min(useful, _HELD_CELLS // tree.values.size), 2 * _FIRST_ROWS)

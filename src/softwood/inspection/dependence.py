@@ -1,13 +1,13 @@
 """Exact partial dependence of a soft tree on one column or two.
 
 A leaf's membership is a product of branch shares. For a set S of columns, it splits into the
-shares at tests on S and those at all other tests, so the mean over the rows needs only one pass::
+shares at splits on S and those at all other splits, so the mean over the rows needs only one pass::
 
     PD_S(z) = sum over leaves of  value * prod(shares of z on S) * mean(prod(other shares))
 
 The effect of a column j is PD_j, and that of a pair is ``PD_jk - PD_j - PD_k``, as in Friedman and
 Popescu, "Predictive learning via rule ensembles" (2008). Both are exact up to a constant on the
-part of the tree whose paths test all of their columns, so the passes leave the rest out.
+part of the tree whose paths split all of their columns, so the passes leave the rest out.
 """
 
 from collections import Counter
@@ -16,11 +16,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from softwood.core.tree import Tree, subtree
-from softwood.propagation.dense import shares_at_tests
+from softwood.propagation.dense import shares_at_splits
 from softwood.propagation.intervals import interval_shares
 
 # The most entries of an array of nodes by rows.
-MOST_CELLS = 1 << 22
+MAX_CELLS = 1 << 22
 
 
 class Dependence:
@@ -35,7 +35,7 @@ class Dependence:
     def __init__(self, tree: Tree, columns: tuple[int, ...], rows: np.ndarray) -> None:
         self.columns, self._n_columns = columns, rows.shape[1]
         self._part = _paths_through(tree, columns)
-        self._tests_by_depth = self._part.tests_by_depth
+        self._splits_by_depth = self._part.splits_by_depth
         self._terms = [(1, columns)]
         if len(columns) == 2:
             self._terms += [(-1, (column,)) for column in columns]
@@ -67,23 +67,23 @@ class Dependence:
         return np.concatenate(blocks)
 
     def _shares(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        size = max(MOST_CELLS // self._part.n_nodes, 1)
+        size = max(MAX_CELLS // self._part.n_nodes, 1)
         for start in range(0, len(rows), size):
             yield row_shares(self._part, rows[start : start + size])
 
     def _products(self, shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Along the path to each leaf, the product of the shares at the tests that `counts`."""
+        """Along the path to each leaf, the product of the shares at the splits that `counts`."""
         part = self._part
         products = np.where(counts[part.parent, None], shares, 1.0)
-        for tests in self._tests_by_depth[1:]:
-            products[part.children[tests]] *= products[tests, None]
+        for splits in self._splits_by_depth[1:]:
+            products[part.children[splits]] *= products[splits, None]
         return products[part.leaves]
 
 
 def branch_shares(tree: Tree, right: np.ndarray) -> np.ndarray:
-    """The share that takes the branch to each node, from the share that each test sends right."""
+    """The share that takes the branch to each node, from the share that each split sends right."""
     shares = np.ones((tree.n_nodes, *right.shape[1:]))
-    left_child, right_child = tree.children[tree.tests].T
+    left_child, right_child = tree.children[tree.splits].T
     shares[left_child] = 1 - right
     shares[right_child] = right
     return shares
@@ -92,32 +92,32 @@ def branch_shares(tree: Tree, right: np.ndarray) -> np.ndarray:
 def row_shares(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The share of each encoded row that takes the branch to each node, as (n_nodes, n_rows)."""
     if not tree.noise:
-        return branch_shares(tree, shares_at_tests(tree, values))
-    x = values.T[tree.column[tree.tests]]
-    right = interval_shares(tree, tree.tests.repeat(len(values)), x.ravel())
+        return branch_shares(tree, shares_at_splits(tree, values))
+    x = values.T[tree.column[tree.splits]]
+    right = interval_shares(tree, tree.splits.repeat(len(values)), x.ravel())
     return branch_shares(tree, right.reshape(x.shape))
 
 
 def likeliest_pairs(tree: Tree, most: int) -> list[tuple[int, ...]]:
-    """Pairs of columns that share a path, by the gain of one's tests below the other's."""
+    """Pairs of columns that share a path, by the gain of one's splits below the other's."""
     gains: Counter[tuple[int, ...]] = Counter()
     column, parent = tree.column.tolist(), tree.parent.tolist()
     above: dict[int, frozenset[int]] = {-1: frozenset()}
-    for test, gain in zip(tree.tests.tolist(), tree.gain[tree.tests].tolist(), strict=True):
-        others = above[parent[test]] - {column[test]}
+    for split, gain in zip(tree.splits.tolist(), tree.gain[tree.splits].tolist(), strict=True):
+        others = above[parent[split]] - {column[split]}
         for other in sorted(others):
-            gains[min(other, column[test]), max(other, column[test])] += gain
-        above[test] = others | {column[test]}
+            gains[min(other, column[split]), max(other, column[split])] += gain
+        above[split] = others | {column[split]}
     return [pair for pair, _ in gains.most_common(most)]
 
 
 def _paths_through(tree: Tree, columns: tuple[int, ...]) -> Tree:
-    """The part of a tree with the paths that test all of `columns`."""
-    tests_by_depth = tree.tests_by_depth
+    """The part of a tree with the paths that split all of `columns`."""
+    splits_by_depth = tree.splits_by_depth
     has_met = tree.column[:, None] == columns
-    for tests in tests_by_depth:
-        has_met[tree.children[tests]] |= has_met[tests, None]
+    for splits in splits_by_depth:
+        has_met[tree.children[splits]] |= has_met[splits, None]
     is_kept = has_met.all(axis=1)
-    for tests in reversed(tests_by_depth):
-        is_kept[tests] |= is_kept[tree.children[tests]].any(axis=1)
-    return subtree(tree, tree.tests[is_kept[tree.tests]], tree.roots[is_kept[tree.roots]])
+    for splits in reversed(splits_by_depth):
+        is_kept[splits] |= is_kept[tree.children[splits]].any(axis=1)
+    return subtree(tree, tree.splits[is_kept[tree.splits]], tree.roots[is_kept[tree.roots]])

@@ -9,7 +9,7 @@ import numpy as np
 from softwood.core.columns import Column
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
-from softwood.inspection.dependence import MOST_CELLS, Dependence, likeliest_pairs
+from softwood.inspection.dependence import MAX_CELLS, Dependence, likeliest_pairs
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.rules import Record, effect_record, per_output
 from softwood.propagation import prediction
@@ -17,10 +17,10 @@ from softwood.uncertainty.standard_errors import column_norms, output_jacobian
 from softwood.utils.blocks import row_blocks
 from softwood.utils.parameters import check_count
 
-_FEWEST_ROWS = 500
+_MIN_ROWS = 500
 _ROWS_FOR_ERRORS = 100
 _CURVE_POINTS, _MAP_POINTS = 48, 24
-_MOST_KNOTTED_TESTS = 32
+_MAX_KNOTTED_SPLITS = 32
 # A far tail has at most these shares of the rows and of the effect's variance.
 _TAIL_ROWS, _TAIL_VARIANCE = 0.01, 0.2
 # Beyond the last knot an effect is flat. Values this many times further out are not drawn.
@@ -92,7 +92,7 @@ def effects_table(
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
     X : table, as `model.predict` takes it
     max_columns : int, optional
-        Keep this many columns, the most important. By default, all that the model tests.
+        Keep this many columns, the most important. By default, all that the model splits.
     max_pairs : int, default=3
         The most pairs. One is given only if it has 1 % of the model's variance.
 
@@ -131,7 +131,7 @@ def find_effects(
     check_count("max_columns", max_columns, 1, optional=True)
     check_count("max_pairs", max_pairs, 0)
     values = fitted.encode(X)
-    rows = _sampled(values, max(MOST_CELLS // fitted.tree.n_nodes, _FEWEST_ROWS))
+    rows = _sampled(values, max(MAX_CELLS // fitted.tree.n_nodes, _MIN_ROWS))
     # Centred leaves keep their precision beside a large constant.
     tree = replace(fitted.tree, value=fitted.effects[:, fitted.shown_outputs])
     outputs = prediction.outputs(tree, rows)
@@ -150,7 +150,7 @@ def find_effects(
         found = [Dependence(tree, columns, rows) for columns in column_sets]
         return sorted(found, key=lambda dependence: -variance_share(dependence.at_rows))
 
-    tested = np.unique(tree.column[tree.tests]).tolist()
+    tested = np.unique(tree.column[tree.splits]).tolist()
     singles = ranked([(column,) for column in tested])[:max_columns]
     pairs = ranked(likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs))) if max_pairs else []
     pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR][:max_pairs]
@@ -231,9 +231,9 @@ def _number_points(
     if len(distinct) < 2:  # the rows show no range, so take that of training
         distinct, limits = np.unique(fitted.columns[index].quantiles), (-np.inf, np.inf)
     least, most = distinct[[0, -1]].tolist()
-    tests = np.flatnonzero(tree.column == index)
-    main_tests = tests[np.argsort(-tree.gain[tests], kind="stable")[:_MOST_KNOTTED_TESTS]]
-    bends = [knot for knot in knots(tree, main_tests) if least <= knot <= most]
+    splits = np.flatnonzero(tree.column == index)
+    main_splits = splits[np.argsort(-tree.gain[splits], kind="stable")[:_MAX_KNOTTED_SPLITS]]
+    bends = [knot for knot in knots(tree, main_splits) if least <= knot <= most]
     low, high = _without_wild_values((max(limits[0], least), min(limits[1], most)), distinct, bends)
     inside = distinct[(distinct >= low) & (distinct <= high)]
     if len(distinct) <= _MAP_POINTS and len(inside) > 1:
@@ -266,7 +266,7 @@ def _standard_errors(
     root = fitted.estimator.covariance_root_
     rows = _sampled(rows, _ROWS_FOR_ERRORS)
     n_outputs, n_parameters = root.shape[0], root.shape[2]
-    size = max(MOST_CELLS // (len(rows) * n_outputs * n_parameters), 1)
+    size = max(MAX_CELLS // (len(rows) * n_outputs * n_parameters), 1)
     blocks = []
     for start in range(0, len(axis.points), size):
         points = axis.points[start : start + size]

@@ -27,7 +27,7 @@ _DATE_UNITS: tuple[tuple[Any, float], ...] = (
     ("ms", 1e-3),
     ("us", 1e-6),
 )
-_MOST_DATE_SECONDS = 9e12  # NumPy's microsecond dates overflow beyond
+_MAX_DATE_SECONDS = 9e12  # NumPy's microsecond dates overflow beyond
 
 
 def number(x: float, scale: float, digits: int = 3) -> str:
@@ -119,7 +119,7 @@ def value(column: Column, x: float, scale: float, digits: int = 3) -> str:
         return label(column.labels[int(x)])
     if column.kind == "boolean" and x in (0, 1):
         return str(bool(x))
-    if column.kind == "datetime" and abs(x) < _MOST_DATE_SECONDS:
+    if column.kind == "datetime" and abs(x) < _MAX_DATE_SECONDS:
         return _date(x, 5 * scale * 10.0 ** (1 - digits))
     if column.kind == "duration":
         return length(column, x, scale, digits)
@@ -181,13 +181,13 @@ def native(column: Column, x: float) -> Any:
         return column.labels[int(x)]
     if column.kind == "boolean":
         return bool(x)
-    if column.kind == "datetime" and abs(x) < _MOST_DATE_SECONDS:
+    if column.kind == "datetime" and abs(x) < _MAX_DATE_SECONDS:
         return np.datetime64(round(x * 1e6), "us").item()
     return native_length(column, x) if column.kind == "duration" else float(x)
 
 
 def native_length(column: Column, x: float) -> Any:
-    is_time = column.kind in ("datetime", "duration") and abs(x) < _MOST_DATE_SECONDS
+    is_time = column.kind in ("datetime", "duration") and abs(x) < _MAX_DATE_SECONDS
     return dt.timedelta(seconds=x) if is_time else float(x)
 
 

@@ -1,4 +1,4 @@
-"""Which values of each column can still reach a node, given the tests above it."""
+"""Which values of each column can still reach a node, given the splits above it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from softwood.core.tree import Tree
 
 @dataclass(frozen=True)
 class Ramp:
-    """One branch of a soft test: it takes all of a row at `full`, and none at `empty`."""
+    """One branch of a soft split: it takes all of a row at `full`, and none at `empty`."""
 
     node: int
     full: float
@@ -91,12 +91,12 @@ class Paths:
     """Carries the reach of each tested column down a tree."""
 
     def __init__(self, tree: Tree, columns: Columns) -> None:
-        # Dual bagging applies crisp tests to a noisy row.
+        # Dual bagging applies crisp splits to a noisy row.
         self.tree = replace(tree, width=np.zeros(tree.n_nodes)) if tree.noise else tree
         self.columns = columns
 
     def reach(self, node: int, path: Path) -> Reach:
-        """What reaches a test of the column that it reads."""
+        """What reaches a split of the column that it reads."""
         index = int(self.tree.column[node])
         if index in path:
             return path[index]
@@ -104,7 +104,7 @@ class Paths:
         return RangeReach() if codes is None else LabelReach(codes, np.ones(len(codes)))
 
     def below(self, node: int, path: Path, side: int) -> Path:
-        """The path to a test's left (0) or right (1) child."""
+        """The path to a split's left (0) or right (1) child."""
         narrowed = self.reach(node, path).branch(self.tree, node, side)
         return {**path, int(self.tree.column[node]): narrowed}
 
@@ -115,8 +115,8 @@ class Paths:
             steps.append((parent, int(self.tree.children[parent, 1] == node)))
             node = parent
         path: Path = {}
-        for test, side in reversed(steps):
-            path = self.below(test, path, side)
+        for split, side in reversed(steps):
+            path = self.below(split, path, side)
         return path
 
     def walk(self) -> Iterator[tuple[int, Path]]:
@@ -146,17 +146,17 @@ def ramp_ends(tree: Tree, node: int) -> tuple[float, float]:
     return position - half, position + half
 
 
-def knots(tree: Tree, tests: np.ndarray) -> dict[float, int]:
-    """The places where some tests on numbers bend or step, each with its test.
+def knots(tree: Tree, splits: np.ndarray) -> dict[float, int]:
+    """The places where some splits on numbers bend or step, each with its split.
 
     A step has two: its threshold, and the next float.
     """
-    test_at = {}
-    for test in tests[np.isfinite(tree.position[tests])].tolist():
-        start, end = ramp_ends(tree, test)
-        test_at[start] = test
-        test_at[end if end > start else float(np.nextafter(end, np.inf))] = test
-    return test_at
+    split_at = {}
+    for split in splits[np.isfinite(tree.position[splits])].tolist():
+        start, end = ramp_ends(tree, split)
+        split_at[start] = split
+        split_at[end if end > start else float(np.nextafter(end, np.inf))] = split
+    return split_at
 
 
 def _missing(tree: Tree, node: int, side: int) -> float:

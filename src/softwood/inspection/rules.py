@@ -26,7 +26,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """The rows that belong mostly to each leaf; at a test, those of all leaves below it.
+    """The rows that belong mostly to each leaf; at a split, those of all leaves below it.
 
     In each tree, a row counts for the one leaf in which its membership is greatest.
 
@@ -143,7 +143,7 @@ def rules_table(
 
 
 def splits_table(model: Any, *, digits: int = 3) -> list[Record]:
-    """One record per test, in the order of `position_std_`, ready for a DataFrame.
+    """One record per split, in the order of `position_std_`, ready for a DataFrame.
 
     Parameters
     ----------
@@ -155,10 +155,10 @@ def splits_table(model: Any, *, digits: int = 3) -> list[Record]:
     -------
     list of dict
         ``node``, ``depth``, ``column``, what the ``left`` and ``right`` branches take, the
-        ``share`` of the training rows that reach the test, and the ``missing_share`` that goes
-        right. A test on numbers, dates or durations has its unrounded ``start``, ``position`` and
-        ``end``, and ``position_std`` if the model has `position_std_`; other tests have None.
-        A dual-bagged test is crisp, and has the standard deviation of its ``noise``.
+        ``share`` of the training rows that reach the split, and the ``missing_share`` that goes
+        right. A split on numbers, dates or durations has its unrounded ``start``, ``position`` and
+        ``end``, and ``position_std`` if the model has `position_std_`; other splits have None.
+        A dual-bagged split is crisp, and has the standard deviation of its ``noise``.
     """
     wording = Wording(find_tree(model), digits)
     records = [

@@ -1,8 +1,8 @@
 """Exact Shapley values of a soft tree, in time linear in its size and in the columns on a path.
 
-A set S of known columns is worth the tree's output when every test on another column sends the
+A set S of known columns is worth the tree's output when every split on another column sends the
 row down both branches by their training shares. For one leaf and one column j, let s_j be the
-share of the row that the path's tests on j let through, and p_j the product of their training
+share of the row that the path's splits on j let through, and p_j the product of their training
 shares. Then::
 
     worth(S) = sum over leaves of value * prod(s_j for j in S) * prod(p_j for j not in S)
@@ -27,7 +27,7 @@ import numpy as np
 from scipy import sparse
 
 from softwood.core.tree import LEAF, Tree
-from softwood.inspection.dependence import MOST_CELLS, branch_shares, row_shares
+from softwood.inspection.dependence import MAX_CELLS, branch_shares, row_shares
 from softwood.utils.blocks import CACHE_CELLS
 
 # Deep trees need larger blocks, over which to spread the cost of a step per depth.
@@ -42,8 +42,8 @@ class _Structure:
     ----------
     previous : (n_nodes,) int
         The previous branch on the same column, or a root, where s = p = q = 1.
-    tests_by_depth : list of int arrays
-        The tests at each depth.
+    splits_by_depth : list of int arrays
+        The splits at each depth.
     repeats : list of int arrays
         The branches that are the second on their column, then the third, and so on.
     prior : (n_nodes,) float
@@ -55,7 +55,7 @@ class _Structure:
     """
 
     previous: np.ndarray
-    tests_by_depth: list[np.ndarray]
+    splits_by_depth: list[np.ndarray]
     repeats: list[np.ndarray]
     prior: np.ndarray
     points: np.ndarray
@@ -69,10 +69,10 @@ def shapley_values(tree: Tree, values: np.ndarray, leaf_effects: np.ndarray) -> 
     `leaf_effects` holds the outputs to explain, one row per leaf of `tree.leaves`.
     """
     result = np.zeros((*values.shape, leaf_effects.shape[1]))
-    if not len(tree.tests):
+    if not len(tree.splits):
         return result
     structure = _structure(tree, values.shape[1])
-    cells = min(_CELLS_PER_DEPTH * max(len(structure.tests_by_depth), 16), MOST_CELLS)
+    cells = min(_CELLS_PER_DEPTH * max(len(structure.splits_by_depth), 16), MAX_CELLS)
     size = max(cells // (tree.n_nodes * len(structure.points)), 1)
     for start in range(0, len(values), size):
         rows = slice(start, start + size)
@@ -84,18 +84,18 @@ def shapley_values(tree: Tree, values: np.ndarray, leaf_effects: np.ndarray) -> 
 
 
 def _structure(tree: Tree, n_columns: int) -> _Structure:
-    previous, repeat, most_columns = _column_histories(tree)
+    previous, repeat, max_columns = _column_histories(tree)
     branches = np.flatnonzero(tree.parent >= 0)
     repeats = _grouped(branches, repeat[branches])[1:]
-    prior = branch_shares(tree, tree.training_share[tree.tests])
+    prior = branch_shares(tree, tree.training_share[tree.splits])
     for nodes in repeats:
         prior[nodes] *= prior[previous[nodes]]
-    points, weights = np.polynomial.legendre.leggauss((most_columns + 1) // 2)
+    points, weights = np.polynomial.legendre.leggauss((max_columns + 1) // 2)
     credit = sparse.csr_array(
         (np.ones(len(branches)), (tree.column[tree.parent[branches]], branches)),
         shape=(n_columns, tree.n_nodes),
     )
-    by_depth = _grouped(tree.tests, tree.depth[tree.tests])
+    by_depth = _grouped(tree.splits, tree.depth[tree.splits])
     # A training share can round to zero beside a far heavier branch.
     prior = np.maximum(prior, 1e-100)
     return _Structure(previous, by_depth, repeats, prior, (points + 1) / 2, weights / 2, credit)
@@ -105,11 +105,11 @@ def _column_histories(tree: Tree) -> tuple[np.ndarray, np.ndarray, int]:
     """Each branch's previous branch and number of earlier ones; and the most columns on a path."""
     previous, repeat = list(range(tree.n_nodes)), [0] * tree.n_nodes
     children, column = tree.children.tolist(), tree.column.tolist()
-    most_columns = 0
+    max_columns = 0
     stack: list[tuple[int, dict[int, int]]] = [(root, {}) for root in tree.roots.tolist()]
     while stack:
         node, latest = stack.pop()
-        most_columns = max(most_columns, len(latest))
+        max_columns = max(max_columns, len(latest))
         tested = column[node]
         if tested == LEAF:
             continue
@@ -117,7 +117,7 @@ def _column_histories(tree: Tree) -> tuple[np.ndarray, np.ndarray, int]:
             previous[child] = latest.get(tested, 0)
             repeat[child] = repeat[latest[tested]] + 1 if tested in latest else 0
             stack.append((child, {**latest, tested: child}))
-    return np.array(previous), np.array(repeat), most_columns
+    return np.array(previous), np.array(repeat), max_columns
 
 
 def _grouped(nodes: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
@@ -148,8 +148,8 @@ def _forward(
         changes[repeated] -= changes[structure.previous[repeated]]
         q[repeated] /= q[structure.previous[repeated]]
     changes *= structure.weights[:, None]
-    for tests in structure.tests_by_depth[1:]:
-        q[tree.children[tests]] *= q[tests, None]
+    for splits in structure.splits_by_depth[1:]:
+        q[tree.children[splits]] *= q[splits, None]
     return q[tree.leaves], changes
 
 
@@ -157,7 +157,7 @@ def _backward(tree: Tree, structure: _Structure, at_leaves: np.ndarray) -> np.nd
     """The sum of `at_leaves` over the leaves below each node."""
     sums = np.empty((tree.n_nodes, *at_leaves.shape[1:]))
     sums[tree.leaves] = at_leaves
-    for tests in reversed(structure.tests_by_depth):
-        left, right = tree.children[tests].T
-        sums[tests] = sums[left] + sums[right]
+    for splits in reversed(structure.splits_by_depth):
+        left, right = tree.children[splits].T
+        sums[splits] = sums[left] + sums[right]
     return sums

@@ -31,9 +31,9 @@ Line = tuple[str, np.ndarray]
 def export_text(
     model: Any, *, max_depth: int | None = None, max_labels: int | None = 8, digits: int = 3
 ) -> str:
-    """A fitted tree's tests and leaves as text, in the user's own names, labels and units.
+    """A fitted tree's splits and leaves as text, in the user's own names, labels and units.
 
-    Each line is a branch: the values that it takes, then the test or the leaf that it leads to.
+    Each line is a branch: the values that it takes, then the split or the leaf that it leads to.
     ``age: from 8 to 15`` sends a row left up to 8, right from 15, and shares it out in between.
     ``75% of Q`` is the share of such a row that takes the branch; the rest takes the other.
     In a sum, all trees that read one column alone print as one table of points.
@@ -42,7 +42,7 @@ def export_text(
     ----------
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
     max_depth : int, optional
-        Fold what lies below this many tests.
+        Fold what lies below this many splits.
     max_labels : int or None, default=8
         A branch with more labels names about this many, the commonest, and counts the rest.
     digits : int, default=3
@@ -90,7 +90,7 @@ def _section_lines(
             yield f"{lead}see node {node}"
             sections.append((node, path, f"Node {node}\n"))
         else:
-            yield lead + wording.test(node, path)
+            yield lead + wording.split(node, path)
             taken = wording.branches(node, path)
             for side, elbow, bar in ((1, "└─", "   "), (0, "├─", "│  ")):
                 lead = f"{indent}{elbow} {'; '.join(taken[side])} → "
@@ -103,8 +103,8 @@ def scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
     tree = fitted.tree
     if not fitted.is_sum or tree.noise:
         return {}
-    roots = tree.root_of[tree.tests]
-    mixed = set(roots[tree.column[tree.tests] != tree.column[roots]].tolist())
+    roots = tree.root_of[tree.splits]
+    mixed = set(roots[tree.column[tree.splits] != tree.column[roots]].tolist())
     by_column: dict[int, list[int]] = {}
     for root in fitted.grown_roots:
         if root not in mixed:
@@ -115,14 +115,14 @@ def scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
 def scorecard(wording: Wording, roots: list[int]) -> str:
     """The sum of the trees below `roots`, which all read one column."""
     tree, column = wording.tree, wording.column(roots[0])
-    tests = tree.tests[np.isin(tree.root_of[tree.tests], roots)]
+    splits = tree.splits[np.isin(tree.root_of[tree.splits], roots)]
     # The part takes a table of its one column, and gives what it adds to the baseline.
     centred = replace(tree, value=wording.fitted.effects, column=np.minimum(tree.column, 0))
-    part = subtree(centred, tests, np.array(roots))
+    part = subtree(centred, splits, np.array(roots))
 
     title, codes = fmt.name(column.name), fixed_values(column)
     if codes is None:
-        lines, has_slope = _number_lines(wording, part, tests)
+        lines, has_slope = _number_lines(wording, part, splits)
         title += " (linear between the lines)" if has_slope else ""
     else:
         lines = _label_lines(wording, part, roots[0], codes)
@@ -152,24 +152,24 @@ def _label_lines(wording: Wording, part: Tree, root: int, codes: np.ndarray) -> 
     return lines
 
 
-def _number_lines(wording: Wording, part: Tree, tests: np.ndarray) -> tuple[list[Line], bool]:
+def _number_lines(wording: Wording, part: Tree, splits: np.ndarray) -> tuple[list[Line], bool]:
     """One line per corner or flat stretch, and whether the effect slopes between any two."""
-    test_at = knots(wording.tree, tests)
-    if not test_at:
+    split_at = knots(wording.tree, splits)
+    if not split_at:
         return [("present", _effects(part, np.zeros(1))[0])], False
-    x = _with_bends(part, np.array(sorted(test_at)))
+    x = _with_bends(part, np.array(sorted(split_at)))
     effects = _effects(part, x)
     spread = np.ptp(effects, axis=0)
     kept = _corners(x, effects, spread * max(10.0 ** (1 - wording.digits), _ROUNDING_ERROR))
     points, effects = x[kept].tolist(), effects[kept]
-    widest = tests[wording.tree.width[tests].argmax()]
+    widest = splits[wording.tree.width[splits].argmax()]
 
     def follows_step(index: int) -> bool:
         return index > 0 and points[index] == np.nextafter(points[index - 1], np.inf)
 
     def place(index: int) -> str:
         point = points[index - 1] if follows_step(index) else points[index]
-        return wording.point(test_at.get(point, widest), point)
+        return wording.point(split_at.get(point, widest), point)
 
     lines, has_slope = [], False
     for _, equals in groupby(range(len(points)), lambda index: wording.effect(effects[index])):

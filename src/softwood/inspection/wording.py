@@ -109,8 +109,8 @@ def _prefix(least: float, greatest: float) -> str:
     return f"{low.removesuffix('%')}{fmt.EN_DASH}{high} of "
 
 
-_MOST_NAMED_CLASSES = 4
-_LEAST_NAMED_PROBABILITY = 0.005
+_MAX_NAMED_CLASSES = 4
+_MIN_NAMED_PROBABILITY = 0.005
 _ALL_LABELS = LabelLists()
 
 
@@ -131,21 +131,21 @@ class Wording:
         leaves = self.tree.leaves
         weights = fitted.row_share[leaves] / len(fitted.grown_roots)
         self.leaf_scales = (weights @ np.abs(fitted.effects[leaves])).tolist()
-        # Every rule below a test repeats its numbers.
+        # Every rule below a split repeats its numbers.
         self._point = cache(self._write_point)
         self.position_std = np.full(self.tree.n_nodes, np.nan)
-        self.position_std[self.tree.tests] = getattr(fitted.estimator, "position_std_", np.nan)
+        self.position_std[self.tree.splits] = getattr(fitted.estimator, "position_std_", np.nan)
 
     def column(self, node: int) -> Column:
         return self.fitted.columns[self.tree.column[node]]
 
-    def test(self, node: int, path: Path) -> str:
-        """A test's heading, such as ``age: from 8 to 15``."""
+    def split(self, node: int, path: Path) -> str:
+        """A split's heading, such as ``age: from 8 to 15``."""
         name, place = fmt.name(self.column(node).name), self.place(node, path)
         return f"{name}: {place}" if place else name
 
     def place(self, node: int, path: Path) -> str:
-        """Where a test divides the reachable numbers; nothing for labels or missingness."""
+        """Where a split divides the reachable numbers; nothing for labels or missingness."""
         reach, noise = self.paths.reach(node, path), self._noise(node)
         start, end = ramp_ends(self.paths.tree, node)
         if isinstance(reach, LabelReach):
@@ -158,11 +158,11 @@ class Wording:
         return f"from {self.point(node, start)} to {self.point(node, end)}"
 
     def point(self, node: int, x: float) -> str:
-        """A place on a test's column."""
+        """A place on a split's column."""
         return self._point(int(self.tree.column[node]), x, self.paths.tree.width[node])
 
     def branches(self, node: int, path: Path) -> list[list[str]]:
-        """What the left and the right branch take of what reaches a test, in groups by share."""
+        """What the left and the right branch take of what reaches a split, in groups by share."""
         reach = self.paths.reach(node, path).restarted()
         return [self._branch(node, reach, side) or ["never"] for side in (0, 1)]
 
@@ -191,8 +191,8 @@ class Wording:
         if len(classes) == 2:
             named = np.array([1])
         else:
-            named = np.argsort(-values, kind="stable")[:_MOST_NAMED_CLASSES]
-            named = named[values[named] >= min(_LEAST_NAMED_PROBABILITY, values.max())]
+            named = np.argsort(-values, kind="stable")[:_MAX_NAMED_CLASSES]
+            named = named[values[named] >= min(_MIN_NAMED_PROBABILITY, values.max())]
         return [fmt.probability(classes[index], values[index]) for index in named]
 
     def effect(self, outputs: np.ndarray) -> list[str]:
@@ -226,7 +226,7 @@ class Wording:
         return [f"{fmt.label(self.fitted.classes[index])} {texts[index]}" for index in order]
 
     def _noise(self, node: int) -> str:
-        """The standard deviation of dual bagging's noise at a test, if there is any."""
+        """The standard deviation of dual bagging's noise at a split, if there is any."""
         deviation = self.tree.width[node] / WIDTH_IN_DEVIATIONS
         if not self.tree.noise or deviation == 0:
             return ""
@@ -253,12 +253,12 @@ class Wording:
         return [", ".join(groups)] if missing == 1 else groups
 
     def _numbers(self, node: int, reach: RangeReach, taken: RangeReach) -> str:
-        """The numbers that a branch takes wholly, of those that reach its test."""
+        """The numbers that a branch takes wholly, of those that reach its split."""
         if taken.ramps:
             (ramp,) = taken.ramps
             if reach.low <= ramp.full <= reach.high:
                 return self._full_end(ramp)
-            # In a forest or an old model file, the tests above may cut a ramp short.
+            # In a forest or an old model file, the splits above may cut a ramp short.
             last = min(max(ramp.full, reach.low), reach.high)
             return f"{fmt.percent(ramp.share(last))} at {self.point(node, last)}"
         if (taken.low, taken.high) == (reach.low, reach.high):

@@ -31,10 +31,10 @@ _NOTE_CHARACTERS_PER_CELL = 46
 
 BAND_ERRORS = 2
 
-_LABELS_PER_CELL, _MOST_CELLS = 16, 2
-_FEWEST_BAR_SLOTS = 5
-_MOST_MAP_LABELS = 10
-_MOST_MAP_DOTS = 600
+_LABELS_PER_CELL, _MAX_CELLS = 16, 2
+_MIN_BAR_SLOTS = 5
+_MAX_MAP_LABELS = 10
+_MAX_MAP_DOTS = 600
 _BINS = 30
 _FONT_SIZE = 8
 _CHARACTERS_PER_CELL = 34
@@ -125,7 +125,7 @@ def _caption(
     left_out = effects[-1].left_out
     amount = fmt.percent(left_out) if left_out < 1 else f"{left_out:.0%}"
     notes.append(f"The panels leave out {amount} of the model's variance.")
-    n_tested = len(np.unique(fitted.tree.column[fitted.tree.tests]))
+    n_tested = len(np.unique(fitted.tree.column[fitted.tree.splits]))
     n_drawn = sum(len(effect.axes) == 1 for effect in effects)
     if n_drawn < n_tested:
         notes.append(f"{n_drawn} of its {n_tested} columns are drawn.")
@@ -159,7 +159,7 @@ def cells_needed(effect: Effect) -> int:
     axis = effect.axes[0]
     if len(effect.axes) > 1 or axis.window is not None:
         return 1
-    return min(math.ceil(len(axis.points) / _LABELS_PER_CELL), _MOST_CELLS)
+    return min(math.ceil(len(axis.points) / _LABELS_PER_CELL), _MAX_CELLS)
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ class Panels:
         drawn = [np.zeros(1)]
         for effect in effects:
             if len(effect.axes) == 1:
-                places = _drawn_places(effect.axes[0], _LABELS_PER_CELL * _MOST_CELLS)
+                places = _drawn_places(effect.axes[0], _LABELS_PER_CELL * _MAX_CELLS)
                 drawn.append(effect.values[places].ravel())
         low, high = np.concatenate(drawn).min(), np.concatenate(drawn).max()
         margin = 0.12 * (high - low) or 1.0
@@ -234,7 +234,7 @@ class Panels:
 
     def _draw_bars(self, ax: Any, effect: Effect) -> None:
         axis = effect.axes[0]
-        places = _drawn_places(axis, _LABELS_PER_CELL * _MOST_CELLS)
+        places = _drawn_places(axis, _LABELS_PER_CELL * _MAX_CELLS)
         if axis.column.kind == "category":
             keys = np.where(np.isnan(axis.points), np.inf, -effect.values[:, -1])
             places = places[np.argsort(keys[places], kind="stable")]
@@ -258,7 +258,7 @@ class Panels:
         ax.set_yticks(y, _labels(axis, places), **PLAIN_TEXT)
         ax.tick_params(axis="y", length=0, labelsize=_FONT_SIZE - 1 if len(y) > 10 else _FONT_SIZE)
         ax.spines["left"].set_visible(False)
-        margin = 0.6 + max(_FEWEST_BAR_SLOTS - len(y), 0) / 2
+        margin = 0.6 + max(_MIN_BAR_SLOTS - len(y), 0) / 2
         ax.set_ylim(len(y) - 1 + margin, -margin)
         if len(places) < len(axis.points):
             note = f"the commonest of {len(axis.points):,} labels"
@@ -290,7 +290,7 @@ class Panels:
         # Labels read best down the side.
         if axes[0].window is None and len(axes[0].points) >= _n_labels(axes[1]):
             axes, values = axes[::-1], values.T
-        places = [_drawn_places(axis, _MOST_MAP_LABELS) for axis in axes]
+        places = [_drawn_places(axis, _MAX_MAP_LABELS) for axis in axes]
         values = values[np.ix_(*places)]
         across, up = map(_MapSide.of, axes, places)
         limit = np.abs(values).max() or 1.0
@@ -332,7 +332,7 @@ class _MapSide:
     @classmethod
     def of(cls, axis: Axis, places: np.ndarray) -> Self:
         points = axis.points[places]
-        x = axis.values[:: 1 + len(axis.values) // _MOST_MAP_DOTS]
+        x = axis.values[:: 1 + len(axis.values) // _MAX_MAP_DOTS]
         # Rows with one label are spread across its cell.
         jitter = np.random.default_rng(list(axis.column.name.encode())).uniform(-0.4, 0.4, len(x))
         if axis.window is None:
@@ -361,10 +361,10 @@ def _n_labels(axis: Axis) -> int:
     return len(axis.points) if axis.window is None else 0
 
 
-def _drawn_places(axis: Axis, most_labels: int) -> np.ndarray:
+def _drawn_places(axis: Axis, max_labels: int) -> np.ndarray:
     """The indices of the points within the window, or of the commonest labels."""
     if axis.window is None:
-        return np.sort(np.argsort(-axis.shares, kind="stable")[:most_labels])
+        return np.sort(np.argsort(-axis.shares, kind="stable")[:max_labels])
     low, high = axis.window
     return np.flatnonzero(~((axis.points < low) | (axis.points > high)))
 

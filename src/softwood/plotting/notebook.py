@@ -14,7 +14,7 @@ from softwood.plotting.tree.scene import Scene
 
 _DOTS_PER_INCH = 144
 _CSS_PIXELS_PER_INCH = 96
-_MOST_LINES = 64
+_MAX_LINES = 64
 _FOLDED_DEPTH = 5
 
 
@@ -44,10 +44,10 @@ def _picture(model: Any) -> str:
 
 
 def _listing(model: Any) -> str:
-    depth = _FOLDED_DEPTH if model.tree_.n_nodes > _MOST_LINES else None
+    depth = _FOLDED_DEPTH if model.tree_.n_nodes > _MAX_LINES else None
     lines = export_text(model, max_depth=depth).splitlines()
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = ["…"]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES:] = ["…"]
     text = "\n".join(lines)
     # A notebook's mathematics renderer leaves the content of <pre> alone.
     return f"<pre>{html.escape(text)}</pre>"

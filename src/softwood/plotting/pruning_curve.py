@@ -7,7 +7,7 @@ import numpy as np
 from softwood.fitted import find_tree
 from softwood.plotting.canvas import GREY, HIGH, LOW, require_pyplot
 
-_MOST_LINEAR_LEAVES = 100
+_MAX_LINEAR_LEAVES = 100
 
 
 class PruningCurveDisplay:
@@ -61,7 +61,7 @@ class PruningCurveDisplay:
                 self.lines_.append(line)
         size = self.n_leaves[self.chosen]
         ax.axvline(size, color=GREY, linestyle=":", label=f"chosen size: {size}")
-        if np.max(self.n_leaves) > _MOST_LINEAR_LEAVES:
+        if np.max(self.n_leaves) > _MAX_LINEAR_LEAVES:
             ax.set_xscale("log")
             ax.xaxis.set_major_formatter("{x:,.0f}")
         else:

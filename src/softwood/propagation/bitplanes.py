@@ -1,12 +1,13 @@
 """The sum of many shallow crisp trees, with 64 rows in each machine word.
 
 A set of rows is an array of words, with one bit per row. The forward pass is then two operations a
-test for 64 rows::
+split for 64 rows::
 
     right = reached & goes_right          left = reached ^ right
 
-The union of `right` over the tests of depth d is bit d of every row's path. Transposing these eight
-planes gives each row one byte per tree, which looks up its leaf. Trees are padded to be complete.
+The union of `right` over the splits of depth d is bit d of every row's path. Transposing these
+eight planes gives each row one byte per tree, which looks up its leaf. Trees are padded to be
+complete.
 """
 
 from typing import NamedTuple
@@ -18,21 +19,21 @@ from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.propagation.slots import FIRST_BIN, MISSING_SLOT, NEW_LABEL_SLOT, Slots, label_shares
 from softwood.utils.blocks import CACHE_CELLS, STREAM_ROWS, slices
 
-MOST_DEPTH = 8
+MAX_DEPTH = 8
 _WORD_ROWS = 64
 
 
 class _Decisions(NamedTuple):
-    """How to find the set of rows that go right, for each distinct test.
+    """How to find the set of rows that go right, for each distinct split.
 
     The basis has one set per slot of each column: the rows in that slot or, for a bin of numbers,
-    in it or above it. A test's set is a union of disjoint ones, and so their sum as integers.
+    in it or above it. A split's set is a union of disjoint ones, and so their sum as integers.
     """
 
     columns: list[Slots]
     unions: sparse.csr_array  # (n_distinct, n_slots); the first is empty
-    is_split: np.ndarray  # (n_slots,) whether some test sends the slot both ways
-    of_node: np.ndarray  # (n_nodes,) the distinct test; the first at a leaf
+    is_split: np.ndarray  # (n_slots,) whether some split sends the slot both ways
+    of_node: np.ndarray  # (n_nodes,) the distinct split; the first at a leaf
 
 
 class _CompleteTrees(NamedTuple):
@@ -45,7 +46,7 @@ class _CompleteTrees(NamedTuple):
 def crisp_sum_outputs(tree: Tree, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The (n_rows, n_outputs) outputs, and the rows for which they do not hold.
 
-    Those rows have a gap or a label that some test sends both ways.
+    Those rows have a gap or a label that some split sends both ways.
     """
     result = np.empty((len(values), tree.value.shape[1]))
     is_split = np.empty(len(values), dtype=bool)
@@ -95,7 +96,7 @@ def _add_leaves(groups: list[_CompleteTrees], goes_right: np.ndarray) -> np.ndar
 def _paths(decisions: list[np.ndarray], goes_right: np.ndarray) -> np.ndarray:
     """Each row's place among each tree's leaves, as (n_trees, n_rows) bytes."""
     shape = (decisions[0].shape[1], goes_right.shape[1])
-    planes = np.zeros((MOST_DEPTH, *shape), dtype="<u8")
+    planes = np.zeros((MAX_DEPTH, *shape), dtype="<u8")
     reached = np.empty((1 << len(decisions), *shape), dtype=np.uint64)
     reached[0] = ~np.uint64(0)
     for depth, nodes in enumerate(decisions):
@@ -140,26 +141,26 @@ def _complete_trees(tree: Tree) -> list[_CompleteTrees]:
 def _decisions(tree: Tree) -> _Decisions:
     columns, unions, is_split = [], [sparse.csr_array((1, 0))], []
     of_node, n_distinct = np.zeros(tree.n_nodes, dtype=np.intp), 1
-    kinds = 2 * tree.column[tree.tests] + tree.tests_categories[tree.tests]
+    kinds = 2 * tree.column[tree.splits] + tree.is_categorical[tree.splits]
     for kind in np.unique(kinds):
-        tests = tree.tests[kinds == kind]
-        describe = _label_unions if tree.tests_categories[tests[0]] else _cut_unions
-        slots, distinct, places, splits = describe(tree, tests)
-        of_node[tests] = n_distinct + places
+        splits = tree.splits[kinds == kind]
+        describe = _label_unions if tree.is_categorical[splits[0]] else _cut_unions
+        slots, distinct, places, divides = describe(tree, splits)
+        of_node[splits] = n_distinct + places
         n_distinct += distinct.shape[0]
         columns.append(slots)
         unions.append(distinct)
-        is_split.append(splits)
+        is_split.append(divides)
     joined = sparse.block_diag(unions, format="csr").astype(np.uint64)
     return _Decisions(columns, joined, np.concatenate(is_split), of_node)
 
 
-# One column's slots; its distinct tests as unions of them; each test's among those; split slots.
+# One column's slots; its distinct splits as unions of them; each split's among those; split slots.
 _ColumnUnions = tuple[Slots, sparse.csr_array, np.ndarray, np.ndarray]
 
 
-def _label_unions(tree: Tree, tests: np.ndarray) -> _ColumnUnions:
-    slots, shares = label_shares(tree, tests)
+def _label_unions(tree: Tree, splits: np.ndarray) -> _ColumnUnions:
+    slots, shares = label_shares(tree, splits)
     packed = np.packbits(shares == 1, axis=1)
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
@@ -167,10 +168,10 @@ def _label_unions(tree: Tree, tests: np.ndarray) -> _ColumnUnions:
     return slots, sparse.csr_array(shares[first] == 1), places, is_split
 
 
-def _cut_unions(tree: Tree, tests: np.ndarray) -> _ColumnUnions:
-    position, missing_share = tree.position[tests], tree.missing_share[tests]
+def _cut_unions(tree: Tree, splits: np.ndarray) -> _ColumnUnions:
+    position, missing_share = tree.position[splits], tree.missing_share[splits]
     cuts = np.unique(position[np.isfinite(position)])
-    slots = Slots(tree.column[tests[0]], cuts=cuts)
+    slots = Slots(tree.column[splits[0]], cuts=cuts)
     # A position of infinity points at a last slot, which stays empty.
     above = FIRST_BIN + 1 + cuts.searchsorted(position)
     keys, places = np.unique(2 * above + (missing_share == 1), return_inverse=True)

@@ -1,12 +1,12 @@
 """Forward-backward propagation of every row through every node of a soft tree.
 
-With v the share that a test sends right, the forward pass carries memberships m from the roots
+With v the share that a split sends right, the forward pass carries memberships m from the roots
 down, and the backward pass carries the output F of each subtree from the leaves up::
 
-    m[right] = m[test] v          m[left] = m[test] - m[right]
-    F[test] = F[left] + v (F[right] - F[left])
+    m[right] = m[split] v          m[left] = m[split] - m[right]
+    F[split] = F[left] + v (F[right] - F[left])
 
-The output's derivative in v is ``m[test] (F[right] - F[left])``, so the two passes give all
+The output's derivative in v is ``m[split] (F[right] - F[left])``, so the two passes give all
 derivatives in time linear in the size of the tree. Large, nearly crisp trees, where a row reaches
 few nodes, use `softwood.propagation.frontier`.
 """
@@ -18,52 +18,52 @@ import numpy as np
 
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree, per_tree
-from softwood.propagation.intervals import noisy_shares_at_tests
+from softwood.propagation.intervals import noisy_shares_at_splits
 from softwood.propagation.streaming import streamed_shares
 from softwood.utils.blocks import STREAM_ROWS, block_rows, slices
 
-# (test, left child, right child), parents first.
+# (split, left child, right child), parents first.
 Branching = Sequence[Sequence[int]]
 
 # A call to NumPy costs as much as this many operations on Python floats,
-_MOST_ROWS_AS_FLOATS = 8
-# and below this many rows it pays to take the shares of all tests in the same calls.
-_FEWEST_ROWS_STREAMED = 1024
+_MAX_ROWS_AS_FLOATS = 8
+# and below this many rows it pays to take the shares of all splits in the same calls.
+_MIN_ROWS_STREAMED = 1024
 
 
 def forward(branching: Branching, shares: np.ndarray, memberships: Sequence[np.ndarray]) -> None:
     """Fill in the memberships of all nodes below the roots, whose own are given."""
-    for (test, left, right), share in zip(branching, shares, strict=True):
-        np.multiply(memberships[test], share, memberships[right])
-        np.subtract(memberships[test], memberships[right], memberships[left])
+    for (split, left, right), share in zip(branching, shares, strict=True):
+        np.multiply(memberships[split], share, memberships[right])
+        np.subtract(memberships[split], memberships[right], memberships[left])
 
 
 def backward(branching: Branching, shares: Any, outputs: list[Any]) -> Iterator[Any]:
-    """Fill in the outputs of all tests from the leaves', and yield ``F[right] - F[left]``.
+    """Fill in the outputs of all splits from the leaves', and yield ``F[right] - F[left]``.
 
-    Tests are visited last to first, and their children's outputs are released. Entries may be
+    Splits are visited last to first, and their children's outputs are released. Entries may be
     floats or arrays that broadcast.
     """
-    for (test, left, right), share in zip(branching[::-1], shares[::-1], strict=True):
+    for (split, left, right), share in zip(branching[::-1], shares[::-1], strict=True):
         step = outputs[right] - outputs[left]
         output = step * share
         output += outputs[left]
-        outputs[test], outputs[left], outputs[right] = output, None, None
+        outputs[split], outputs[left], outputs[right] = output, None, None
         yield step
 
 
 def share_slopes(
     branching: Branching, shares: np.ndarray, memberships: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
-    """The output's derivative in each test's share, as (n_outputs, n_tests, n_rows).
+    """The output's derivative in each split's share, as (n_outputs, n_splits, n_rows).
 
     `values` is (n_nodes, n_outputs); only those of the leaves are read.
     """
     slopes = np.empty((values.shape[1], *shares.shape), shares.dtype)
-    by_test = slopes[0] if len(slopes) == 1 else slopes.swapaxes(0, 1)
+    by_split = slopes[0] if len(slopes) == 1 else slopes.swapaxes(0, 1)
     steps = backward(branching, shares, _as_outputs(values.astype(shares.dtype)))
-    for (test, _, _), slope, step in zip(branching[::-1], by_test[::-1], steps, strict=True):
-        np.multiply(memberships[test], step, slope)
+    for (split, _, _), slope, step in zip(branching[::-1], by_split[::-1], steps, strict=True):
+        np.multiply(memberships[split], step, slope)
     return slopes
 
 
@@ -72,12 +72,12 @@ def _as_outputs(values: np.ndarray) -> list[Any]:
 
 
 def branching_of(tree: Tree) -> Branching:
-    return np.column_stack([tree.tests, tree.children[tree.tests]]).tolist()
+    return np.column_stack([tree.splits, tree.children[tree.splits]]).tolist()
 
 
-def shares_at_tests(tree: Tree, values: np.ndarray) -> np.ndarray:
-    """The share that each test sends right of each encoded row, as (n_tests, n_rows)."""
-    return right_shares(tree, tree.tests, np.ascontiguousarray(values.T)[tree.column[tree.tests]])
+def shares_at_splits(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """The share that each split sends right of each encoded row, as (n_splits, n_rows)."""
+    return right_shares(tree, tree.splits, np.ascontiguousarray(values.T)[tree.column[tree.splits]])
 
 
 def node_memberships(tree: Tree, shares: np.ndarray) -> np.ndarray:
@@ -98,11 +98,13 @@ def soft_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     size = block_rows(len(order) // 4) if tree.noise else STREAM_ROWS
     for rows in slices(len(values), size):
         block = values[rows]
-        if len(block) >= _FEWEST_ROWS_STREAMED and not tree.noise:
-            result.T[:, rows] = _climb(tree, streamed_shares(tree, tree.tests[order], block))
+        if len(block) >= _MIN_ROWS_STREAMED and not tree.noise:
+            result.T[:, rows] = _climb(tree, streamed_shares(tree, tree.splits[order], block))
             continue
-        shares = noisy_shares_at_tests(tree, block) if tree.noise else shares_at_tests(tree, block)
-        if len(block) > _MOST_ROWS_AS_FLOATS:
+        shares = (
+            noisy_shares_at_splits(tree, block) if tree.noise else shares_at_splits(tree, block)
+        )
+        if len(block) > _MAX_ROWS_AS_FLOATS:
             result.T[:, rows] = _climb(tree, (shares[place] for place in order))
         else:
             for row, own in enumerate(shares[order].T.tolist(), rows.start):
@@ -111,10 +113,10 @@ def soft_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
 
 
 class _Schedule(NamedTuple):
-    """The tests tree by tree, each after its subtrees, so that few outputs wait at a time."""
+    """The splits tree by tree, each after its subtrees, so that few outputs wait at a time."""
 
-    order: np.ndarray  # indices into `tree.tests`
-    trees: list[tuple[int, Branching]]  # each root, and its tests in that order
+    order: np.ndarray  # indices into `tree.splits`
+    trees: list[tuple[int, Branching]]  # each root, and its splits in that order
     leaf_outputs: list[Any]
 
 
@@ -129,8 +131,8 @@ def _schedule(tree: Tree) -> _Schedule:
                 branching.append((node, *children[node]))
                 pending += children[node]
         trees.append((root, branching[::-1]))
-    tests = [test for _, branching in trees for test, _, _ in branching]
-    return _Schedule(tree.tests.searchsorted(tests), list(trees), _as_outputs(tree.value))
+    splits = [split for _, branching in trees for split, _, _ in branching]
+    return _Schedule(tree.splits.searchsorted(splits), list(trees), _as_outputs(tree.value))
 
 
 def _climb(tree: Tree, shares: Iterator[Any]) -> Any:
@@ -142,13 +144,13 @@ def _climb(tree: Tree, shares: Iterator[Any]) -> Any:
     outputs, total = leaf_outputs.copy(), 0.0
     has_one_output = tree.value.shape[1] == 1
     for root, branching in trees:
-        for (test, left, right), output in zip(branching, shares, strict=False):
+        for (split, left, right), output in zip(branching, shares, strict=False):
             if has_one_output:
                 outputs[right] -= outputs[left]
                 output *= outputs[right]
             else:
                 output = output * (outputs[right] - outputs[left])
             output += outputs[left]
-            outputs[test], outputs[left], outputs[right] = output, None, None
+            outputs[split], outputs[left], outputs[right] = output, None, None
         total, outputs[root] = total + outputs[root], None
     return total

@@ -1,6 +1,6 @@
 """Propagation of rows through only the nodes that they reach.
 
-A frontier lists (row, node, mass). Each step replaces an entry at a test by those of its children
+A frontier lists (row, node, mass). Each step replaces an entry at a split by those of its children
 that receive any mass, so the cost follows the nodes reached and not the size of the tree. A row's
 entries keep their order whatever else is in the batch, and so its result does too.
 """
@@ -19,7 +19,7 @@ from softwood.utils.blocks import CACHE_CELLS
 
 NEGLIGIBLE_ERROR = 3e-3
 # A step has about eight working arrays as long as the frontier.
-_MOST_ENTRIES = CACHE_CELLS // 8
+_MAX_ENTRIES = CACHE_CELLS // 8
 
 
 class Frontier(NamedTuple):
@@ -33,7 +33,7 @@ class Frontier(NamedTuple):
 
 
 class Step(NamedTuple):
-    """The entries that stop, those that meet a test, and the share of each that goes right."""
+    """The entries that stop, those that meet a split, and the share of each that goes right."""
 
     stopped: Frontier
     tested: Frontier
@@ -43,29 +43,29 @@ class Step(NamedTuple):
 def descend(
     tree: Tree,
     values: np.ndarray,
-    least_mass: np.ndarray | None = None,
+    min_mass: np.ndarray | None = None,
     start: np.ndarray | None = None,
 ) -> Iterator[Step]:
     """Carry encoded rows down from every root, or each from its own `start`, in bounded memory.
 
-    An entry stops at a leaf, or at a node where its mass is at most that node's `least_mass`,
+    An entry stops at a leaf, or at a node where its mass is at most that node's `min_mass`,
     which must be infinite at the leaves.
     """
     shares_at = right_shares
     if tree.noise:
-        shares_at = partial(interval_shares, rough=least_mass is not None)
+        shares_at = partial(interval_shares, rough=min_mass is not None)
     per_row = len(tree.roots) if start is None else 1
-    block = max(_MOST_ENTRIES // per_row, 1)
+    block = max(_MAX_ENTRIES // per_row, 1)
     for first in range(0, len(values), block):
         rows = np.arange(first, min(first + block, len(values)))
         nodes = np.tile(tree.roots, len(rows)) if start is None else start[rows]
         pending = [Frontier(rows.repeat(per_row), nodes, np.ones(len(nodes)))]
         while pending:
             front = pending.pop()
-            if least_mass is None:
+            if min_mass is None:
                 stops = tree.column.take(front.nodes) == LEAF
             else:
-                stops = front.mass <= least_mass.take(front.nodes)
+                stops = front.mass <= min_mass.take(front.nodes)
             tested = front.where(~stops)
             x = values[tested.rows, tree.column.take(tested.nodes)]
             shares = shares_at(tree, tested.nodes, x)
@@ -77,12 +77,12 @@ def descend(
 def frontier_outputs(
     tree: Tree,
     values: np.ndarray,
-    least_mass: np.ndarray | None = None,
+    min_mass: np.ndarray | None = None,
     start: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The output for each encoded row. An entry that stops at a test takes the mean below it."""
+    """The output for each encoded row. An entry that stops at a split takes the mean below it."""
     result = np.zeros((tree.value.shape[1], len(values)))
-    for stopped, _, _ in descend(tree, values, least_mass, start):
+    for stopped, _, _ in descend(tree, values, min_mass, start):
         reached = tree.value.take(stopped.nodes, axis=0)
         for output, value in zip(result, reached.T, strict=True):
             np.add.at(output, stopped.rows, stopped.mass * value)
@@ -106,13 +106,13 @@ def negligible_mass(tree: Tree) -> np.ndarray:
     """
     value = tree.value / (np.abs(tree.value).max() or 1)
     variance = np.zeros(tree.n_nodes)
-    for tests in tree.tests_by_depth[::-1]:
-        (left, right), share = tree.children[tests].T, tree.training_share[tests]
+    for splits in tree.splits_by_depth[::-1]:
+        (left, right), share = tree.children[splits].T, tree.training_share[splits]
         between = np.square(value[right] - value[left]).sum(axis=1) * share * (1 - share)
-        variance[tests] = between + (1 - share) * variance[left] + share * variance[right]
+        variance[splits] = between + (1 - share) * variance[left] + share * variance[right]
     ratio = np.full(tree.n_nodes, np.inf)
     np.divide(variance[tree.roots].mean(), variance, out=ratio, where=variance > 1e-200)
-    # A row that meets only crisp tests keeps all of its mass, and must reach its leaf.
+    # A row that meets only crisp splits keeps all of its mass, and must reach its leaf.
     return np.where(tree.column == LEAF, np.inf, np.minimum(NEGLIGIBLE_ERROR * ratio**0.5, 0.05))
 
 
@@ -127,7 +127,7 @@ def _children(tree: Tree, tested: Frontier, shares: np.ndarray) -> Frontier:
 
 def _halved_if_long(front: Frontier) -> list[Frontier]:
     """Rows ascend within a frontier, so it can be cut between two of them."""
-    if len(front.rows) <= _MOST_ENTRIES or front.rows[0] == front.rows[-1]:
+    if len(front.rows) <= _MAX_ENTRIES or front.rows[0] == front.rows[-1]:
         return [front]
     cut = front.rows.searchsorted((front.rows[0] + front.rows[-1]) // 2, side="right")
     return [Frontier(*(part[half] for part in front)) for half in (slice(cut, None), slice(cut))]

@@ -1,6 +1,6 @@
 """The shares of a dual-bagged tree, whose rows carry one noise draw per column.
 
-A row that reaches a test has a noisy value within the interval (low, high] that the tests above
+A row that reaches a split has a noisy value within the interval (low, high] that the splits above
 leave for that column. With S(t) the probability that the noisy value exceeds t, the share that goes
 right is::
 
@@ -38,15 +38,15 @@ _TABLE = _gaussian_table()
 
 @per_tree
 def path_intervals(tree: Tree) -> np.ndarray:
-    """The low bound, the position and the high bound of each test, as (3, n_nodes)."""
+    """The low bound, the position and the high bound of each split, as (3, n_nodes)."""
     low, high = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
-    tests = below = tree.tests
+    splits = below = tree.splits
     for _ in range(tree.depth.max() - 1):
         has_parent = tree.parent[below] >= 0
-        tests, below = tests[has_parent], below[has_parent]
+        splits, below = splits[has_parent], below[has_parent]
         above = tree.parent[below]
-        same = np.flatnonzero(tree.column[above] == tree.column[tests])
-        bounded, position = tests[same], tree.position[above[same]]
+        same = np.flatnonzero(tree.column[above] == tree.column[splits])
+        bounded, position = splits[same], tree.position[above[same]]
         went_right = tree.children[above[same], 1] == below[same]
         low[bounded] = np.maximum(low[bounded], np.where(went_right, position, -np.inf))
         high[bounded] = np.minimum(high[bounded], np.where(went_right, np.inf, position))
@@ -57,7 +57,7 @@ def path_intervals(tree: Tree) -> np.ndarray:
 def interval_shares(
     tree: Tree, nodes: np.ndarray, x: np.ndarray, *, rough: bool = False
 ) -> np.ndarray:
-    """The share of each encoded value that its test sends right, given that it got there.
+    """The share of each encoded value that its split sends right, given that it got there.
 
     If `rough`, Gaussian masses are right only to 1e-4.
     """
@@ -72,9 +72,9 @@ def interval_shares(
     return shares
 
 
-def noisy_shares_at_tests(tree: Tree, values: np.ndarray) -> np.ndarray:
-    """What `interval_shares` gives at every test for every encoded row, as (n_tests, n_rows)."""
-    shares = np.empty((len(tree.tests), len(values)))
+def noisy_shares_at_splits(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """What `interval_shares` gives at every split for every encoded row, as (n_splits, n_rows)."""
+    shares = np.empty((len(tree.splits), len(values)))
     by_column = np.ascontiguousarray(values.T)
     is_finite = np.isfinite(by_column)
     present = np.where(is_finite, by_column, 0)
@@ -82,27 +82,27 @@ def noisy_shares_at_tests(tree: Tree, values: np.ndarray) -> np.ndarray:
     for rows in slices(len(values), CACHE_CELLS // 4 // (len(column) + 1) + 1):
         beyond = _mass_beyond(tree, present[column, rows], bound[:, None], width[:, None], False)
         shares[noisy, rows] = _conditional(beyond[places])
-    tested = tree.column[tree.tests]
-    plain = np.flatnonzero(tree.width[tree.tests] == 0)
-    shares[plain] = right_shares(tree, tree.tests[plain], by_column[tested[plain]])
+    tested = tree.column[tree.splits]
+    plain = np.flatnonzero(tree.width[tree.splits] == 0)
+    shares[plain] = right_shares(tree, tree.splits[plain], by_column[tested[plain]])
     for index in np.flatnonzero(~is_finite.all(axis=1)):
         at, gaps = np.flatnonzero(tested == index), np.flatnonzero(~is_finite[index])
         x = np.tile(by_column[index, gaps], (len(at), 1))
-        shares[at[:, None], gaps] = right_shares(tree, tree.tests[at], x)
+        shares[at[:, None], gaps] = right_shares(tree, tree.splits[at], x)
     return shares
 
 
 @per_tree
 def _distinct_bounds(tree: Tree) -> tuple[np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
-    """Most bounds are the positions of other tests, and need no S(t) of their own.
+    """Most bounds are the positions of other splits, and need no S(t) of their own.
 
-    Returns the indices of the noisy tests among `tree.tests`; the column, value and width of each
-    distinct bound; and the (3, n_noisy) places of the tests' `path_intervals` among those.
+    Returns the indices of the noisy splits among `tree.splits`; the column, value and width of each
+    distinct bound; and the (3, n_noisy) places of the splits' `path_intervals` among those.
     """
-    noisy = np.flatnonzero(tree.width[tree.tests] > 0)
-    tests = tree.tests[noisy]
+    noisy = np.flatnonzero(tree.width[tree.splits] > 0)
+    splits = tree.splits[noisy]
     triples = np.broadcast_arrays(
-        tree.column[tests], path_intervals(tree)[:, tests], tree.width[tests]
+        tree.column[splits], path_intervals(tree)[:, splits], tree.width[splits]
     )
     distinct, places = np.unique(np.reshape(triples, (3, -1)), axis=1, return_inverse=True)
     column, bound, width = distinct

@@ -5,37 +5,37 @@ from scipy import sparse
 
 from softwood.core.tree import LEAF, Tree, per_tree, subtree
 from softwood.propagation import bitplanes
-from softwood.propagation.dense import node_memberships, shares_at_tests, soft_outputs
+from softwood.propagation.dense import node_memberships, shares_at_splits, soft_outputs
 from softwood.propagation.frontier import frontier_memberships, frontier_outputs, negligible_mass
 from softwood.propagation.walk import walked_nodes
 from softwood.utils.blocks import row_blocks
 
-MOST_DENSE_LEAVES = 256
+MAX_DENSE_LEAVES = 256
 # Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
-MOST_EXACT_LEAVES = 1024
+MAX_EXACT_LEAVES = 1024
 # Bit planes pay from about this many crisp trees on.
-_FEWEST_PACKED_TREES = 8
+_MIN_PACKED_TREES = 8
 
 
 def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The output before the link for each encoded row, as (n_rows, n_outputs)."""
     if _is_walked(tree):
         return _walked_outputs(tree, values)
-    if len(tree.roots) >= _FEWEST_PACKED_TREES and not tree.noise:
+    if len(tree.roots) >= _MIN_PACKED_TREES and not tree.noise:
         return _sum_outputs(tree, values)
     if _is_dense(tree) or _reaches_every_leaf(tree):
         return _within_range(tree, soft_outputs(tree, values))
-    return _within_range(tree, frontier_outputs(tree, values, _least_mass(tree)))
+    return _within_range(tree, frontier_outputs(tree, values, _min_mass(tree)))
 
 
 def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_array:
-    """Each row's membership in each of `tree.leaves`; sparse beyond `MOST_DENSE_LEAVES`."""
-    is_small = len(tree.leaves) <= MOST_DENSE_LEAVES
+    """Each row's membership in each of `tree.leaves`; sparse beyond `MAX_DENSE_LEAVES`."""
+    is_small = len(tree.leaves) <= MAX_DENSE_LEAVES
     if not _is_dense(tree):
         memberships = frontier_memberships(tree, values)
         return memberships.toarray() if is_small else memberships
     blocks = (
-        node_memberships(tree, shares_at_tests(tree, values[rows]))[tree.leaves].T
+        node_memberships(tree, shares_at_splits(tree, values[rows]))[tree.leaves].T
         for rows in row_blocks(len(values), tree.n_nodes)
     )
     if is_small:
@@ -51,11 +51,11 @@ def _is_dense(tree: Tree) -> bool:
     """Whether a row is expected to reach much of the tree, with shares that multiply."""
     if tree.noise:
         return False
-    return len(tree.roots) > 1 or not (tree.is_crisp or len(tree.leaves) > MOST_DENSE_LEAVES)
+    return len(tree.roots) > 1 or not (tree.is_crisp or len(tree.leaves) > MAX_DENSE_LEAVES)
 
 
 def _reaches_every_leaf(tree: Tree) -> bool:
-    is_small = len(tree.leaves) <= MOST_EXACT_LEAVES
+    is_small = len(tree.leaves) <= MAX_EXACT_LEAVES
     return tree.noise == "gaussian" and is_small and not tree.is_crisp
 
 
@@ -78,12 +78,12 @@ def _parts_of_sum(tree: Tree) -> tuple[Tree | None, Tree | None]:
     is_soft[tree.level_keys[(tree.level_shares > 0) & (tree.level_shares < 1)] >> 32] = True
     n_soft = np.bincount(tree.root_of, is_soft, tree.n_nodes)[tree.roots]
     depths = tree.depth_of_trees
-    is_suited = (n_soft == 0) & (depths > 0) & (depths <= bitplanes.MOST_DEPTH)
-    if is_suited.sum() < _FEWEST_PACKED_TREES:
+    is_suited = (n_soft == 0) & (depths > 0) & (depths <= bitplanes.MAX_DEPTH)
+    if is_suited.sum() < _MIN_PACKED_TREES:
         return None, None
 
     def part(roots: np.ndarray) -> Tree:
-        return subtree(tree, tree.tests[np.isin(tree.root_of[tree.tests], roots)], roots)
+        return subtree(tree, tree.splits[np.isin(tree.root_of[tree.splits], roots)], roots)
 
     soft_part = None if is_suited.all() else part(tree.roots[~is_suited])
     return soft_part, part(tree.roots[is_suited])
@@ -104,7 +104,7 @@ def _within_range(tree: Tree, result: np.ndarray) -> np.ndarray:
     return result.clip(*tree.output_range, out=result) if len(tree.roots) == 1 else result
 
 
-def _least_mass(tree: Tree) -> np.ndarray | None:
-    if tree.noise is None or tree.is_crisp or len(tree.leaves) <= MOST_EXACT_LEAVES:
+def _min_mass(tree: Tree) -> np.ndarray | None:
+    if tree.noise is None or tree.is_crisp or len(tree.leaves) <= MAX_EXACT_LEAVES:
         return None
     return negligible_mass(tree)

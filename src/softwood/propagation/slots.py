@@ -1,4 +1,4 @@
-"""A column's values as small integers, which all its crisp or category tests treat alike."""
+"""A column's values as small integers, which all its crisp or category splits treat alike."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from softwood.core.tree import Tree
 NEW_LABEL_SLOT, MISSING_SLOT, FIRST_BIN = 0, 1, 2
 
 _CELLS_PER_CUT = 16
-_MOST_VALUES_SEARCHED_PLAINLY = 256
+_MAX_VALUES_SEARCHED_PLAINLY = 256
 
 
 class Slots:
@@ -39,12 +39,12 @@ class Slots:
         return slots
 
 
-def label_shares(tree: Tree, tests: np.ndarray) -> tuple[Slots, np.ndarray]:
-    """The slots of the category `tests` of one column, and their (n_tests, n_slots) shares."""
-    n_codes = tree.level_codes[tree.level_offsets[tests + 1] - 1].max() + 1
+def label_shares(tree: Tree, splits: np.ndarray) -> tuple[Slots, np.ndarray]:
+    """The slots of the category `splits` of one column, and their (n_splits, n_slots) shares."""
+    n_codes = tree.level_codes[tree.level_offsets[splits + 1] - 1].max() + 1
     examples = np.append([NEW_LABEL, np.nan], np.arange(n_codes + 1))
-    shares = right_shares(tree, tests, np.tile(examples, (len(tests), 1)))
-    return Slots(tree.column[tests[0]], n_codes=n_codes), shares
+    shares = right_shares(tree, splits, np.tile(examples, (len(splits), 1)))
+    return Slots(tree.column[splits[0]], n_codes=n_codes), shares
 
 
 class Bins:
@@ -68,7 +68,7 @@ class Bins:
 
     def find(self, x: np.ndarray) -> np.ndarray:
         """How many cuts lie below each finite value."""
-        if len(x) <= _MOST_VALUES_SEARCHED_PLAINLY:
+        if len(x) <= _MAX_VALUES_SEARCHED_PLAINLY:
             return self._cuts.searchsorted(x)
         found = self._first.take(self._cells(x), mode="clip")
         for power in reversed(range(self._n_steps)):

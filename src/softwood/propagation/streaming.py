@@ -1,4 +1,4 @@
-"""The shares of a long block of rows, one test at a time, so that they stay in the cache.
+"""The shares of a long block of rows, one split at a time, so that they stay in the cache.
 
 The arithmetic is that of `softwood.core.splits.right_shares`, to the last bit.
 """
@@ -15,7 +15,7 @@ from softwood.propagation.slots import Slots, label_shares
 
 
 class _BlockColumn:
-    """One encoded column of a block, with what several tests need to know of it."""
+    """One encoded column of a block, with what several splits need to know of it."""
 
     def __init__(self, x: np.ndarray) -> None:
         self.x = np.ascontiguousarray(x)
@@ -32,31 +32,31 @@ class _BlockColumn:
 
 class _LabelTables(NamedTuple):
     slots: dict[int, Slots]  # by column
-    shares: dict[int, np.ndarray]  # by test, one per slot
+    shares: dict[int, np.ndarray]  # by split, one per slot
 
 
 @per_tree
 def _label_tables(tree: Tree) -> _LabelTables:
-    tables, labelled = _LabelTables({}, {}), np.flatnonzero(tree.tests_categories)
+    tables, labelled = _LabelTables({}, {}), np.flatnonzero(tree.is_categorical)
     for index in np.unique(tree.column[labelled]).tolist():
-        tests = labelled[tree.column[labelled] == index]
-        tables.slots[index], shares = label_shares(tree, tests)
-        tables.shares.update(zip(tests.tolist(), shares, strict=True))
+        splits = labelled[tree.column[labelled] == index]
+        tables.slots[index], shares = label_shares(tree, splits)
+        tables.shares.update(zip(splits.tolist(), shares, strict=True))
     return tables
 
 
-def streamed_shares(tree: Tree, tests: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
-    """For each of `tests` in turn, a new (n_rows,) array of the shares that go right."""
+def streamed_shares(tree: Tree, splits: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
+    """For each of `splits` in turn, a new (n_rows,) array of the shares that go right."""
     by_label = _label_tables(tree)
     slots = {index: column.find(values[:, index]) for index, column in by_label.slots.items()}
-    numeric = tree.column[tests[~tree.tests_categories[tests]]]
+    numeric = tree.column[splits[~tree.is_categorical[splits]]]
     columns = {index: _BlockColumn(values[:, index]) for index in set(numeric.tolist())}
-    half_widths = tree.width[tests] / 2
-    starts, ends = tree.position[tests] - half_widths, tree.position[tests] + half_widths
-    per_test = tests, tree.column[tests], tree.tests_categories[tests], starts, ends
-    for test, index, is_category, start, end in zip(*(a.tolist() for a in per_test), strict=True):
+    half_widths = tree.width[splits] / 2
+    starts, ends = tree.position[splits] - half_widths, tree.position[splits] + half_widths
+    per_split = splits, tree.column[splits], tree.is_categorical[splits], starts, ends
+    for split, index, is_category, start, end in zip(*(a.tolist() for a in per_split), strict=True):
         if is_category:
-            yield by_label.shares[test].take(slots[index], mode="clip")
+            yield by_label.shares[split].take(slots[index], mode="clip")
             continue
         column = columns[index]
         if end > start:
@@ -64,8 +64,8 @@ def streamed_shares(tree: Tree, tests: np.ndarray, values: np.ndarray) -> Iterat
             shares -= start
             shares /= end - start
         else:
-            shares = (column.x > tree.position[test]).astype(np.float64)
+            shares = (column.x > tree.position[split]).astype(np.float64)
         if not column.is_complete:
-            shares[column.missing] = tree.missing_share[test]
-            shares[column.new] = tree.training_share[test]
+            shares[column.missing] = tree.missing_share[split]
+            shares[column.new] = tree.training_share[split]
         yield shares

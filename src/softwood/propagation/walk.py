@@ -14,9 +14,9 @@ from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree, per_tree
 
 _MISSING_SLOT, _NEW_LABEL_SLOT, _FIRST_CATEGORY_SLOT = 2, 3, 4
-_MOST_CATEGORY_SLOTS = 1 << 22
+_MAX_CATEGORY_SLOTS = 1 << 22
 
-_MOST_SCALAR_ROWS = 16
+_MAX_SCALAR_ROWS = 16
 _BLOCK_ROWS = 16384
 _STEPS_BETWEEN_CHECKS = 3
 
@@ -34,12 +34,12 @@ class _Moves(NamedTuple):
 
 
 def walked_nodes(tree: Tree, values: np.ndarray) -> np.ndarray:
-    """Each encoded row's leaf or, if it comes to one, the test at which it takes both branches."""
+    """Each encoded row's leaf or, if it comes to one, the split at which it takes both branches."""
     moves = _moves(tree)
     slots = np.empty(len(values), dtype=np.intp)
     for rows in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(values), _BLOCK_ROWS)):
         block = np.ascontiguousarray(values[rows])
-        walk = _walk_singly if len(block) <= _MOST_SCALAR_ROWS else _walk_together
+        walk = _walk_singly if len(block) <= _MAX_SCALAR_ROWS else _walk_together
         slots[rows] = walk(moves, block, _special_slots(moves, block))
     return moves.node.take(slots)
 
@@ -105,7 +105,7 @@ def _moves(tree: Tree) -> _Moves:
     reads_codes = np.isin(column, columns)
     sizes[reads_codes] += n_codes[columns.searchsorted(column[reads_codes])]
     node = np.arange(tree.n_nodes).repeat(sizes)
-    position = np.where((tree.column == LEAF) | tree.tests_categories, np.inf, tree.position)
+    position = np.where((tree.column == LEAF) | tree.is_categorical, np.inf, tree.position)
     finished = np.bincount(tree.depth[tree.leaves], tree.weight[tree.leaves]).cumsum()
     usual_depth = int(finished.searchsorted(finished[-1] / 2))
     onward = _onward_slots(tree, sizes)
@@ -120,8 +120,8 @@ def _onward_slots(tree: Tree, sizes: np.ndarray) -> np.ndarray:
         child = tree.children[nodes, share.astype(np.intp)]
         onward[first[nodes] + slot] = first[np.where(share % 1 == 0, child, nodes)]
 
-    onward[first[tree.tests, None] + [0, 1]] = first[tree.children[tree.tests]]
-    lead(tree.tests, _MISSING_SLOT, tree.missing_share[tree.tests])
+    onward[first[tree.splits, None] + [0, 1]] = first[tree.children[tree.splits]]
+    lead(tree.splits, _MISSING_SLOT, tree.missing_share[tree.splits])
     owner, slot = tree.level_keys >> 32, _FIRST_CATEGORY_SLOT + tree.level_codes
     tabled = slot < sizes[owner]
     lead(owner[tabled], slot[tabled], tree.level_shares[tabled])
@@ -131,8 +131,8 @@ def _onward_slots(tree: Tree, sizes: np.ndarray) -> np.ndarray:
 
 
 def _listed_codes(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of category tests, and how many codes of each get a slot."""
+    """The columns of category splits, and how many codes of each get a slot."""
     columns, column = np.unique(tree.column[tree.level_keys >> 32], return_inverse=True)
     n_codes = np.zeros(len(columns), dtype=np.intp)
     np.maximum.at(n_codes, column, tree.level_codes + 1)
-    return columns, np.minimum(n_codes, _MOST_CATEGORY_SLOTS // tree.n_nodes)
+    return columns, np.minimum(n_codes, _MAX_CATEGORY_SLOTS // tree.n_nodes)

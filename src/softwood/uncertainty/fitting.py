@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from softwood.core.tree import Tree
 from softwood.data.dataset import Dataset
-from softwood.propagation.dense import node_memberships, shares_at_tests
+from softwood.propagation.dense import node_memberships, shares_at_splits
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.noise import fit_noise, with_exposure
 from softwood.uncertainty.standard_errors import prediction_errors, root_mean_square
@@ -17,11 +17,11 @@ from softwood.uncertainty.standard_errors import prediction_errors, root_mean_sq
 _FULLY_USED_ROWS = 2000
 _ROWS_PER_FURTHER_ROW = 40
 
-# A test that was searched for hides more noise than its parameters do: this many rows' worth.
+# A split that was searched for hides more noise than its parameters do: this many rows' worth.
 _SEARCH_ALLOWANCE = 1.0
 # Choosing a side for a label hides about half as much as fitting its mean would.
 _PLACING_ALLOWANCE = 0.5
-_MOST_LEVERAGE = 0.6
+_MAX_LEVERAGE = 0.6
 # So many rows hide only a twentieth of the variance around their mean.
 _SHARED_ROWS = 20
 
@@ -129,9 +129,9 @@ def fit_noise_model(
         if covariance_root is not None:
             errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
             leverage = _leverage(errors, root_mean_square(residual, sample.weight))
-            leverage += _SEARCH_ALLOWANCE * len(tree.tests) / n_effective
+            leverage += _SEARCH_ALLOWANCE * len(tree.splits) / n_effective
             leverage += _label_leverage(tree, sample, drawn.counts, n_effective)[:, None]
-            residual /= 1 - np.minimum(leverage, _MOST_LEVERAGE)
+            residual /= 1 - np.minimum(leverage, _MAX_LEVERAGE)
         if exposure is not None:
             columns, values = with_exposure(sample.columns, sample.values, exposure[drawn.rows])
             sample = replace(sample, columns=columns, values=values)
@@ -140,7 +140,7 @@ def fit_noise_model(
         return noises, root_mean_square(residual, sample.weight)
 
     noises, std = fit(NoiseRows.by_weight(train), None)
-    model = Bunch(outputs=noises, by_exposure=[], tested=np.unique(tree.column[tree.tests]))
+    model = Bunch(outputs=noises, by_exposure=[], tested=np.unique(tree.column[tree.splits]))
     if exposure is not None:
         model.by_exposure, _ = fit(NoiseRows.alike(train), exposure)
     return model, std
@@ -169,20 +169,20 @@ def _label_leverage(
 ) -> np.ndarray:
     """Each row's leverage through its labels, whose shares the covariance takes as given.
 
-    A test places a label by the label's rows that reach it, and each has its part in that.
+    A split places a label by the label's rows that reach it, and each has its part in that.
     """
     leverage = np.zeros(len(sample))
-    tests = np.flatnonzero(tree.tests_categories)
-    if not len(tests):
+    splits = np.flatnonzero(tree.is_categorical)
+    if not len(splits):
         return leverage
-    memberships = node_memberships(tree, shares_at_tests(tree, sample.values))
-    for test in tests:
-        n_labels = sample.columns.n_categories[tree.column[test]]
+    memberships = node_memberships(tree, shares_at_splits(tree, sample.values))
+    for split in splits:
+        n_labels = sample.columns.n_categories[tree.column[split]]
         # A gap takes one more code.
-        codes = np.fmin(sample.values[:, tree.column[test]], n_labels).astype(np.intp)
-        reached = memberships[test] * sample.weight
+        codes = np.fmin(sample.values[:, tree.column[split]], n_labels).astype(np.intp)
+        reached = memberships[split] * sample.weight
         totals = np.bincount(codes, reached)[codes]
-        leverage += memberships[test] * reached / np.where(totals > 0, totals, 1)
+        leverage += memberships[split] * reached / np.where(totals > 0, totals, 1)
     return leverage / counts * (_PLACING_ALLOWANCE * sample.weight.sum() / n_effective)
 
 

@@ -2,7 +2,7 @@
 
 This is a gamma regression of the absolute residual, with a log link. The logarithm of each side's
 scale is a sum of terms: one in the prediction, and one in each of a few columns that a chi-square
-test picks. A term is linear between knots, or has an effect per label. A ridge penalty shrinks
+split picks. A term is linear between knots, or has an effect per label. A ridge penalty shrinks
 every step, and the difference between the sides more so.
 """
 
@@ -19,13 +19,13 @@ from softwood.utils.blocks import CACHE_CELLS, slices
 
 _KNOT_SHARES = np.array([0.01, 0.1, 0.35, 0.65, 0.9, 0.99])
 N_KNOTS = len(_KNOT_SHARES)
-_MOST_COLUMNS, _MAX_LABELS = 5, 60
+_MAX_COLUMNS, _MAX_LABELS = 5, 60
 # The chance that any column is picked if none matters.
 _FALSE_ALARM = 0.2
 # Prior standard deviations of one step in the logarithm: shared by both sides, and between them.
 _SHARED_STD, _SIDE_STD = 0.3, 0.1
 # A residual counts as at most this many times its scale, which bounds the say of an outlier.
-_MOST_RATIO = 6.0
+_MAX_RATIO = 6.0
 # Scoring ends once no logarithm of a scale moves by this much.
 _TOLERANCE, _MAX_ITERATIONS = 0.03, 10
 # The chi-square from which a label is sure to get an effect of its own.
@@ -134,7 +134,7 @@ def _gamma_regression(
     with np.errstate(divide="ignore"):
         log_ratio = np.log(np.abs(residual)) - flat @ design
     for _ in range(_MAX_ITERATIONS):
-        ratio = np.exp(np.minimum(log_ratio, np.log(_MOST_RATIO)))
+        ratio = np.exp(np.minimum(log_ratio, np.log(_MAX_RATIO)))
         gradient = weighted @ (ratio - 1) - penalty * flat
         step = cho_solve(hessian, gradient, check_finite=False)
         change = step @ design
@@ -162,7 +162,7 @@ def _screen_columns(sample: Dataset, counts: np.ndarray, ratio: np.ndarray) -> n
         [_chi_squares(values[:, some], n_labels[some], deviation, variances) for some in blocks]
     )
     excess = chi_square - chdtri(np.maximum(freedom, 1), _FALSE_ALARM / len(n_labels))
-    best = np.argsort(-excess, kind="stable")[:_MOST_COLUMNS]
+    best = np.argsort(-excess, kind="stable")[:_MAX_COLUMNS]
     return best[excess[best] > 0]
 
 

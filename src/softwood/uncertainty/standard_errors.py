@@ -1,11 +1,11 @@
 """Standard errors of a fuzzy tree's outputs, by the delta method, with its shape as given.
 
-A leaf has one parameter per output, its value. A test has two, which shift and stretch its share v
+A leaf has one parameter per output, its value. A split has two, which shift and stretch its share v
 on the ramp: ``dv = shift + stretch (v - 1/2)``. With j the derivative of output k in all of them::
 
     standard error = |covariance_root[k] @ j|
 
-`covariance_root` is (n_outputs, P, P), where P is ``n_leaves + 2 n_tests``. With more than two
+`covariance_root` is (n_outputs, P, P), where P is ``n_leaves + 2 n_splits``. With more than two
 classes it covers the leaves alone, and P is `n_leaves`.
 """
 
@@ -14,19 +14,25 @@ import numpy as np
 from softwood.core.columns import Column, Columns
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
-from softwood.propagation.dense import branching_of, node_memberships, share_slopes, shares_at_tests
+from softwood.propagation.dense import (
+    branching_of,
+    node_memberships,
+    share_slopes,
+    shares_at_splits,
+)
 from softwood.propagation.prediction import outputs
 from softwood.utils.blocks import row_blocks
 
-_MOST_STAND_INS = 32
+_MAX_STAND_INS = 32
 
 
 def output_jacobian(tree: Tree, values: np.ndarray) -> np.ndarray:
     """Each output's derivatives at each encoded row, as (n_outputs, n_parameters, n_rows).
 
-    The parameters are the values of `tree.leaves`, the shifts of `tree.tests`, and their stretches.
+    The parameters are the values of `tree.leaves`, the shifts of `tree.splits`, and their
+    stretches.
     """
-    shares = shares_at_tests(tree, values)
+    shares = shares_at_splits(tree, values)
     memberships = node_memberships(tree, shares)
     off_centre = shares - 0.5
     shifts = share_slopes(branching_of(tree), shares, memberships, tree.value)
@@ -93,5 +99,5 @@ def _stand_ins(column: Column) -> np.ndarray:
     """Encoded values that cover what training saw, with every label as likely as another."""
     n_labels = len(column.labels)
     if n_labels:
-        return np.linspace(0, n_labels - 1, min(n_labels, _MOST_STAND_INS)).round()
+        return np.linspace(0, n_labels - 1, min(n_labels, _MAX_STAND_INS)).round()
     return np.array(column.quantiles or [np.nan])

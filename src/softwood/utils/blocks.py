@@ -5,14 +5,14 @@ from collections.abc import Iterator
 # Working arrays of this many numbers stay in the processor's cache.
 CACHE_CELLS = 1 << 18
 # Below this many rows, a block's time goes to calls and not to arithmetic.
-_FEWEST_ROWS = 1024
+_MIN_ROWS = 1024
 # Where only a few columns are at work at a time, this many rows of them stay in the cache.
 STREAM_ROWS = 1 << 14
 
 
 def block_rows(cells_per_row: int) -> int:
     """How many rows to work on at once."""
-    return max(CACHE_CELLS // max(cells_per_row, 1), _FEWEST_ROWS)
+    return max(CACHE_CELLS // max(cells_per_row, 1), _MIN_ROWS)
 
 
 def row_blocks(n_rows: int, cells_per_row: int) -> Iterator[slice]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-MOST_SEED = np.iinfo(np.int32).max
+MAX_SEED = np.iinfo(np.int32).max
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
@@ -45,7 +45,7 @@ def check_splitter(cv: Any) -> None:
 
 def seed_of(random_state: Any) -> int:
     """A seed from scikit-learn's kinds of `random_state`. None always gives the same one."""
-    return 0 if random_state is None else check_random_state(random_state).randint(MOST_SEED)
+    return 0 if random_state is None else check_random_state(random_state).randint(MAX_SEED)
 
 
 def take_rows(table: Any, rows: np.ndarray) -> Any:

@@ -10,12 +10,12 @@ from tests.sample_fits import random_state
 @pytest.mark.parametrize("seed", range(4))
 def test_gains_are_those_of_refitting_everything(seed, monkeypatch):
     monkeypatch.setattr(growing, "_DAMPING", 0)
-    state = random_state(seed, n_tests=2, gap_penalty=0)
+    state = random_state(seed, n_splits=2, gap_penalty=0)
     rows, sample, objective = state.rows, state.sample, state.objective
     probes, ramps = global_probes(state), Ramps.of(sample.inputs, state.settings)
     found = screen(sample.inputs, ramps, probes, np.ones(5))
     candidates = screened_candidates(state, probes, ramps, found, np.arange(5), np.arange(5) % 2)
-    tests, memberships = candidates.tests, probes.memberships[candidates.probe]
+    tests, memberships = candidates.splits, probes.memberships[candidates.probe]
     scores = growing.Rescoring(state, rows.leaf_equations, candidates, probes)
     shares = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
     basis = memberships * (shares - scores.centre[:, None])

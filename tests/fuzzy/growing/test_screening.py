@@ -21,7 +21,7 @@ def gain(probes, probe, shares):
 
 @for_seeds(4)
 def test_the_best_ramp_is_that_of_a_regression_on_each(seed):
-    state = random_state(seed, n_tests=2)
+    state = random_state(seed, n_splits=2)
     inputs, probes = state.sample.inputs, global_probes(state)
     ramps = Ramps.of(inputs, state.settings)
     found = screen(inputs, ramps, probes, np.ones(5))
@@ -38,7 +38,7 @@ def test_the_best_ramp_is_that_of_a_regression_on_each(seed):
 
 @for_seeds(4)
 def test_a_category_scores_the_likelihood_ratio_of_a_random_effect(seed):
-    state = random_state(seed, n_tests=0)
+    state = random_state(seed, n_splits=0)
     inputs, probes = state.sample.inputs, global_probes(state)
     probes = replace(probes, noise=np.ones(1))
     found = screen(inputs, Ramps.of(inputs, state.settings), probes, np.ones(5))
@@ -53,10 +53,10 @@ def test_a_category_scores_the_likelihood_ratio_of_a_random_effect(seed):
 
 @for_seeds(4)
 def test_the_best_cut_is_that_of_an_exhaustive_search(seed):
-    state = random_state(seed, n_tests=0)
+    state = random_state(seed, n_splits=0)
     inputs, probes = state.sample.inputs, global_probes(state)
     features = np.arange(N_NUMBERS)
-    tests = cut_candidates(state, probes, features, 0 * features).tests
+    tests = cut_candidates(state, probes, features, 0 * features).splits
     screened = screen_cuts(inputs, probes, np.zeros(1))
     for feature, x in enumerate(inputs.numbers):
         gains = {cut: gain(probes, 0, x > cut) for cut in np.sort(x)[2:-3]}

@@ -13,9 +13,9 @@ def moved(rows, step):
     """The pass after a step in the leaves and in the shares at the ends of the ramps."""
     tree = rows.tree
     at_start, at_end = step[tree.values.size :].reshape(2, -1)
-    width = tree.tests.width / (1 + at_end - at_start)
+    width = tree.splits.width / (1 + at_end - at_start)
     values = tree.values + step[: tree.values.size].reshape(-1, len(tree.values)).T
-    tree = tree.with_tests(start=tree.tests.start - at_start * width, width=width)
+    tree = tree.with_splits(start=tree.splits.start - at_start * width, width=width)
     return rows.moved_to(tree.with_values(values))
 
 
@@ -26,9 +26,11 @@ def test_the_gradient_matches_finite_differences(task, n_trees, seed):
     # With many classes, the ramps' part in the gaps leaves out what moves all logits alike.
     gap_penalty = 0 if task == "four classes" else 0.3
     state = random_state(seed, task, n_trees=n_trees, gap_penalty=gap_penalty)
-    objective, n_tests = state.objective, len(state.tree.tests)
+    objective, n_splits = state.objective, len(state.tree.splits)
     # Off the bounds, where a row lies on the very end of a ramp.
-    inward = np.concatenate([np.zeros(state.tree.values.size), [-0.01] * n_tests, [0.01] * n_tests])
+    inward = np.concatenate(
+        [np.zeros(state.tree.values.size), [-0.01] * n_splits, [0.01] * n_splits]
+    )
     rows = moved(state.rows, inward)
     gradient = gradient_of(objective.system(rows, rows.equations))
     step = 1e-7 * np.random.default_rng(seed).normal(size=len(gradient))
@@ -44,7 +46,7 @@ def test_descent_lowers_the_objective_within_the_bounds(task, seed):
     steps = [state.rows, *descend(state.rows, objective, moves_ramps=True)]
     assert len(steps) > 1
     assert (np.diff(list(map(objective, steps))) < 0).all()
-    tests = steps[-1].tree.tests
+    tests = steps[-1].tree.splits
     assert (tests.start >= objective.low).all()
     assert (tests.start + tests.width <= objective.high + 1e-12).all()
 

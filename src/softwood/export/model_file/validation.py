@@ -50,7 +50,7 @@ def check_fitted_state(estimator: Any) -> None:
         else:
             _check_outputs(state, tree)
     if "position_std_" in state:
-        _check_array("position_std_", state["position_std_"], "f", (len(tree.tests),))
+        _check_array("position_std_", state["position_std_"], "f", (len(tree.splits),))
     if isinstance(estimator, FuzzyTreeRegressor) or "covariance_root_" in state:
         _check_covariance(state, tree)
     if isinstance(estimator, FuzzyTreeRegressor) or "noise_model_" in state:
@@ -149,9 +149,9 @@ def _check_arrays(tree: Tree) -> None:
 def _check_structure(tree: Tree, n_columns: int) -> None:
     require(_within(tree.column, LEAF, n_columns - 1), "a test's column is out of range")
     require((tree.children[tree.leaves] == LEAF).all(), "a leaf has children")
-    children = tree.children[tree.tests]
+    children = tree.children[tree.splits]
     require(_within(children, 0, tree.n_nodes - 1), "a child's index is out of range")
-    require((children > tree.tests[:, None]).all(), "a child precedes its parent, as in a cycle")
+    require((children > tree.splits[:, None]).all(), "a child precedes its parent, as in a cycle")
     require(len(np.unique(children)) == children.size, "a node has two parents")
 
 
@@ -161,7 +161,7 @@ def _check_categories(tree: Tree, columns: Columns) -> None:
         offsets[0] == 0
         and offsets[-1] == len(tree.level_codes)
         and (offsets[1:] >= offsets[:-1]).all()
-        and not tree.tests_categories[tree.leaves].any(),
+        and not tree.is_categorical[tree.leaves].any(),
         "`level_offsets` does not divide the listed categories among the tests",
     )
     n_labels = columns.n_categories[tree.column.repeat(np.diff(offsets))]
@@ -175,7 +175,7 @@ def _check_numbers(tree: Tree) -> None:
     on_missingness = (tree.position == np.inf) & (tree.width == 0)
     is_ramp = np.isfinite(np.abs(tree.position) + tree.width / 2) & (tree.width >= 0)
     require((is_ramp | on_missingness).all(), "a test's position or width is not valid")
-    weights = tree.weight[tree.children[tree.tests]].sum(axis=1)
+    weights = tree.weight[tree.children[tree.splits]].sum(axis=1)
     is_weighed = (tree.weight > 0).all() and np.isfinite([*weights, tree.weight.max()]).all()
     require(is_weighed, "a node's weight is not a positive number")
     require(np.isfinite(tree.gain).all(), "a test's gain is not finite")
@@ -189,9 +189,9 @@ def _check_outputs(state: dict[str, Any], tree: Tree) -> None:
 
 
 def _check_covariance(state: dict[str, Any], tree: Tree) -> None:
-    """A leaf has one parameter and, unless there are more than two classes, a test has two."""
+    """A leaf has one parameter and, unless there are more than two classes, a split has two."""
     has_ramps = len(state.get("classes_", ())) <= 2
-    size = len(tree.leaves) + (2 * len(tree.tests) if has_ramps else 0)
+    size = len(tree.leaves) + (2 * len(tree.splits) if has_ramps else 0)
     root: Any = state.get("covariance_root_")
     _check_array("covariance_root_", root, "f", (tree.value.shape[1], size, size))
     require(np.isfinite(root).all(), "`covariance_root_` is not finite")

@@ -54,7 +54,7 @@ _ITEM_TYPES: dict[str, set[type]] = {
     "O": {bool, int, float, str},
 }
 # NumPy pads every text of an array to the longest.
-_MOST_PADDED_CHARACTERS = 10**8
+_MAX_PADDED_CHARACTERS = 10**8
 
 
 def to_json(value: Any) -> Any:
@@ -212,7 +212,7 @@ def array_from_json(dtype: str, shape: list[Any], items: list[Any]) -> np.ndarra
     require(not _stray_types(kind, items), f"an array of {dtype} holds something else")
     if kind == "U":
         padded = len(items) * max(map(len, items), default=0)
-        require(padded <= _MOST_PADDED_CHARACTERS, "an array of text is too large")
+        require(padded <= _MAX_PADDED_CHARACTERS, "an array of text is too large")
     with np.errstate(over="ignore"):
         return np.array(items, dtype=numpy_dtype).reshape(shape)
 

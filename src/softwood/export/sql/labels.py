@@ -15,7 +15,7 @@ from softwood.core.labels import Label, label_key, plain_text
 from softwood.export.sql.dialects import Dialect
 
 # From here on, a float no longer tells neighbouring whole numbers apart.
-_LEAST_INEXACT_INTEGER = 2**53
+_MIN_INEXACT_INTEGER = 2**53
 _TRUTH_WORDS = {0: "false", 1: "true"}
 
 # A condition or a constant, and the result that it leads to.
@@ -81,7 +81,7 @@ class LabelMatcher:
         key = label_key(label)
         spellings = _spellings(label) if isinstance(label, str) else []
         number, condition = None, None
-        if isinstance(key, int) and abs(key) < _LEAST_INEXACT_INTEGER:
+        if isinstance(key, int) and abs(key) < _MIN_INEXACT_INTEGER:
             spellings += [str(int(key)), _TRUTH_WORDS[key]] if key in _TRUTH_WORDS else []
             number = int(key)
         elif isinstance(key, int):

@@ -16,10 +16,10 @@ from softwood.export.sql.tree import Piece, ShareWriter, expression
 from softwood.fitted import FittedTree, find_tree, refuse_transformers
 from softwood.utils.parameters import check_choice
 
-MOST_QUERY_CHARACTERS = 20_000_000
-MOST_SQL_OUTPUTS = 100
+MAX_QUERY_CHARACTERS = 20_000_000
+MAX_SQL_OUTPUTS = 100
 
-_FEWEST_CHARACTERS_PER_TEST = 120
+_MIN_CHARACTERS_PER_SPLIT = 120
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,12 @@ def to_sql(
     model : fitted crisp or fuzzy tree or forest, or a search that ends in one
         A Pipeline is accepted only if it transforms nothing.
     table : str or tuple of str
-        A table or view with the columns that the model tests, by its name or as
+        A table or view with the columns that the model splits, by its name or as
         ``("schema", "table")``. It is quoted.
     probabilities : bool, default=True
         If False, a classifier gives its most probable class, as ``prediction``.
     dialect : {"sqlite", "duckdb", "postgresql"}, optional
-        Without it, the query runs on both SQLite and DuckDB, but cannot test dates or durations,
+        Without it, the query runs on both SQLite and DuckDB, but cannot split dates or durations,
         and is longer and slower for a classifier.
 
     Returns
@@ -127,14 +127,14 @@ def _check_expressible(fitted: FittedTree) -> None:
             "`estimator_` for the crisp tree, or fit a fuzzy tree."
         )
     n_outputs = tree.value.shape[1]
-    if n_outputs > MOST_SQL_OUTPUTS:
+    if n_outputs > MAX_SQL_OUTPUTS:
         raise ValueError(
             f"The model has {n_outputs} classes or outputs, and the limit in SQL is "
-            f"{MOST_SQL_OUTPUTS}."
+            f"{MAX_SQL_OUTPUTS}."
         )
     names = [column.name for column in fitted.columns]
     folded = [name.encode(errors="replace").lower() for name in names]
-    for index in np.unique(tree.column[tree.tests]).tolist():
+    for index in np.unique(tree.column[tree.splits]).tolist():
         if folded.count(folded[index]) > 1 or not names[index]:
             raise ValueError(
                 f"SQL cannot tell which column is {names[index]!r}: names must not be empty, and "
@@ -152,7 +152,7 @@ class _TreeWriter:
         if fitted.classes and not dialect.binds_classifiers:
             self.advice = "Pass a `dialect`, which shortens a classifier's, or fit a smaller model."
         self.n_written = 0
-        self._check_length(len(self.tree.tests) * _FEWEST_CHARACTERS_PER_TEST)
+        self._check_length(len(self.tree.splits) * _MIN_CHARACTERS_PER_SPLIT)
         self.pieces: list[Piece] = []
         length = 0
         for piece in expression(self.tree, ShareWriter(self.tree, fitted.columns, dialect).share):
@@ -170,9 +170,9 @@ class _TreeWriter:
         return text
 
     def _check_length(self, n_characters: int) -> None:
-        if n_characters > MOST_QUERY_CHARACTERS:
+        if n_characters > MAX_QUERY_CHARACTERS:
             raise ValueError(
-                f"The query would exceed the limit of {MOST_QUERY_CHARACTERS:,} characters. "
+                f"The query would exceed the limit of {MAX_QUERY_CHARACTERS:,} characters. "
                 + self.advice
             )
 

@@ -28,19 +28,19 @@ _FACTOR_COST = 3
 _SECOND_TERM_COST = 2
 _GUARD_COST = 5
 # The rest of the stack is for the deepest share, and for the statement around the query.
-_MOST_COST = 28
-_MOST_UNGUARDED_LEAVES = 8
+_MAX_COST = 28
+_MAX_UNGUARDED_LEAVES = 8
 # A chain of operators counts toward the limit on an expression's depth, so long ones are grouped.
 _GROUP = 32
 
 # Text, or the leaf whose value stands there.
 Piece = str | int
-# The SQL for the share that a test sends to one side.
+# The SQL for the share that a split sends to one side.
 Share = Callable[[int, int], str]
 
 
 class ShareWriter:
-    """Writes the share of a row that a test sends left (side 0) or right (side 1)."""
+    """Writes the share of a row that a split sends left (side 0) or right (side 1)."""
 
     def __init__(self, tree: Tree, columns: Columns, dialect: Dialect) -> None:
         self.tree = tree
@@ -131,7 +131,7 @@ class _Plan:
 
 
 def expression(tree: Tree, share: Share) -> Iterator[Piece]:
-    """The pieces of the expression, given the SQL for the share of each (test, side)."""
+    """The pieces of the expression, given the SQL for the share of each (split, side)."""
     plan = _plan(tree)
     tops = [*tree.roots.tolist(), *sorted(plan.hoisted)]
     for top, (before, after) in zip(tops, _grouping(len(tops), "\n  + "), strict=True):
@@ -147,21 +147,21 @@ def _plan(tree: Tree) -> _Plan:
     plan = _Plan(tree.children.tolist(), tree.parent.tolist(), [0] * tree.n_nodes, set(), set())
     # The leaves under each node that are evaluated whenever it is; a guarded subtree counts once.
     unguarded = [1] * tree.n_nodes
-    for test in tree.tests[::-1].tolist():
-        nested = [child for child in plan.children[test] if child not in plan.hoisted]
+    for split in tree.splits[::-1].tolist():
+        nested = [child for child in plan.children[split] if child not in plan.hoisted]
         costs = sorted((plan.cost[child] for child in nested), reverse=True)
-        plan.cost[test] = _FACTOR_COST + max(
+        plan.cost[split] = _FACTOR_COST + max(
             (cost + place * _SECOND_TERM_COST for place, cost in enumerate(costs)), default=0
         )
-        unguarded[test] = sum(unguarded[child] for child in nested)
-        if plan.parent[test] < 0:
+        unguarded[split] = sum(unguarded[child] for child in nested)
+        if plan.parent[split] < 0:
             continue
-        if plan.cost[test] > _MOST_COST:
-            plan.hoisted.add(test)
-        elif unguarded[test] > _MOST_UNGUARDED_LEAVES:
-            plan.guarded.add(test)
-            plan.cost[test] += _GUARD_COST
-            unguarded[test] = 1
+        if plan.cost[split] > _MAX_COST:
+            plan.hoisted.add(split)
+        elif unguarded[split] > _MAX_UNGUARDED_LEAVES:
+            plan.guarded.add(split)
+            plan.cost[split] += _GUARD_COST
+            unguarded[split] = 1
     return plan
 
 

@@ -13,7 +13,7 @@ from softwood.data.dataset import read_class_target, read_numeric_target
 from softwood.data.tables import as_table
 from softwood.inspection.bias_variance.problems import SyntheticClassification, SyntheticProblem
 from softwood.utils.parallel import run_all
-from softwood.utils.parameters import MOST_SEED, check_count, seed_of, take_rows
+from softwood.utils.parameters import MAX_SEED, check_count, seed_of, take_rows
 
 Draw = Callable[[np.random.Generator], tuple[Any, np.ndarray]]
 
@@ -100,7 +100,7 @@ class Experiment:
             for name, value in model.get_params().items()
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
-        seeds = np.random.default_rng([self.seed, index, 2]).integers(MOST_SEED, size=len(unseeded))
+        seeds = np.random.default_rng([self.seed, index, 2]).integers(MAX_SEED, size=len(unseeded))
         model.set_params(**dict(zip(unseeded, seeds.tolist(), strict=True)))
         return model.fit(*self.learning_set(index))
 

@@ -32,7 +32,7 @@ def threshold_spread(
     random_state: Any = None,
     verbose: bool | None = None,
 ) -> Bunch:
-    """How the position of a tree's first test varies over learning sets.
+    """How the position of a tree's first split varies over learning sets.
 
     The estimator is a crisp or fuzzy tree, alone or at the end of a Pipeline. The other arguments
     are those of `bias_variance`.
@@ -40,8 +40,8 @@ def threshold_spread(
     Returns
     -------
     Bunch
-        `column`, the name of the numeric column that the root tests most often, and `share`, how
-        often; `positions` and `widths` of those tests, in the column's units; and the `mean` and
+        `column`, the name of the numeric column that the root splits most often, and `share`, how
+        often; `positions` and `widths` of those splits, in the column's units; and the `mean` and
         standard deviation `std` of the positions.
     """
     check_count("n_sets", n_sets, 2)
@@ -82,7 +82,7 @@ def variance_sources(
     A reference tree, grown on a learning set of its own, is refitted on five others: first its
     leaf values alone, then its thresholds too. The variance of the first is due to the leaves, and
     what the second adds, to the thresholds. What trees grown from scratch add is due to the
-    structure: their shape, the column of each test, and any subsets of categories. The result is
+    structure: their shape, the column of each split, and any subsets of categories. The result is
     the mean over ``n_sets // 5`` references. Being differences, parts can come out negative.
 
     The arguments are those of `bias_variance`.
@@ -118,7 +118,7 @@ def _root_cut(
 
 
 def _is_cut(tree: Tree, node: int) -> bool:
-    is_numeric = tree.column[node] != LEAF and not tree.tests_categories[node]
+    is_numeric = tree.column[node] != LEAF and not tree.is_categorical[node]
     return bool(is_numeric and np.isfinite(tree.position[node]))
 
 

@@ -19,11 +19,11 @@ from softwood.plotting.tree.painter import Line, Painter, height_of, mixed, widt
 from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
 
 _BINS = 24
-_MOST_BARS = 40
-_MOST_NAMED_BARS = 4
+_MAX_BARS = 40
+_MAX_NAMED_BARS = 4
 _CURVE = np.linspace(0, 1, 97)
 
-# The encoded values of the rows that reach a test, and the membership of each.
+# The encoded values of the rows that reach a split, and the membership of each.
 Sample = tuple[np.ndarray, np.ndarray]
 
 _PADDING = 5.0
@@ -64,7 +64,7 @@ class Chart:
 def chart_of(
     tree: Tree, node: int, column: Column, reach: Reach, sample: Sample | None, x: float
 ) -> Chart | None:
-    """None for a test on missingness alone. `x` is the marked row's value, or NaN."""
+    """None for a split on missingness alone. `x` is the marked row's value, or NaN."""
     if tree.position[node] == np.inf:
         return None
     if isinstance(reach, LabelReach):
@@ -84,11 +84,11 @@ def _label_chart(
     else:
         heights = (np.equal.outer(codes, column.quantiles).sum(axis=1) + 0.1) * reach.shares
     shares = _shares(tree, node, codes)
-    shown = np.sort(np.argsort(-heights, kind="stable")[:_MOST_BARS])
+    shown = np.sort(np.argsort(-heights, kind="stable")[:_MAX_BARS])
     if column.kind == "category":
         shown = shown[np.argsort(shares[shown], kind="stable")]
     places = (np.arange(len(shown)) + 0.5) / len(shown)
-    named = shown if len(shown) <= _MOST_NAMED_BARS else shown[[0, -1]]
+    named = shown if len(shown) <= _MAX_NAMED_BARS else shown[[0, -1]]
     return Chart(
         heights=_tallest_one(heights[shown]),
         bar_shares=shares[shown],
@@ -147,7 +147,7 @@ def _place(low: float, high: float, x: np.ndarray | tuple[float, ...]) -> np.nda
 
 
 def _shares(tree: Tree, node: int, x: np.ndarray) -> np.ndarray:
-    """The share that a test on its own sends right."""
+    """The share that a split on its own sends right."""
     if tree.noise == "gaussian" and tree.width[node]:
         with np.errstate(over="ignore"):
             return ndtr((x - tree.position[node]) / tree.width[node] * WIDTH_IN_DEVIATIONS)
@@ -160,7 +160,7 @@ def _tallest_one(heights: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Card:
-    """A box of text lines, over a chart if it is a test. A `footer` hangs below the box."""
+    """A box of text lines, over a chart if it is a split. A `footer` hangs below the box."""
 
     branch: list[Line]
     lines: list[Line]
@@ -239,11 +239,11 @@ class Card:
         return [replace(line, colour=self._shade(line.colour)) for line in lines]
 
 
-def wrapped(text: str, most_lines: int = 2) -> list[str]:
+def wrapped(text: str, max_lines: int = 2) -> list[str]:
     """A name on a few short lines."""
     lines = textwrap.wrap(text, LINE_CHARACTERS)
-    if len(lines) > most_lines:
-        lines[most_lines - 1 :] = [lines[most_lines - 1][: LINE_CHARACTERS - 1] + "…"]
+    if len(lines) > max_lines:
+        lines[max_lines - 1 :] = [lines[max_lines - 1][: LINE_CHARACTERS - 1] + "…"]
     return lines
 
 

@@ -13,7 +13,7 @@ from softwood.plotting.tree.scene import FAINTEST_MEMBERSHIP, Scene
 from softwood.utils.parameters import check_count
 
 DRAWN_LEAVES = 16
-MOST_DRAWN_LEAVES = 256
+MAX_DRAWN_LEAVES = 256
 DRAWN_DIGITS = 2
 
 # In points.
@@ -42,14 +42,14 @@ def plot_tree(
 ) -> Any:
     """Draw a fitted tree with matplotlib.
 
-    A test shows the share that goes right, as a line over its column's distribution. A branch is
+    A split shows the share that goes right, as a line over its column's distribution. A branch is
     as thick as its share of the rows, and a leaf is coloured by its value or its likeliest class.
 
     Parameters
     ----------
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
     X : table, optional
-        With it, each test shows the distribution of the rows that reach it. Without, it shows
+        With it, each split shows the distribution of the rows that reach it. Without, it shows
         that of the whole training column.
     y : array, optional
         The targets of `X`. Below each leaf then stand the number of rows that belong more to it
@@ -59,10 +59,10 @@ def plot_tree(
     row : table of one row, Series or one-dimensional array, optional
         Show this row's flow through the tree, and its prediction.
     max_leaves : int, default=16
-        Fold the tree to this many ends, at most 256. The tests that carry `row` are kept first,
+        Fold the tree to this many ends, at most 256. The splits that carry `row` are kept first,
         then those with the most gain below them.
     max_depth : int, optional
-        Also fold what lies below this many tests.
+        Also fold what lies below this many splits.
     node : int, optional
         Draw from this node down. A folded end shows its number.
     digits : int, default=2
@@ -76,7 +76,7 @@ def plot_tree(
     """
     pyplot = require_pyplot()
     fitted = find_tree(model)
-    check_count("max_leaves", max_leaves, 2, MOST_DRAWN_LEAVES)
+    check_count("max_leaves", max_leaves, 2, MAX_DRAWN_LEAVES)
     check_count("max_depth", max_depth, 0, optional=True)
     check_count("node", node, 0, fitted.tree.n_nodes - 1, optional=True)
     check_data(X, y, sample_weight)
@@ -113,10 +113,10 @@ def draw_scene(scene: Scene, new_figure: Callable[..., Any], ax: Any = None) -> 
     painter.text(key, width / 2, bottom)
     for node, card in cards.items():
         card.draw(painter, x[node], tops[node])
-    for test, pair in scene.children.items():
-        start = x[test], tops[test] + cards[test].height
+    for split, pair in scene.children.items():
+        start = x[split], tops[split] + cards[split].height
         ends = [(x[child], tops[child] - height_of(cards[child].branch) - 3) for child in pair]
-        _draw_branches(painter, scene, pair, start, turns[test], ends)
+        _draw_branches(painter, scene, pair, start, turns[split], ends)
     return ax
 
 
@@ -155,7 +155,7 @@ def _draw_branches(
     turn: float,
     ends: list[tuple[float, float]],
 ) -> None:
-    """Two branches that leave a test side by side; over them, the marked row's flow."""
+    """Two branches that leave a split side by side; over them, the marked row's flow."""
     pair = [max(child, ~child) for child in pair]
     shares = scene.fitted.row_share
     shares = shares[pair] / shares[scene.tops[0]]

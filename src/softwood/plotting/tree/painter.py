@@ -10,11 +10,11 @@ from softwood.fitted import FittedTree
 from softwood.plotting.canvas import INK, PLAIN_TEXT, class_colour
 
 _LEADING = 1.28
-_MOST_ENLARGEMENT = 1.4
+_MAX_ENLARGEMENT = 1.4
 
 _NEUTRAL = "#efece6"
 # Dark text stays readable on the strongest colour.
-_MOST_STRENGTH = 0.78
+_MAX_STRENGTH = 0.78
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Painter:
     def __init__(self, ax: Any, width: float, height: float) -> None:
         room = ax.bbox.size * 72 / ax.figure.dpi
         self.ax = ax
-        self.scale = min(*(room / [width, height]), _MOST_ENLARGEMENT)
+        self.scale = min(*(room / [width, height]), _MAX_ENLARGEMENT)
         spare_x, spare_y = (room / self.scale - [width, height]) / 2
         ax.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
         ax.set_autoscale_on(False)
@@ -129,6 +129,6 @@ def node_colours(fitted: FittedTree, nodes: list[int]) -> dict[int, np.ndarray]:
         hues = effects.argmax(axis=1) if n_classes > 2 else (signed > 0).astype(np.intp)
         strengths = np.abs(signed) / (np.abs(signed).max() or 1.0)
     return {
-        node: mixed(_NEUTRAL, class_colour(hue), _MOST_STRENGTH * strength)
+        node: mixed(_NEUTRAL, class_colour(hue), _MAX_STRENGTH * strength)
         for node, hue, strength in zip(nodes, hues, strengths, strict=True)
     }

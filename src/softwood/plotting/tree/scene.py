@@ -27,12 +27,12 @@ from softwood.propagation import prediction
 from softwood.propagation.frontier import descend
 
 _SMALL = 7.0
-_MOST_SAMPLE_ROWS = 50_000
-_MOST_OUTCOME_LINES = 4
-_MOST_BRANCH_LABELS = 5
+_MAX_SAMPLE_ROWS = 50_000
+_MAX_OUTCOME_LINES = 4
+_MAX_BRANCH_LABELS = 5
 FAINTEST_MEMBERSHIP = fmt.FAINTEST_SHARE
 
-_MOST_TESTS_DOWN = 8
+_MAX_SPLITS_DOWN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Scene:
 
     @cached_property
     def wording(self) -> Wording:
-        return Wording(self.fitted, self.digits, LabelLists(_MOST_BRANCH_LABELS, LINE_CHARACTERS))
+        return Wording(self.fitted, self.digits, LabelLists(_MAX_BRANCH_LABELS, LINE_CHARACTERS))
 
     @cached_property
     def membership(self) -> np.ndarray:
@@ -79,16 +79,16 @@ class Scene:
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
-        """The children of each test that is not folded; ``~node`` if a child continues beside."""
+        """The children of each split that is not folded; ``~node`` if a child continues beside."""
         gains = subtree_sums(self.tree, self.tree.gain)
         interest = self.membership + FAINTEST_MEMBERSHIP * gains / (gains.max() or 1.0)
-        opened = open_tests(self.tree, self.candidates, interest, self.max_leaves, self.max_depth)
-        continued = continued_tests(self.tree, opened)
+        opened = open_splits(self.tree, self.candidates, interest, self.max_leaves, self.max_depth)
+        continued = continued_splits(self.tree, opened)
         return {
-            test: [
-                ~node if node in continued else node for node in self.tree.children[test].tolist()
+            split: [
+                ~node if node in continued else node for node in self.tree.children[split].tolist()
             ]
-            for test in sorted(opened)
+            for split in sorted(opened)
         }
 
     @cached_property
@@ -117,7 +117,7 @@ class Scene:
                 cards[node] = Card(branches[node], lines, is_dimmed=self._is_dimmed(~node))
             elif node in self.children:
                 path = self.wording.paths.to(node)
-                cards[node] = self._test_card(node, path, branches[node])
+                cards[node] = self._split_card(node, path, branches[node])
                 taken = map(branch_lines, self.wording.branches(node, path))
                 branches.update(zip(self.children[node], taken, strict=True))
             else:
@@ -148,7 +148,7 @@ class Scene:
 
     @cached_property
     def _samples(self) -> dict[int, Sample]:
-        """What `rows` bring to each open test."""
+        """What `rows` bring to each open split."""
         if self.rows is None:
             return {}
         stops = np.full(self.tree.n_nodes, np.inf)
@@ -158,8 +158,8 @@ class Scene:
             while self.tree.parent[node] >= 0:
                 node = self.tree.parent[node]
                 stops[node] = 0
-        sample = self.rows[:: 1 + len(self.rows) // _MOST_SAMPLE_ROWS]
-        tested = (step.tested for step in descend(self.tree, sample, least_mass=stops))
+        sample = self.rows[:: 1 + len(self.rows) // _MAX_SAMPLE_ROWS]
+        tested = (step.tested for step in descend(self.tree, sample, min_mass=stops))
         rows, nodes, mass = map(np.concatenate, zip(*tested, strict=True))
         x = sample[rows, self.tree.column[nodes]]
         return {node: (x[nodes == node], mass[nodes == node]) for node in self.children}
@@ -172,7 +172,7 @@ class Scene:
             return [Line(f"tree {fitted.grown_roots.index(top) + 1}", colour=GREY)]
         return []
 
-    def _test_card(self, node: int, path: Path, branch: list[Line]) -> Card:
+    def _split_card(self, node: int, path: Path, branch: list[Line]) -> Card:
         wording, column = self.wording, self.wording.column(node)
         lines = [Line(text, bold=True) for text in wrapped(fmt.name(column.name))]
         place = wording.place(node, path)
@@ -229,18 +229,18 @@ class Scene:
 
     @staticmethod
     def _outcome_texts(outcome: list[str]) -> list[str]:
-        if len(outcome) > _MOST_OUTCOME_LINES:
-            outcome = [*outcome[: _MOST_OUTCOME_LINES - 1], "…"]
+        if len(outcome) > _MAX_OUTCOME_LINES:
+            outcome = [*outcome[: _MAX_OUTCOME_LINES - 1], "…"]
         return [fmt.shortened(text, LINE_CHARACTERS + 2) for text in outcome]
 
     def _is_dimmed(self, node: int) -> bool:
         return self.row is not None and self.membership[node] < FAINTEST_MEMBERSHIP
 
 
-def open_tests(
+def open_splits(
     tree: Tree, tops: list[int], interest: np.ndarray, max_leaves: int, max_depth: int | None
 ) -> set[int]:
-    """The tests to show, the most interesting first, until `max_leaves` branches end.
+    """The splits to show, the most interesting first, until `max_leaves` branches end.
 
     Only the `tops` among them are drawn, so a sum of many trees shows its main ones.
     """
@@ -259,16 +259,16 @@ def open_tests(
     return opened
 
 
-def continued_tests(tree: Tree, opened: set[int]) -> set[int]:
-    """The open tests at which to start a new column, so that a chain does not run down the page."""
+def continued_splits(tree: Tree, opened: set[int]) -> set[int]:
+    """The open splits at which to start a new column, so that a chain stays on the page."""
     heights: dict[int, int] = {}
-    for test in sorted(opened, reverse=True):
-        heights[test] = 1 + max(heights.get(child, 0) for child in tree.children[test].tolist())
+    for split in sorted(opened, reverse=True):
+        heights[split] = 1 + max(heights.get(child, 0) for child in tree.children[split].tolist())
     tallest = max(heights.values(), default=1)
-    n_columns = math.ceil(tallest / _MOST_TESTS_DOWN)
+    n_columns = math.ceil(tallest / _MAX_SPLITS_DOWN)
     column_height = math.ceil(tallest / n_columns)
     depths: dict[int, int] = {}
-    for test in sorted(opened):
-        depths[test] = depths.get(int(tree.parent[test]), -1) + 1
-    cut = (test for test, depth in depths.items() if depth > 0 and depth % column_height == 0)
-    return {test for test in cut if heights[test] > 1}
+    for split in sorted(opened):
+        depths[split] = depths.get(int(tree.parent[split]), -1) + 1
+    cut = (split for split, depth in depths.items() if depth > 0 and depth % column_height == 0)
+    return {split for split in cut if heights[split] > 1}
