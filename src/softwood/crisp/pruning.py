@@ -145,7 +145,7 @@ def _moves(
     The effect is what the split adds to the row's output, (n_visits, n_outputs). A row may take
     both branches, so its visits need not form one path.
     """
-    visits = [(*one.tested, one.shares) for one in descend(trees, values, start=root)]
+    visits = [(*one.at_splits, one.shares) for one in descend(trees, values, start=root)]
     row, node, mass, share = map(np.concatenate, zip(*visits, strict=True))
     order = (row * trees.n_nodes + step[node]).argsort()
     row, node, mass, share = row[order], node[order], mass[order, None], share[order, None]

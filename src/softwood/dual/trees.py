@@ -17,7 +17,7 @@ from softwood.data.encoding import encode
 from softwood.data.learning import learn_columns
 from softwood.data.tables import read_columns
 from softwood.dual.inner import averaged_method
-from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
+from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 from softwood.propagation.prediction import outputs
 from softwood.utils.parameters import take_rows
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from softwood.core.tree import Tree, subtree
 from softwood.propagation.dense import shares_at_splits
-from softwood.propagation.intervals import interval_shares
+from softwood.propagation.input_noise import interval_shares
 
 # The most entries of an array of nodes by rows.
 MAX_CELLS = 1 << 22

@@ -18,7 +18,7 @@ from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import Path, RangeReach, ramp_ends
 from softwood.inspection.wording import Wording
 from softwood.propagation import prediction
-from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
+from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 from softwood.utils.blocks import row_blocks
 
 Record = dict[str, Any]

@@ -14,7 +14,7 @@ from softwood.core.columns import Column
 from softwood.fitted import FittedTree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import LabelReach, Path, Paths, Ramp, RangeReach, Reach, ramp_ends
-from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
+from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 from softwood.utils.parameters import check_count
 
 _SHORTEST_RUN = 4

@@ -18,7 +18,7 @@ import numpy as np
 
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree, per_tree
-from softwood.propagation.intervals import noisy_shares_at_splits
+from softwood.propagation.input_noise import noisy_shares_at_splits
 from softwood.propagation.streaming import streamed_shares
 from softwood.utils.blocks import STREAM_ROWS, block_rows, slices
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from softwood.core.splits import right_shares
 from softwood.core.tree import LEAF, Tree, per_tree
-from softwood.propagation.intervals import interval_shares
+from softwood.propagation.input_noise import interval_shares
 from softwood.utils.blocks import CACHE_CELLS
 
 NEGLIGIBLE_ERROR = 3e-3
@@ -36,7 +36,7 @@ class Step(NamedTuple):
     """The entries that stop, those that meet a split, and the share of each that goes right."""
 
     stopped: Frontier
-    tested: Frontier
+    at_splits: Frontier
     shares: np.ndarray
 
 
@@ -66,12 +66,12 @@ def descend(
                 stops = tree.column.take(front.nodes) == LEAF
             else:
                 stops = front.mass <= min_mass.take(front.nodes)
-            tested = front.where(~stops)
-            x = values[tested.rows, tree.column.take(tested.nodes)]
-            shares = shares_at(tree, tested.nodes, x)
-            yield Step(front.where(stops), tested, shares)
+            at_splits = front.where(~stops)
+            x = values[at_splits.rows, tree.column.take(at_splits.nodes)]
+            shares = shares_at(tree, at_splits.nodes, x)
+            yield Step(front.where(stops), at_splits, shares)
             if len(shares):
-                pending += _halved_if_long(_children(tree, tested, shares))
+                pending += _halved_if_long(_children(tree, at_splits, shares))
 
 
 def frontier_outputs(
@@ -116,13 +116,13 @@ def negligible_mass(tree: Tree) -> np.ndarray:
     return np.where(tree.column == LEAF, np.inf, np.minimum(NEGLIGIBLE_ERROR * ratio**0.5, 0.05))
 
 
-def _children(tree: Tree, tested: Frontier, shares: np.ndarray) -> Frontier:
+def _children(tree: Tree, at_splits: Frontier, shares: np.ndarray) -> Frontier:
     mass = np.empty((len(shares), 2))
-    np.multiply(tested.mass, shares, out=mass[:, 1])
-    np.subtract(tested.mass, mass[:, 1], out=mass[:, 0])
+    np.multiply(at_splits.mass, shares, out=mass[:, 1])
+    np.subtract(at_splits.mass, mass[:, 1], out=mass[:, 0])
     reached = (mass.ravel() > 0).nonzero()[0]
-    nodes = tree.children.take(tested.nodes, axis=0).take(reached)
-    return Frontier(tested.rows.take(reached >> 1), nodes, mass.take(reached))
+    nodes = tree.children.take(at_splits.nodes, axis=0).take(reached)
+    return Frontier(at_splits.rows.take(reached >> 1), nodes, mass.take(reached))
 
 
 def _halved_if_long(front: Frontier) -> list[Frontier]:

@@ -16,7 +16,7 @@ from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import LabelReach, RangeReach, Reach, ramp_ends
 from softwood.plotting.canvas import ACCENT, FAINT, GREY, INK
 from softwood.plotting.tree.painter import Line, Painter, height_of, mixed, width_of
-from softwood.propagation.intervals import WIDTH_IN_DEVIATIONS
+from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 
 _BINS = 24
 _MAX_BARS = 40

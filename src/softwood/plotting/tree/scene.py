@@ -73,7 +73,7 @@ class Scene:
         membership = np.zeros(self.tree.n_nodes)
         if self.row is not None:
             for step in descend(self.tree, self.row):
-                for entries in (step.stopped, step.tested):
+                for entries in (step.stopped, step.at_splits):
                     membership[entries.nodes] = entries.mass
         return membership
 
@@ -159,7 +159,7 @@ class Scene:
                 node = self.tree.parent[node]
                 stops[node] = 0
         sample = self.rows[:: 1 + len(self.rows) // _MAX_SAMPLE_ROWS]
-        tested = (step.tested for step in descend(self.tree, sample, min_mass=stops))
+        tested = (step.at_splits for step in descend(self.tree, sample, min_mass=stops))
         rows, nodes, mass = map(np.concatenate, zip(*tested, strict=True))
         x = sample[rows, self.tree.column[nodes]]
         return {node: (x[nodes == node], mass[nodes == node]) for node in self.children}
