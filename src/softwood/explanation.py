@@ -182,7 +182,7 @@ def explain(model: Any, X: Any, *, unit: str | None = None) -> Explanation:
     check_choice("unit", unit, dict.fromkeys([None, fitted.output_unit, fitted.prediction_unit]))
     tree, shown = fitted.tree, fitted.shown_outputs
     values = np.array(fitted.encode(X))  # the caller may change X while the result lives
-    contributions = shapley_values(tree, values, fitted.effects[tree.leaves, shown])
+    contributions = shapley_values(tree, values, fitted.effects[:, shown])
     baseline, output = fitted.baseline[None], prediction.outputs(tree, values)
     if unit == fitted.prediction_unit:
         if unit != fitted.output_unit:

@@ -15,7 +15,7 @@ from softwood.core.columns import Columns
 from softwood.core.links import LOG, LOGISTIC, SOFTMAX
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree
-from softwood.propagation.dense import branching_of, soft_outputs
+from softwood.propagation.dense import soft_outputs
 
 _LINK_UNITS = {LOG: "log of prediction", LOGISTIC: "log-odds", SOFTMAX: "logit"}
 
@@ -203,8 +203,9 @@ def refuse_transformers(transformers: tuple[Any, ...], function: str, advice: st
 def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
     """The sum of `own`, which has one entry per node, over each node and all below it."""
     sums = own.copy()
-    for split, left, right in reversed(branching_of(tree)):
-        sums[split] += sums[left] + sums[right]
+    for splits in reversed(tree.splits_by_depth):
+        left, right = tree.children[splits].T
+        sums[splits] += sums[left] + sums[right]
     return sums
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from softwood.core.columns import Column
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
-from softwood.inspection.dependence import MAX_CELLS, Dependence, likeliest_pairs
+from softwood.inspection.dependence import Dependence, likeliest_pairs
+from softwood.inspection.products import MAX_CELLS
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.rules import Record, effect_record, per_output
 from softwood.propagation import prediction

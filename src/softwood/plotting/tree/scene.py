@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, subtree
 from softwood.fitted import FittedTree, subtree_sums
 from softwood.inspection import formatting as fmt
+from softwood.inspection.products import path_products, row_shares, share_blocks
 from softwood.inspection.reach import Path
 from softwood.inspection.rules import Observed
 from softwood.inspection.wording import LabelLists, Wording
@@ -24,7 +25,6 @@ from softwood.plotting.tree.cards import (
 )
 from softwood.plotting.tree.painter import Line, node_colours
 from softwood.propagation import prediction
-from softwood.propagation.frontier import descend
 
 _SMALL = 7.0
 _MAX_SAMPLE_ROWS = 50_000
@@ -70,12 +70,9 @@ class Scene:
     @cached_property
     def membership(self) -> np.ndarray:
         """The membership of `row` in each node; zero without one."""
-        membership = np.zeros(self.tree.n_nodes)
-        if self.row is not None:
-            for step in descend(self.tree, self.row):
-                for entries in (step.stopped, step.at_splits):
-                    membership[entries.nodes] = entries.mass
-        return membership
+        if self.row is None:
+            return np.zeros(self.tree.n_nodes)
+        return path_products(self.tree, row_shares(self.tree, self.row))[:, 0]
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
@@ -151,18 +148,16 @@ class Scene:
         """What `rows` bring to each open split."""
         if self.rows is None:
             return {}
-        stops = np.full(self.tree.n_nodes, np.inf)
-        for node in self.children:
-            stops[node] = 0
-        for node in self.tops:
-            while self.tree.parent[node] >= 0:
-                node = self.tree.parent[node]
-                stops[node] = 0
-        sample = self.rows[:: 1 + len(self.rows) // _MAX_SAMPLE_ROWS]
-        tested = (step.at_splits for step in descend(self.tree, sample, min_mass=stops))
-        rows, nodes, mass = map(np.concatenate, zip(*tested, strict=True))
-        x = sample[rows, self.tree.column[nodes]]
-        return {node: (x[nodes == node], mass[nodes == node]) for node in self.children}
+        tree, sample = self.tree, self.rows[:: 1 + len(self.rows) // _MAX_SAMPLE_ROWS]
+        is_open = np.isin(np.arange(tree.n_nodes), list(self.children))
+        is_kept = subtree_sums(tree, is_open)
+        part = subtree(tree, np.flatnonzero(is_kept), tree.roots[is_kept[tree.roots]])
+        opened = part.splits[is_open[is_kept]]
+        blocks = [path_products(part, shares)[opened] for shares in share_blocks(part, sample)]
+        return {
+            node: (sample[:, tree.column[node]], memberships)
+            for node, memberships in zip(self.children, np.hstack(blocks), strict=True)
+        }
 
     def _top_lines(self, top: int) -> list[Line]:
         fitted = self.fitted
