@@ -62,8 +62,7 @@ class Explanation:
         tree, wording = self._fitted.tree, Wording(self._fitted)
         carried = sparse.csr_array(prediction.leaf_memberships(tree, self._row(row)[None]))
         records = [
-            {"membership": membership}
-            | leaf_record(self._fitted, node, wording.rule(wording.paths.to(node)))
+            {"membership": membership} | leaf_record(self._fitted, node, wording.rule(node))
             for node, membership in zip(
                 tree.leaves[carried.indices].tolist(), carried.data.tolist(), strict=True
             )
@@ -231,7 +230,7 @@ def _logarithmic_mean(log_a: np.ndarray, log_b: np.ndarray) -> np.ndarray:
 def _share_out(totals: np.ndarray, contributions: np.ndarray) -> None:
     """Make contributions add up to their totals, each changing in proportion to its size.
 
-    Dual bagging may skip faint branches, and a sum of trees may cut a probability off at zero.
+    Dual bagging may skip unlikely branches, and a sum may cut a probability off at zero.
     """
     sizes = np.abs(contributions)
     sizes /= np.maximum(sizes.sum(axis=1, keepdims=True), np.finfo(float).tiny)

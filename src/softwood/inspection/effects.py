@@ -15,7 +15,7 @@ from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.rules import Record, effect_record, per_output
 from softwood.propagation import prediction
 from softwood.uncertainty.standard_errors import column_norms, output_jacobian
-from softwood.utils.blocks import row_blocks
+from softwood.utils.blocks import row_blocks, slices
 from softwood.utils.parameters import check_count
 
 _MIN_ROWS = 500
@@ -93,7 +93,7 @@ def effects_table(
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
     X : table, as `model.predict` takes it
     max_columns : int, optional
-        Keep this many columns, the most important. By default, all that the model splits.
+        Keep this many columns, the most important. By default, all that the model reads.
     max_pairs : int, default=3
         The most pairs. One is given only if it has 1 % of the model's variance.
 
@@ -151,8 +151,8 @@ def find_effects(
         found = [Dependence(tree, columns, rows) for columns in column_sets]
         return sorted(found, key=lambda dependence: -variance_share(dependence.at_rows))
 
-    tested = np.unique(tree.column[tree.splits]).tolist()
-    singles = ranked([(column,) for column in tested])[:max_columns]
+    used = np.unique(tree.column[tree.splits]).tolist()
+    singles = ranked([(column,) for column in used])[:max_columns]
     pairs = ranked(likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs))) if max_pairs else []
     pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR][:max_pairs]
 
@@ -182,10 +182,10 @@ def find_effects(
     return fitted.baseline[fitted.shown_outputs] + mean, effects
 
 
-def _sampled(rows: np.ndarray, most: int) -> np.ndarray:
-    if len(rows) <= most:
+def _sampled(rows: np.ndarray, max_rows: int) -> np.ndarray:
+    if len(rows) <= max_rows:
         return rows
-    return rows[np.random.default_rng(0).choice(len(rows), most, replace=False)]
+    return rows[np.random.default_rng(0).choice(len(rows), max_rows, replace=False)]
 
 
 def _spread(centred: np.ndarray) -> np.ndarray:
@@ -231,11 +231,11 @@ def _number_points(
     tree, distinct = fitted.tree, np.unique(present)
     if len(distinct) < 2:  # the rows show no range, so take that of training
         distinct, limits = np.unique(fitted.columns[index].quantiles), (-np.inf, np.inf)
-    least, most = distinct[[0, -1]].tolist()
+    x_min, x_max = distinct[[0, -1]].tolist()
     splits = np.flatnonzero(tree.column == index)
     main_splits = splits[np.argsort(-tree.gain[splits], kind="stable")[:_MAX_KNOTTED_SPLITS]]
-    bends = [knot for knot in knots(tree, main_splits) if least <= knot <= most]
-    low, high = _without_wild_values((max(limits[0], least), min(limits[1], most)), distinct, bends)
+    bends = [knot for knot in knots(tree, main_splits) if x_min <= knot <= x_max]
+    low, high = _without_wild_codes(max(limits[0], x_min), min(limits[1], x_max), distinct, bends)
     inside = distinct[(distinct >= low) & (distinct <= high)]
     if len(distinct) <= _MAP_POINTS and len(inside) > 1:
         return distinct, (inside[0], inside[-1])
@@ -243,13 +243,14 @@ def _number_points(
     fractions = np.linspace(0, 1, _CURVE_POINTS if is_curve else _MAP_POINTS)
     points = low * (1 - fractions) + high * fractions
     if is_curve:
-        points = np.concatenate([points, bends, [least, most]])
+        points = np.concatenate([points, bends, [x_min, x_max]])
     return np.unique(points), (low, high)
 
 
-def _without_wild_values(window: Window, distinct: np.ndarray, bends: list[float]) -> Window:
+def _without_wild_codes(
+    low: float, high: float, distinct: np.ndarray, bends: list[float]
+) -> Window:
     """A window that ends before any code such as 999999999, however many rows have it."""
-    low, high = window
     first, last = min(bends, default=low), max(bends, default=high)
     if low < last < high:
         tame = distinct[distinct <= last + _WILD_DISTANCE * (last - low)]
@@ -269,8 +270,8 @@ def _standard_errors(
     n_outputs, n_parameters = root.shape[0], root.shape[2]
     size = max(MAX_CELLS // (len(rows) * n_outputs * n_parameters), 1)
     blocks = []
-    for start in range(0, len(axis.points), size):
-        points = axis.points[start : start + size]
+    for block in slices(len(axis.points), size):
+        points = axis.points[block]
         changed = np.tile(rows, (len(points), 1))
         changed[:, index] = points.repeat(len(rows))
         jacobian = output_jacobian(fitted.tree, changed)[:, :n_parameters]
@@ -279,8 +280,8 @@ def _standard_errors(
     jacobian -= (jacobian @ axis.shares)[:, :, None] / (axis.shares.sum() or 1.0)
     errors = column_norms(root @ jacobian).T
 
-    # The covariance takes the share of a label or a gap as known, though its own rows chose it.
-    # So its error is at least that of their mean less the mean of all rows.
+    # The covariance takes the share of a label or of a missing value as known, though its own rows
+    # chose it. So its error is at least that of their mean less the mean of all rows.
     shares = np.where(np.isnan(axis.points), axis.shares, 0.0)
     if axis.column.kind == "category":
         shares[: len(axis.column.shares)] = axis.column.shares

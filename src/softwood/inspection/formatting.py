@@ -12,12 +12,12 @@ import numpy as np
 from softwood.core.columns import Column
 
 # A share below this is written as a bound.
-FAINTEST_SHARE = 1e-3
+MIN_SHOWN_SHARE = 1e-3
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 EN_DASH = "\N{EN DASH}"
 
-_LARGEST_LOGARITHM = math.log(sys.float_info.max)
+_MAX_LOGARITHM = math.log(sys.float_info.max)
 _DAY = 86_400
 _TIME_UNITS = (("d", _DAY), ("h", 3600), ("min", 60), ("s", 1))
 _DATE_UNITS: tuple[tuple[Any, float], ...] = (
@@ -62,7 +62,7 @@ def factor(log_factor: float, scale: float, digits: int = 3) -> str:
 
 def exponential(log_x: float, scale: float, digits: int = 3) -> str:
     """A number given by its logarithm. `scale` is on the logarithm's scale."""
-    x = math.exp(min(log_x, _LARGEST_LOGARITHM))
+    x = math.exp(min(log_x, _MAX_LOGARITHM))
     return number(x, x * min(scale, 1.0), digits)
 
 
@@ -73,7 +73,7 @@ def percent(share: float) -> str:
     ['0%', '<0.1%', '0.4%', '50%', '99.6%', '100%']
     """
     edge = min(share, 1 - share)
-    if 0 < edge < FAINTEST_SHARE:
+    if 0 < edge < MIN_SHOWN_SHARE:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < edge < 0.01 else f"{share:.0%}"
 
@@ -134,7 +134,7 @@ def cell(column: Column, x: float) -> str:
     return value(column, x, interquartile_range or 1e-3 * x)
 
 
-def value_gap(column: Column, x: float) -> float:
+def value_spacing(column: Column, x: float) -> float:
     """About the distance between neighbouring training values near `x`."""
     distinct = sorted(set(column.quantiles))
     if len(distinct) < 2:
@@ -146,14 +146,14 @@ def value_gap(column: Column, x: float) -> float:
     return narrowest * (len(distinct) - 1) / max(column.n_distinct - 1, len(distinct) - 1)
 
 
-def shortened(text: str, most: int) -> str:
+def shortened(text: str, max_length: int) -> str:
     """A text without its middle, since the end often tells it from others.
 
     >>> shortened("South and West of Iowa State 2", 20)
     'South and W… State 2'
     """
-    tail = 2 * most // 5
-    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+    tail = 2 * max_length // 5
+    return text if len(text) <= max_length else f"{text[: max_length - tail - 1]}…{text[-tail:]}"
 
 
 def length(column: Column, x: float, scale: float, digits: int = 3) -> str:

@@ -1,6 +1,6 @@
 """Which values of each column can still reach a node, given the splits above it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -88,46 +88,33 @@ Path = Mapping[int, Reach]
 
 
 class Paths:
-    """Carries the reach of each tested column down a tree."""
+    """Finds what reaches each node of a tree, by column, and remembers it for the nodes below."""
 
     def __init__(self, tree: Tree, columns: Columns) -> None:
         # Dual bagging applies crisp splits to a noisy row.
         self.tree = replace(tree, width=np.zeros(tree.n_nodes)) if tree.noise else tree
         self.columns = columns
+        self._known: dict[int, Path] = {root: {} for root in tree.roots.tolist()}
 
-    def reach(self, node: int, path: Path) -> Reach:
+    def to(self, node: int) -> Path:
+        """What reaches a node of each column that the splits above it read."""
+        tree, below = self.tree, []
+        while node not in self._known:
+            below.append(node)
+            node = int(tree.parent[node])
+        for child in reversed(below):
+            narrowed = self.reach(node).branch(tree, node, int(tree.children[node, 1] == child))
+            self._known[child] = {**self._known[node], int(tree.column[node]): narrowed}
+            node = child
+        return self._known[node]
+
+    def reach(self, split: int) -> Reach:
         """What reaches a split of the column that it reads."""
-        index = int(self.tree.column[node])
+        path, index = self.to(split), int(self.tree.column[split])
         if index in path:
             return path[index]
         codes = fixed_values(self.columns[index])
         return RangeReach() if codes is None else LabelReach(codes, np.ones(len(codes)))
-
-    def below(self, node: int, path: Path, side: int) -> Path:
-        """The path to a split's left (0) or right (1) child."""
-        narrowed = self.reach(node, path).branch(self.tree, node, side)
-        return {**path, int(self.tree.column[node]): narrowed}
-
-    def to(self, node: int) -> Path:
-        steps = []
-        while self.tree.parent[node] >= 0:
-            parent = int(self.tree.parent[node])
-            steps.append((parent, int(self.tree.children[parent, 1] == node)))
-            node = parent
-        path: Path = {}
-        for split, side in reversed(steps):
-            path = self.below(split, path, side)
-        return path
-
-    def walk(self) -> Iterator[tuple[int, Path]]:
-        """Every node with its path, depth first."""
-        stack: list[tuple[int, Path]] = [(root, {}) for root in self.tree.roots[::-1].tolist()]
-        while stack:
-            node, path = stack.pop()
-            yield node, path
-            left, right = self.tree.children[node].tolist()
-            if left >= 0:
-                stack += [(right, self.below(node, path, 1)), (left, self.below(node, path, 0))]
 
 
 def fixed_values(column: Column) -> np.ndarray | None:

@@ -15,7 +15,7 @@ from softwood.data.dataset import (
 )
 from softwood.fitted import FittedTree, find_tree, subtree_sums
 from softwood.inspection import formatting as fmt
-from softwood.inspection.reach import Path, RangeReach, ramp_ends
+from softwood.inspection.reach import RangeReach, ramp_ends
 from softwood.inspection.wording import Wording
 from softwood.propagation import prediction
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
@@ -42,60 +42,6 @@ class Observed:
     n_rows: np.ndarray
     predicted: np.ndarray
     observed: np.ndarray | None
-
-
-def observe(fitted: FittedTree, values: np.ndarray, y: Any, sample_weight: Any) -> Observed:
-    """Sort encoded rows into the leaves. `y` and `sample_weight` are the user's, or None."""
-    tree = fitted.tree
-    weight = read_weights(sample_weight, len(values))
-    weight = weight / weight.max()
-    owners = _main_leaves(fitted, values)
-    rows = np.arange(len(values)).repeat(owners.shape[1])
-    members = sparse.csr_array(
-        (np.ones(len(rows)), (owners.ravel(), rows)), shape=(tree.n_nodes, len(values))
-    )
-    node_weight = subtree_sums(tree, members @ weight)
-
-    def node_means(per_row: np.ndarray) -> np.ndarray:
-        sums = subtree_sums(tree, members @ (per_row * weight[:, None]))
-        return sums / np.where(node_weight > 0, node_weight, np.nan)[:, None]
-
-    return Observed(
-        n_rows=subtree_sums(tree, members @ (weight > 0)).astype(np.intp),
-        predicted=node_means(fitted.predict(prediction.outputs(tree, values))),
-        observed=None if y is None else node_means(_read_target(fitted, y, len(values))),
-    )
-
-
-def check_data(X: Any, y: Any, sample_weight: Any) -> None:
-    if X is None and (y is not None or sample_weight is not None):
-        raise ValueError("`y` and `sample_weight` describe the rows of `X`; pass `X` too.")
-
-
-def _main_leaves(fitted: FittedTree, values: np.ndarray) -> np.ndarray:
-    """The leaf of each tree in which each row's membership is greatest, as (n_rows, n_trees)."""
-    tree = fitted.tree
-    trees = [np.flatnonzero(tree.root_of[tree.leaves] == root) for root in tree.roots]
-    places = np.empty((len(values), len(trees)), dtype=np.intp)
-    for rows in row_blocks(len(values), len(tree.leaves)):
-        memberships = prediction.leaf_memberships(tree, values[rows])
-        for index, own in enumerate(trees):
-            places[rows, index] = own[memberships[:, own].argmax(axis=1)]
-    return tree.leaves[places]
-
-
-def _read_target(fitted: FittedTree, y: Any, n_rows: int) -> np.ndarray:
-    """The target as the tree saw it: (n_rows, n_outputs), or one indicator per class."""
-    if fitted.classes:
-        indices = class_indices(read_class_target(y, n_rows), fitted.estimator.classes_)
-        return indices[:, None] == np.arange(len(fitted.classes))
-    target = read_numeric_target(y, n_rows).reshape(n_rows, -1)
-    for transformer in fitted.target_transformers:
-        target = np.reshape(transformer.transform(target), (n_rows, -1))
-    n_outputs = fitted.tree.value.shape[1]
-    if target.shape[1] != n_outputs:
-        raise ValueError(f"y has {target.shape[1]} outputs, but the model has {n_outputs}.")
-    return target
 
 
 def rules_table(
@@ -129,16 +75,12 @@ def rules_table(
     """
     check_data(X, y, sample_weight)
     fitted = find_tree(model)
-    wording, tree = Wording(fitted, digits), fitted.tree
+    wording = Wording(fitted, digits)
     data = None if X is None else observe(fitted, fitted.encode(X), y, sample_weight)
-    rules = {
-        node: wording.rule(path, standard_errors=True)
-        for node, path in wording.paths.walk()
-        if tree.column[node] == LEAF
-    }
     return [
-        leaf_record(fitted, node, rules[node]) | _data_record(fitted, node, data)
-        for node in tree.leaves.tolist()
+        leaf_record(fitted, node, wording.rule(node, standard_errors=True))
+        | _data_record(fitted, node, data)
+        for node in fitted.tree.leaves.tolist()
     ]
 
 
@@ -161,12 +103,35 @@ def splits_table(model: Any, *, digits: int = 3) -> list[Record]:
         A dual-bagged split is crisp, and has the standard deviation of its ``noise``.
     """
     wording = Wording(find_tree(model), digits)
-    records = [
-        _split_record(wording, node, path)
-        for node, path in wording.paths.walk()
-        if wording.tree.column[node] != LEAF
-    ]
-    return sorted(records, key=lambda record: record["node"])
+    return [_split_record(wording, node) for node in wording.tree.splits.tolist()]
+
+
+def observe(fitted: FittedTree, values: np.ndarray, y: Any, sample_weight: Any) -> Observed:
+    """Sort encoded rows into the leaves. `y` and `sample_weight` are the user's, or None."""
+    tree = fitted.tree
+    weight = read_weights(sample_weight, len(values))
+    weight = weight / weight.max()
+    owners = _main_leaves(fitted, values)
+    rows = np.arange(len(values)).repeat(owners.shape[1])
+    members = sparse.csr_array(
+        (np.ones(len(rows)), (owners.ravel(), rows)), shape=(tree.n_nodes, len(values))
+    )
+    node_weight = subtree_sums(tree, members @ weight)
+
+    def node_means(per_row: np.ndarray) -> np.ndarray:
+        sums = subtree_sums(tree, members @ (per_row * weight[:, None]))
+        return sums / np.where(node_weight > 0, node_weight, np.nan)[:, None]
+
+    return Observed(
+        n_rows=subtree_sums(tree, members @ (weight > 0)).astype(np.intp),
+        predicted=node_means(fitted.predict(prediction.outputs(tree, values))),
+        observed=None if y is None else node_means(_read_target(fitted, y, len(values))),
+    )
+
+
+def check_data(X: Any, y: Any, sample_weight: Any) -> None:
+    if X is None and (y is not None or sample_weight is not None):
+        raise ValueError("`y` and `sample_weight` describe the rows of `X`; pass `X` too.")
 
 
 def leaf_record(fitted: FittedTree, node: int, rule: str) -> Record:
@@ -198,6 +163,32 @@ def per_output(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
     return {key: values.item()} if len(values) == 1 else _by_name(fitted, key, values)
 
 
+def _main_leaves(fitted: FittedTree, values: np.ndarray) -> np.ndarray:
+    """The leaf of each tree in which each row's membership is greatest, as (n_rows, n_trees)."""
+    tree = fitted.tree
+    trees = [np.flatnonzero(tree.root_of[tree.leaves] == root) for root in tree.roots]
+    places = np.empty((len(values), len(trees)), dtype=np.intp)
+    for rows in row_blocks(len(values), len(tree.leaves)):
+        memberships = prediction.leaf_memberships(tree, values[rows])
+        for index, own in enumerate(trees):
+            places[rows, index] = own[memberships[:, own].argmax(axis=1)]
+    return tree.leaves[places]
+
+
+def _read_target(fitted: FittedTree, y: Any, n_rows: int) -> np.ndarray:
+    """The target as the tree saw it: (n_rows, n_outputs), or one indicator per class."""
+    if fitted.classes:
+        indices = class_indices(read_class_target(y, n_rows), fitted.estimator.classes_)
+        return indices[:, None] == np.arange(len(fitted.classes))
+    target = read_numeric_target(y, n_rows).reshape(n_rows, -1)
+    for transformer in fitted.target_transformers:
+        target = np.reshape(transformer.transform(target), (n_rows, -1))
+    n_outputs = fitted.tree.value.shape[1]
+    if target.shape[1] != n_outputs:
+        raise ValueError(f"y has {target.shape[1]} outputs, but the model has {n_outputs}.")
+    return target
+
+
 def _by_name(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
     pairs = zip(fitted.output_names, values.tolist(), strict=True)
     return {f"{key}({name})": x for name, x in pairs}
@@ -220,12 +211,12 @@ def _tree_number(fitted: FittedTree, node: int) -> int:
     return fitted.grown_roots.index(root) + 1 if fitted.tree.column[root] != LEAF else 0
 
 
-def _split_record(wording: Wording, node: int, path: Path) -> Record:
+def _split_record(wording: Wording, node: int) -> Record:
     tree, column = wording.tree, wording.column(node)
-    left, right = wording.branches(node, path)
+    left, right = wording.branches(node)
     start, end = ramp_ends(wording.paths.tree, node)
     places = {"start": start, "position": tree.position[node], "end": end}
-    has_places = isinstance(wording.paths.reach(node, path), RangeReach) and start < np.inf
+    has_places = isinstance(wording.paths.reach(node), RangeReach) and start < np.inf
     measures = {key: fmt.native(column, x) if has_places else None for key, x in places.items()}
     if tree.noise:
         measures["noise"] = fmt.native_length(column, tree.width[node] / WIDTH_IN_DEVIATIONS)

@@ -27,17 +27,9 @@ from scipy.special import roots_sh_legendre
 
 from softwood.core.tree import Tree
 from softwood.fitted import subtree_sums
-from softwood.inspection.products import (
-    MAX_CELLS,
-    branch_shares,
-    latest_branches,
-    path_products,
-    row_shares,
-)
+from softwood.inspection.products import branch_shares, latest_branches, path_products, row_shares
 from softwood.utils.blocks import CACHE_CELLS, slices
 
-# Deep trees need larger blocks, over which to spread the cost of a step per depth.
-_CELLS_PER_DEPTH = CACHE_CELLS // 32
 # A training share can round to zero beside a far heavier branch, and q must stay positive.
 _MIN_PRIOR = 1e-100
 
@@ -64,8 +56,7 @@ def shapley_values(tree: Tree, values: np.ndarray, node_effects: np.ndarray) -> 
         shape=(values.shape[1], tree.n_nodes),
     )
 
-    cells = min(_CELLS_PER_DEPTH * max(len(tree.splits_by_depth), 16), MAX_CELLS)
-    for rows in slices(len(values), max(cells // (tree.n_nodes * len(points)), 1)):
+    for rows in slices(len(values), max(CACHE_CELLS // (tree.n_nodes * len(points)), 1)):
         # These arrays are indexed by branch, quadrature point and row. The excess is s - p.
         excess = path_products(tree, row_shares(tree, values[rows]), previous)[:, None] - prior
         q = excess * points[:, None]

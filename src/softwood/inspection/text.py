@@ -1,4 +1,4 @@
-"""A tree as indented text."""
+"""A tree as indented text, and a sum's one-column trees as tables of points."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import numpy as np
 from softwood.core.tree import LEAF, Tree, subtree
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
-from softwood.inspection.reach import Path, fixed_values, knots
+from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.wording import LabelLists, Wording
 from softwood.propagation.dense import soft_outputs
 from softwood.utils.parameters import check_count
@@ -22,10 +22,10 @@ _SECTION_DEPTH = 24
 # Nested ramps multiply, so the effect can bend between two knots. It is tried at these fractions.
 _BETWEEN_KNOTS = np.arange(1, 8) / 8
 _ROUNDING_ERROR = 1e-9
-_WIDEST_ALIGNED = 40
+_MAX_ALIGNED_WIDTH = 40
 
-# The values that a line stands for, and their effect on each output.
-Line = tuple[str, np.ndarray]
+# The values that a line of a table stands for, and their effect on each output.
+_Entry = tuple[str, np.ndarray]
 
 
 def export_text(
@@ -46,7 +46,7 @@ def export_text(
     max_labels : int or None, default=8
         A branch with more labels names about this many, the commonest, and counts the rest.
     digits : int, default=3
-        Significant digits of a ramp's width, of the gap between the training values around a crisp
+        Significant digits of a ramp's width, of the spacing of the training values around a crisp
         threshold, and of the spread of the leaves. 17 gives every number in full.
 
     Returns
@@ -57,48 +57,45 @@ def export_text(
     check_count("max_labels", max_labels, 1, optional=True)
     fitted = find_tree(model)
     wording = Wording(fitted, digits, LabelLists(max_labels))
-    tables = scorecard_roots(fitted)
+    tables = _scorecard_roots(fitted)
     blocks = ["\n".join(wording.notes())]
     for number, root in enumerate(fitted.grown_roots, 1):
         table = tables.get(fitted.tree.column[root], [])
         if root not in table:
             title = f"Tree {number}\n" if fitted.is_sum else ""
-            sections: deque[tuple[int, Path, str]] = deque([(root, {}, title)])
+            sections = deque([(root, title)])
             while sections:
                 blocks.append("\n".join(_section_lines(wording, sections, max_depth)))
         elif root == table[0]:
-            blocks.append(scorecard(wording, table))
+            blocks.append(_scorecard(wording, table))
     return "\n\n".join(filter(None, blocks))
 
 
 def _section_lines(
-    wording: Wording,
-    sections: deque[tuple[int, Path, str]],
-    max_depth: int | None,
+    wording: Wording, sections: deque[tuple[int, str]], max_depth: int | None
 ) -> Iterator[str]:
     """The lines of the first waiting section, whose deepest nodes join the queue."""
     tree, sizes = wording.tree, wording.fitted.n_leaves_below
-    top, path, title = sections.popleft()
-    stack = [(top, path, title, "")]
+    top, title = sections.popleft()
+    stack = [(top, title, "")]
     while stack:
-        node, path, lead, indent = stack.pop()
+        node, lead, indent = stack.pop()
         if tree.column[node] == LEAF or tree.depth[node] == max_depth:
             folded = f", {sizes[node]} leaves folded" if sizes[node] > 1 else ""
             share = fmt.percent(wording.fitted.row_share[node])
             yield f"{lead}{', '.join(wording.outcome(node))}  [{share} of rows{folded}]"
         elif tree.depth[node] - tree.depth[top] == _SECTION_DEPTH:
             yield f"{lead}see node {node}"
-            sections.append((node, path, f"Node {node}\n"))
+            sections.append((node, f"Node {node}\n"))
         else:
-            yield lead + wording.split(node, path)
-            taken = wording.branches(node, path)
+            yield lead + wording.split(node)
+            taken = wording.branches(node)
             for side, elbow, bar in ((1, "└─", "   "), (0, "├─", "│  ")):
                 lead = f"{indent}{elbow} {'; '.join(taken[side])} → "
-                below = wording.paths.below(node, path, side)
-                stack.append((tree.children[node, side], below, lead, indent + bar))
+                stack.append((int(tree.children[node, side]), lead, indent + bar))
 
 
-def scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
+def _scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
     """For each column, the roots of a sum's trees that read no other."""
     tree = fitted.tree
     if not fitted.is_sum or tree.noise:
@@ -112,7 +109,7 @@ def scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
     return by_column
 
 
-def scorecard(wording: Wording, roots: list[int]) -> str:
+def _scorecard(wording: Wording, roots: list[int]) -> str:
     """The sum of the trees below `roots`, which all read one column."""
     tree, column = wording.tree, wording.column(roots[0])
     splits = tree.splits[np.isin(tree.root_of[tree.splits], roots)]
@@ -128,7 +125,7 @@ def scorecard(wording: Wording, roots: list[int]) -> str:
         lines = _label_lines(wording, part, roots[0], codes)
     if column.has_missing:
         lines.append(("missing", _effects(part, np.array([np.nan]))[0]))
-    width = max((len(text) for text, _ in lines if len(text) <= _WIDEST_ALIGNED), default=0)
+    width = max((len(text) for text, _ in lines if len(text) <= _MAX_ALIGNED_WIDTH), default=0)
     rows = [f"  {text:<{width}} → {', '.join(wording.effect(effect))}" for text, effect in lines]
     return "\n".join([title, *rows])
 
@@ -138,7 +135,7 @@ def _effects(part: Tree, x: np.ndarray) -> np.ndarray:
     return soft_outputs(part, x[:, None])
 
 
-def _label_lines(wording: Wording, part: Tree, root: int, codes: np.ndarray) -> list[Line]:
+def _label_lines(wording: Wording, part: Tree, root: int, codes: np.ndarray) -> list[_Entry]:
     """Labels with equal points share a line. Categories come by falling points."""
     column, effects = wording.column(root), _effects(part, codes)
     order = np.arange(len(codes))
@@ -147,12 +144,12 @@ def _label_lines(wording: Wording, part: Tree, root: int, codes: np.ndarray) -> 
     lines = []
     for _, equals in groupby(order.tolist(), lambda index: wording.effect(effects[index])):
         group = sorted(equals)
-        names = wording.lists.names(column, codes[group], wording.lists.most)
+        names = wording.lists.names(column, codes[group], wording.lists.max_labels)
         lines.append((", ".join(names), effects[group[0]]))
     return lines
 
 
-def _number_lines(wording: Wording, part: Tree, splits: np.ndarray) -> tuple[list[Line], bool]:
+def _number_lines(wording: Wording, part: Tree, splits: np.ndarray) -> tuple[list[_Entry], bool]:
     """One line per corner or flat stretch, and whether the effect slopes between any two."""
     split_at = knots(wording.tree, splits)
     if not split_at:

@@ -13,120 +13,30 @@ from sklearn.preprocessing import FunctionTransformer
 from softwood.core.columns import Column
 from softwood.fitted import FittedTree
 from softwood.inspection import formatting as fmt
-from softwood.inspection.reach import LabelReach, Path, Paths, Ramp, RangeReach, Reach, ramp_ends
+from softwood.inspection.reach import LabelReach, Paths, Ramp, RangeReach, Reach, ramp_ends
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 from softwood.utils.parameters import check_count
 
-_SHORTEST_RUN = 4
+_MIN_RUN = 4
 # A long list of many shares keeps one group for whole labels, and one for each quarter below.
 _SHARE_BINS = 4
-
-
-@dataclass(frozen=True)
-class LabelLists:
-    """Writes lists of one model's labels.
-
-    Attributes
-    ----------
-    most : int or None
-        About how many labels a branch names before it counts the rest.
-    longest : int or None
-        The most characters of a label.
-    """
-
-    most: int | None = None
-    longest: int | None = None
-
-    def groups(
-        self, column: Column, codes: np.ndarray, shares: np.ndarray, missing: float = 0.0
-    ) -> list[str]:
-        """One text per share, the greatest first. `missing` is the share of a missing value."""
-        is_long = self.most is not None and len(codes) > self.most
-        is_binned = is_long and len(np.unique(shares)) > _SHARE_BINS + 1
-        members: dict[str | int, list[int]] = {}
-        for index, share in enumerate(shares.tolist()):
-            members.setdefault(_group_key(share, is_binned), []).append(index)
-        quota = self._quota([len(group) for group in members.values()])
-
-        names: dict[str, list[str]] = {}
-        order: dict[str, float] = {}
-        for group in members.values():
-            prefix = _prefix(shares[group].min(), shares[group].max())
-            names.setdefault(prefix, []).extend(self.names(column, codes[group], quota))
-            order[prefix] = shares[group].max()
-        if missing:
-            prefix = _prefix(missing, missing)
-            names.setdefault(prefix, []).append("missing")
-            order.setdefault(prefix, missing)
-        prefixes = sorted(names, key=order.__getitem__, reverse=True)
-        return [prefix + ", ".join(names[prefix]) for prefix in prefixes]
-
-    def names(self, column: Column, codes: np.ndarray, quota: int | None = None) -> list[str]:
-        """Ascending codes as labels. Beyond `quota`, the rarest are counted and not named."""
-        if column.kind == "ordered":
-            return self._runs(column, codes)
-        # Counting one label takes as much room as naming it.
-        if quota is None or len(codes) <= quota + 1:
-            return [self._name(column, code) for code in codes.tolist()]
-        frequencies = np.take(column.shares, codes.astype(np.intp))
-        commonest = codes[np.argsort(-frequencies, kind="stable")[:quota]]
-        names = [self._name(column, code) for code in commonest.tolist()]
-        names[-1] += f" and {len(codes) - quota} more"
-        return names
-
-    def _quota(self, sizes: Sequence[int]) -> int | None:
-        """The most names in each group, such that all groups together have at most `most`."""
-        if self.most is None or sum(sizes) <= self.most:
-            return None
-        quota = self.most
-        while quota > 1 and sum(min(size, quota) for size in sizes) > self.most:
-            quota -= 1
-        return quota
-
-    def _runs(self, column: Column, codes: np.ndarray) -> list[str]:
-        """Ordered labels, with each long run of neighbours as its two ends."""
-        names = []
-        for _, neighbours in groupby(enumerate(codes.tolist()), lambda pair: pair[1] - pair[0]):
-            run = [self._name(column, code) for _, code in neighbours]
-            names += [f"{run[0]} … {run[-1]}"] if len(run) >= _SHORTEST_RUN else run
-        return names
-
-    def _name(self, column: Column, code: float) -> str:
-        scale = 0.0 if column.labels else fmt.value_gap(column, 0.0)
-        name = fmt.value(column, code, scale, digits=6)
-        return fmt.shortened(name, self.longest or len(name))
-
-
-def _group_key(share: float, is_binned: bool) -> str | int:
-    """Equal for the shares that print together."""
-    return math.ceil(share * _SHARE_BINS) if is_binned and share < 1 else fmt.percent(share)
-
-
-def _prefix(least: float, greatest: float) -> str:
-    low, high = fmt.percent(least), fmt.percent(greatest)
-    if low == high:
-        return fmt.share_of("", least)
-    return f"{low.removesuffix('%')}{fmt.EN_DASH}{high} of "
-
-
 _MAX_NAMED_CLASSES = 4
 _MIN_NAMED_PROBABILITY = 0.005
-_ALL_LABELS = LabelLists()
 
 
 class Wording:
     """Describes one fitted tree.
 
-    `digits` counts significant digits of what a number must resolve: a ramp's width, the gap
-    between the training values around a crisp threshold, or the spread of the leaves.
+    `digits` counts significant digits of what a number must resolve: a ramp's width, the spacing
+    of the training values around a crisp threshold, or the spread of the leaves.
     """
 
     def __init__(
-        self, fitted: FittedTree, digits: int = 3, lists: LabelLists = _ALL_LABELS
+        self, fitted: FittedTree, digits: int = 3, lists: "LabelLists | None" = None
     ) -> None:
         check_count("digits", digits, 1)
         self.fitted, self.tree = fitted, fitted.tree
-        self.digits, self.lists = int(digits), lists
+        self.digits, self.lists = int(digits), lists or LabelLists()
         self.paths = Paths(fitted.tree, fitted.columns)
         leaves = self.tree.leaves
         weights = fitted.row_share[leaves] / len(fitted.grown_roots)
@@ -139,14 +49,14 @@ class Wording:
     def column(self, node: int) -> Column:
         return self.fitted.columns[self.tree.column[node]]
 
-    def split(self, node: int, path: Path) -> str:
+    def split(self, node: int) -> str:
         """A split's heading, such as ``age: from 8 to 15``."""
-        name, place = fmt.name(self.column(node).name), self.place(node, path)
+        name, place = fmt.name(self.column(node).name), self.place(node)
         return f"{name}: {place}" if place else name
 
-    def place(self, node: int, path: Path) -> str:
+    def place(self, node: int) -> str:
         """Where a split divides the reachable numbers; nothing for labels or missingness."""
-        reach, noise = self.paths.reach(node, path), self._noise(node)
+        reach, noise = self.paths.reach(node), self._noise(node)
         start, end = ramp_ends(self.paths.tree, node)
         if isinstance(reach, LabelReach):
             return noise
@@ -161,16 +71,15 @@ class Wording:
         """A place on a split's column."""
         return self._point(int(self.tree.column[node]), x, self.paths.tree.width[node])
 
-    def branches(self, node: int, path: Path) -> list[list[str]]:
+    def branches(self, node: int) -> list[list[str]]:
         """What the left and the right branch take of what reaches a split, in groups by share."""
-        reach = self.paths.reach(node, path).restarted()
+        reach = self.paths.reach(node).restarted()
         return [self._branch(node, reach, side) or ["never"] for side in (0, 1)]
 
-    def rule(self, path: Path, standard_errors: bool = False) -> str:
-        """The conditions of a path, merged column by column."""
-        conditions = (
-            self._condition(index, reach, standard_errors) for index, reach in path.items()
-        )
+    def rule(self, node: int, standard_errors: bool = False) -> str:
+        """The conditions on the path to a node, merged column by column."""
+        path = self.paths.to(node)
+        conditions = (self._condition(index, path[index], standard_errors) for index in path)
         return " and ".join(conditions) or "always"
 
     def outcome(self, node: int) -> list[str]:
@@ -237,8 +146,8 @@ class Wording:
         if width:
             return fmt.value(column, x, width, self.digits)
         # A crisp threshold midway between two short decimals is itself short: never round it.
-        gap = fmt.value_gap(column, x)
-        rounded, longer, longest = (fmt.value(column, x, gap, self.digits + n) for n in (0, 3, 7))
+        step = fmt.value_spacing(column, x)
+        rounded, longer, longest = (fmt.value(column, x, step, self.digits + n) for n in (0, 3, 7))
         return longer if longer == longest else rounded
 
     def _branch(self, node: int, reach: Reach, side: int) -> list[str]:
@@ -281,15 +190,15 @@ class Wording:
             if [*reach.shares, missing] in ([1, 0], [1]):
                 return f"{name} is {groups[0]}"
             return f"{name} in {{{'; '.join(groups)}}}"
-        gaps = fmt.share_of("missing", missing)
+        missing_text = fmt.share_of("missing", missing)
         if reach.is_empty:
             if not missing:
                 return "never"
-            return f"{name} is missing" if missing == 1 else f"{name} in {{{gaps}}}"
+            return f"{name} is missing" if missing == 1 else f"{name} in {{{missing_text}}}"
         limits = self._crisp_limits(name, index, reach)
         limits += [f"{name} {self._fading(ramp, standard_errors)}" for ramp in reach.ramps]
         present = " and ".join(limits) or f"{name} is present"
-        return f"({present} or {gaps})" if missing else present
+        return f"({present} or {missing_text})" if missing else present
 
     def _crisp_limits(self, name: str, index: int, reach: RangeReach) -> list[str]:
         above, up_to = (self._point(index, x) for x in (reach.above, reach.up_to))
@@ -303,6 +212,81 @@ class Wording:
         if standard_errors and np.isfinite(error):
             text += f" [± {fmt.length(self.column(ramp.node), error, error, 2)}]"
         return text
+
+
+@dataclass(frozen=True)
+class LabelLists:
+    """Writes lists of one model's labels.
+
+    Attributes
+    ----------
+    max_labels : int or None
+        About how many labels a branch names before it counts the rest.
+    max_characters : int or None
+        The most characters of a label.
+    """
+
+    max_labels: int | None = None
+    max_characters: int | None = None
+
+    def groups(
+        self, column: Column, codes: np.ndarray, shares: np.ndarray, missing: float = 0.0
+    ) -> list[str]:
+        """One text per share, the greatest first. `missing` is the share of a missing value."""
+        is_long = self.max_labels is not None and len(codes) > self.max_labels
+        is_binned = is_long and len(np.unique(shares)) > _SHARE_BINS + 1
+        members: dict[str | int, list[int]] = {}
+        for index, share in enumerate(shares.tolist()):
+            members.setdefault(_group_key(share, is_binned), []).append(index)
+        quota = self._quota([len(group) for group in members.values()])
+
+        names: dict[str, list[str]] = {}
+        order: dict[str, float] = {}
+        for group in members.values():
+            prefix = _prefix(shares[group].min(), shares[group].max())
+            names.setdefault(prefix, []).extend(self.names(column, codes[group], quota))
+            order[prefix] = shares[group].max()
+        if missing:
+            prefix = _prefix(missing, missing)
+            names.setdefault(prefix, []).append("missing")
+            order.setdefault(prefix, missing)
+        prefixes = sorted(names, key=order.__getitem__, reverse=True)
+        return [prefix + ", ".join(names[prefix]) for prefix in prefixes]
+
+    def names(self, column: Column, codes: np.ndarray, quota: int | None = None) -> list[str]:
+        """Ascending codes as labels. Beyond `quota`, the rarest are counted and not named."""
+        if column.kind == "ordered":
+            return self._runs(column, codes)
+        # Counting one label takes as much room as naming it.
+        if quota is None or len(codes) <= quota + 1:
+            return [self._name(column, code) for code in codes.tolist()]
+        frequencies = np.take(column.shares, codes.astype(np.intp))
+        commonest = codes[np.argsort(-frequencies, kind="stable")[:quota]]
+        names = [self._name(column, code) for code in commonest.tolist()]
+        names[-1] += f" and {len(codes) - quota} more"
+        return names
+
+    def _quota(self, sizes: Sequence[int]) -> int | None:
+        """The most names in each group, such that all together keep to `max_labels`."""
+        if self.max_labels is None:
+            return None
+        quota = self.max_labels
+        while quota > 1 and sum(min(size, quota) for size in sizes) > self.max_labels:
+            quota -= 1
+        return quota
+
+    def _runs(self, column: Column, codes: np.ndarray) -> list[str]:
+        """Ordered labels, with each long run of neighbours as its two ends."""
+        names = []
+        for _, neighbours in groupby(enumerate(codes.tolist()), lambda pair: pair[1] - pair[0]):
+            run = [self._name(column, code) for _, code in neighbours]
+            names += [f"{run[0]} … {run[-1]}"] if len(run) >= _MIN_RUN else run
+        return names
+
+    def _name(self, column: Column, code: float) -> str:
+        scale = 0.0 if column.labels else fmt.value_spacing(column, 0.0)
+        name = fmt.value(column, code, scale, digits=6)
+        return fmt.shortened(name, self.max_characters or len(name))
 
 
 def unit_notes(fitted: FittedTree) -> Iterator[str]:
@@ -324,3 +308,15 @@ def _step_name(step: Any) -> str:
 def _missing_share(column: Column, reach: Reach) -> float:
     """Missing values are mentioned only for a column that had some in training."""
     return reach.missing if column.has_missing else 0.0
+
+
+def _group_key(share: float, is_binned: bool) -> str | int:
+    """Equal for the shares that print together."""
+    return math.ceil(share * _SHARE_BINS) if is_binned and share < 1 else fmt.percent(share)
+
+
+def _prefix(min_share: float, max_share: float) -> str:
+    low, high = fmt.percent(min_share), fmt.percent(max_share)
+    if low == high:
+        return fmt.share_of("", min_share)
+    return f"{low.removesuffix('%')}{fmt.EN_DASH}{high} of "

@@ -1,4 +1,4 @@
-"""The colours of all plots, and the import of matplotlib, which is optional and slow."""
+"""What all plots share: colours, axes of factors, and the import of matplotlib."""
 
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -18,22 +18,22 @@ def class_colour(index: int) -> str:
     return _CLASS_COLOURS[index % len(_CLASS_COLOURS)]
 
 
-def mark_exponentials(axis: Any, prefix: str = "", most: int = 6) -> None:
+def mark_exponentials(axis: Any, prefix: str = "", max_marks: int = 6) -> None:
     """Label a matplotlib axis of logarithms with round values of their exponentials."""
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     low, high = np.exp(sorted(axis.get_view_interval()))
     if high < 6 * low:
-        marks = MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        marks = MaxNLocator(max_marks, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
     else:
-        multiples = (1, 2, 5) if 3 * np.log10(high / low) <= most + 1 else (1,)
+        multiples = (1, 2, 5) if 3 * np.log10(high / low) <= max_marks + 1 else (1,)
         marks = LogLocator(subs=multiples, numticks=10).tick_values(low, high)
     marks = [mark for mark in marks if low <= mark <= high]
     axis.set_ticks(np.log(marks), [f"{prefix}{mark:.10g}" for mark in marks])
 
 
 def require_pyplot() -> ModuleType:
-    """Import `matplotlib.pyplot`, or say how to install it."""
+    """Import `matplotlib.pyplot`, which is optional and slow, or say how to install it."""
     try:
         from matplotlib import pyplot
     except ImportError as error:

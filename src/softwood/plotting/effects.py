@@ -29,16 +29,16 @@ from softwood.plotting.canvas import (
 _CELL_WIDTH, _CELL_HEIGHT, _NOTE_HEIGHT, _PADDING = 3.3, 2.5, 0.2, 0.08
 _NOTE_CHARACTERS_PER_CELL = 46
 
-BAND_ERRORS = 2
+_BAND_ERRORS = 2
 
-_LABELS_PER_CELL, _MAX_CELLS = 16, 2
+_LABELS_PER_CELL, _MAX_PANEL_CELLS = 16, 2
 _MIN_BAR_SLOTS = 5
 _MAX_MAP_LABELS = 10
 _MAX_MAP_DOTS = 600
 _BINS = 30
 _FONT_SIZE = 8
 _CHARACTERS_PER_CELL = 34
-_LONGEST_LABEL = 22
+_MAX_LABEL_LENGTH = 22
 # As shares of a panel's height and width.
 _DISTRIBUTION_HEIGHT, _MISSING_OFFSET = 0.14, 0.17
 _DISTRIBUTION: dict[str, Any] = {"color": "#d5d9df", "zorder": 0}
@@ -74,7 +74,7 @@ def plot_effects(
     if output is not None:
         fitted = fitted.showing(output)
     baseline, effects = find_effects(fitted, X, max_columns, max_pairs)
-    heights = [cells_needed(effect) for effect in effects]
+    heights = [_cells_needed(effect) for effect in effects]
     n_across = 4 if sum(heights) > 9 else 3 if sum(heights) not in (1, 2, 4) else 2
     places, n_down = _places(heights, n_across)
 
@@ -86,7 +86,7 @@ def plot_effects(
     figure.suptitle(title, size=12, weight="bold", color=INK, **PLAIN_TEXT)
     figure.supxlabel("\n".join(notes), size=8, color=GREY, **PLAIN_TEXT)
     grid = figure.add_gridspec(n_down, n_across)
-    panels = Panels.for_effects(fitted, effects)
+    panels = _Panels.for_effects(fitted, effects)
     for effect, height, (top, across) in zip(effects, heights, places, strict=True):
         # In a subfigure, one panel's long labels do not narrow its neighbours.
         cell = figure.add_subfigure(grid[top : top + height, across])
@@ -125,12 +125,12 @@ def _caption(
     left_out = effects[-1].left_out
     amount = fmt.percent(left_out) if left_out < 1 else f"{left_out:.0%}"
     notes.append(f"The panels leave out {amount} of the model's variance.")
-    n_tested = len(np.unique(fitted.tree.column[fitted.tree.splits]))
+    n_used = len(np.unique(fitted.tree.column[fitted.tree.splits]))
     n_drawn = sum(len(effect.axes) == 1 for effect in effects)
-    if n_drawn < n_tested:
-        notes.append(f"{n_drawn} of its {n_tested} columns are drawn.")
+    if n_drawn < n_used:
+        notes.append(f"{n_drawn} of its {n_used} columns are drawn.")
     if effects[0].errors is not None:
-        notes.append(f"Bands and whiskers: ± {BAND_ERRORS} standard errors.")
+        notes.append(f"Bands and whiskers: ± {_BAND_ERRORS} standard errors.")
     notes.append("Grey: the rows, without far tails.")
     if n_drawn < len(effects):
         notes.append("A map shows what two columns do beyond their own panels.")
@@ -154,16 +154,16 @@ def _add_legend(figure: Any, names: list[Any]) -> None:
         text.set(**PLAIN_TEXT)
 
 
-def cells_needed(effect: Effect) -> int:
+def _cells_needed(effect: Effect) -> int:
     """How many cells of the page a panel spans."""
     axis = effect.axes[0]
     if len(effect.axes) > 1 or axis.window is not None:
         return 1
-    return min(math.ceil(len(axis.points) / _LABELS_PER_CELL), _MAX_CELLS)
+    return min(math.ceil(len(axis.points) / _LABELS_PER_CELL), _MAX_PANEL_CELLS)
 
 
 @dataclass(frozen=True)
-class Panels:
+class _Panels:
     """Draws the effects of one model on one scale, which runs from `low` to `high`."""
 
     fitted: FittedTree
@@ -175,7 +175,7 @@ class Panels:
         drawn = [np.zeros(1)]
         for effect in effects:
             if len(effect.axes) == 1:
-                places = _drawn_places(effect.axes[0], _LABELS_PER_CELL * _MAX_CELLS)
+                places = _drawn_places(effect.axes[0], _LABELS_PER_CELL * _MAX_PANEL_CELLS)
                 drawn.append(effect.values[places].ravel())
         low, high = np.concatenate(drawn).min(), np.concatenate(drawn).max()
         margin = 0.12 * (high - low) or 1.0
@@ -195,11 +195,11 @@ class Panels:
         else:
             self._draw_curve(ax, effect, *axis.window)
 
-    def _mark_effects(self, axis: Any, most: int) -> None:
+    def _mark_effects(self, axis: Any, max_marks: int) -> None:
         if self.fitted.has_factors:
-            mark_exponentials(axis, fmt.TIMES, most)
+            mark_exponentials(axis, fmt.TIMES, max_marks)
         else:
-            axis.get_major_locator().set_params(nbins=most, steps=[1, 2, 5, 10])
+            axis.get_major_locator().set_params(nbins=max_marks, steps=[1, 2, 5, 10])
 
     def _draw_curve(self, ax: Any, effect: Effect, low: float, high: float) -> None:
         axis = effect.axes[0]
@@ -210,23 +210,23 @@ class Panels:
         inside = (axis.points >= low) & (axis.points <= high)
         x = axis.points[inside]
         for output, y in enumerate(effect.values[inside].T):
-            colour = self._colour(output)
+            colour = class_colour(output)
             ax.plot(x, y, color=colour, linewidth=1.8, zorder=3)
             if effect.errors is not None:
-                reach = BAND_ERRORS * effect.errors[inside, output]
-                ax.fill_between(x, y - reach, y + reach, color=colour, alpha=0.2, linewidth=0)
+                error = _BAND_ERRORS * effect.errors[inside, output]
+                ax.fill_between(x, y - error, y + error, color=colour, alpha=0.2, linewidth=0)
 
         middles, shares, width = _histogram(axis, low, high)
         ticks, labels = _number_ticks(axis, low, high)
         margin = max(0.02 * span, width / 2)
         right = high + margin
         if np.isnan(axis.points[-1]):
-            gap = right + _MISSING_OFFSET * span
-            for at, y, reach, colour in self._dots(effect, np.array([-1]), 0.1 * span):
-                ax.errorbar(gap + at, y, yerr=reach, color=colour, **_DOTS)
-            middles, shares = np.append(middles, gap), np.append(shares, axis.shares[-1])
-            ticks, labels = [*ticks, gap], [*labels, "missing"]
-            right = gap + 0.08 * span
+            missing_at = right + _MISSING_OFFSET * span
+            for at, y, error, colour in self._dots(effect, np.array([-1]), 0.1 * span):
+                ax.errorbar(missing_at + at, y, yerr=error, color=colour, **_DOTS)
+            middles, shares = np.append(middles, missing_at), np.append(shares, axis.shares[-1])
+            ticks, labels = [*ticks, missing_at], [*labels, "missing"]
+            right = missing_at + 0.08 * span
         heights = _DISTRIBUTION_HEIGHT * shares / (shares.max() or 1.0)
         ax.bar(middles, heights, 0.92 * width, transform=ax.get_xaxis_transform(), **_DISTRIBUTION)
         ax.set_xticks(ticks, labels, **PLAIN_TEXT)
@@ -234,7 +234,7 @@ class Panels:
 
     def _draw_bars(self, ax: Any, effect: Effect) -> None:
         axis = effect.axes[0]
-        places = _drawn_places(axis, _LABELS_PER_CELL * _MAX_CELLS)
+        places = _drawn_places(axis, _LABELS_PER_CELL * _MAX_PANEL_CELLS)
         if axis.column.kind == "category":
             keys = np.where(np.isnan(axis.points), np.inf, -effect.values[:, -1])
             places = places[np.argsort(keys[places], kind="stable")]
@@ -243,14 +243,14 @@ class Panels:
         ax.set_xlim(self.low - (self.high - self.low) * _DISTRIBUTION_HEIGHT, self.high)
         self._mark_effects(ax.xaxis, 4)
         is_single = effect.values.shape[1] == 1
-        for at, x, reach, colour in self._dots(effect, places, 0.6):
+        for at, x, error, colour in self._dots(effect, places, 0.6):
             if is_single:
                 colours = np.where(x > 0, HIGH, LOW)
                 whiskers = {"ecolor": INK, "elinewidth": 0.9}
-                ax.barh(y, x, 0.66, xerr=reach, color=colours, error_kw=whiskers, zorder=2)
-                self._write_values(ax, x, y, np.maximum(x if reach is None else x + reach, 0))
+                ax.barh(y, x, 0.66, xerr=error, color=colours, error_kw=whiskers, zorder=2)
+                self._write_values(ax, x, y, np.maximum(x if error is None else x + error, 0))
             else:
-                ax.errorbar(x, y + at, xerr=reach, color=colour, **_DOTS)
+                ax.errorbar(x, y + at, xerr=error, color=colour, **_DOTS)
 
         shares = axis.shares[places]
         lengths = _DISTRIBUTION_HEIGHT * shares / (shares.max() or 1.0)
@@ -279,8 +279,8 @@ class Panels:
         n_outputs = effect.values.shape[1]
         for output in range(n_outputs):
             offset = width * ((output + 0.5) / n_outputs - 0.5)
-            reach = None if effect.errors is None else BAND_ERRORS * effect.errors[places, output]
-            yield offset, effect.values[places, output], reach, self._colour(output)
+            error = None if effect.errors is None else _BAND_ERRORS * effect.errors[places, output]
+            yield offset, effect.values[places, output], error, class_colour(output)
 
     def _draw_map(self, ax: Any, effect: Effect) -> None:
         from matplotlib.colors import LinearSegmentedColormap
@@ -316,9 +316,6 @@ class Panels:
         bar.ax.tick_params(labelsize=_FONT_SIZE - 1, colors=GREY, length=2)
         self._mark_effects(bar.ax.yaxis, 5)
 
-    def _colour(self, output: int) -> str:
-        return class_colour(output) if len(self.fitted.output_names) > 1 else LOW
-
 
 @dataclass(frozen=True)
 class _MapSide:
@@ -349,11 +346,11 @@ class _MapSide:
         dots = np.where((x >= low) & (x <= high), x, np.nan)
         if len(present) < len(points):
             width = _MISSING_OFFSET * span
-            gap = edges[-1] + width / 2
-            dots = np.where(np.isnan(x), gap + width * jitter, dots)
+            missing_at = edges[-1] + width / 2
+            dots = np.where(np.isnan(x), missing_at + width * jitter, dots)
             edges = np.append(edges, edges[-1] + width)
-            ticks = [tick for tick in ticks if tick < gap - 1.5 * width]
-            ticks, labels = [*ticks, gap], [*labels[: len(ticks)], "missing"]
+            ticks = [tick for tick in ticks if tick < missing_at - 1.5 * width]
+            ticks, labels = [*ticks, missing_at], [*labels[: len(ticks)], "missing"]
         return cls(edges, ticks, labels, dots)
 
 
@@ -371,7 +368,7 @@ def _drawn_places(axis: Axis, max_labels: int) -> np.ndarray:
 
 def _labels(axis: Axis, places: np.ndarray) -> list[str]:
     texts = (fmt.cell(axis.column, x) for x in axis.points[places].tolist())
-    return [fmt.shortened(text, _LONGEST_LABEL) for text in texts]
+    return [fmt.shortened(text, _MAX_LABEL_LENGTH) for text in texts]
 
 
 def _histogram(axis: Axis, low: float, high: float) -> tuple[np.ndarray, np.ndarray, float]:

@@ -15,7 +15,7 @@ from softwood.plotting.canvas import (
     require_pyplot,
 )
 
-_LONGEST_LABEL = 42
+_MAX_LABEL_LENGTH = 42
 
 
 def draw_waterfall(
@@ -50,7 +50,7 @@ def draw_waterfall(
         _note(ax, write_step(step, scale), right, place)
     _note(ax, write_stop(baseline, scale), baseline, ends[0])
     _note(ax, write_stop(stops[-1], scale) + remark, stops[-1], ends[1], weight="bold")
-    names = ["baseline", *(fmt.shortened(text, _LONGEST_LABEL) for text in labels), "this row"]
+    names = ["baseline", *(fmt.shortened(text, _MAX_LABEL_LENGTH) for text in labels), "this row"]
     ax.set_yticks(range(len(names)), names, **PLAIN_TEXT)
     ax.set_ylim(len(stops) + 0.6, -0.6)
     if scale:
@@ -65,12 +65,12 @@ def draw_waterfall(
 
 
 def _largest(
-    contributions: np.ndarray, labels: list[str], most: int
+    contributions: np.ndarray, labels: list[str], max_bars: int
 ) -> tuple[np.ndarray, list[str]]:
     order = np.argsort(-np.abs(contributions), kind="stable")[: np.count_nonzero(contributions)]
-    if len(order) <= most:
+    if len(order) <= max_bars:
         return contributions[order], [labels[index] for index in order]
-    kept, rest = order[: most - 1], order[most - 1 :]
+    kept, rest = order[: max_bars - 1], order[max_bars - 1 :]
     steps = np.append(contributions[kept], contributions[rest].sum())
     return steps, [*(labels[index] for index in kept), f"{len(rest)} other columns"]
 

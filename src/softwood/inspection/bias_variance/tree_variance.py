@@ -40,14 +40,12 @@ def threshold_spread(
     Returns
     -------
     Bunch
-        `column`, the name of the numeric column that the root splits most often, and `share`, how
+        `column`, the name of the numeric column that the root reads most often, and `share`, how
         often; `positions` and `widths` of those splits, in the column's units; and the `mean` and
         standard deviation `std` of the positions.
     """
     check_count("n_sets", n_sets, 2)
-    experiment = Experiment.plan(
-        estimator, X, y, n_train=n_train, n_test=1, random_state=random_state
-    )
+    experiment = Experiment.plan(estimator, X, y, n_train, n_test=1, random_state=random_state)
     roots = run_all(partial(_root_cut, experiment, estimator), n_sets, n_jobs, verbose)
     cuts = [root for root in roots if root is not None]
     names = [name for name, _, _ in cuts]
@@ -95,9 +93,7 @@ def variance_sources(
     check_count("n_sets", n_sets, _SETS_PER_REFERENCE)
     if not {"threshold", "pruning"} <= estimator.get_params(deep=False).keys():
         raise TypeError(f"`variance_sources` needs a crisp tree; got {type(estimator).__name__}.")
-    experiment = Experiment.plan(
-        estimator, X, y, n_train=n_train, n_test=n_test, random_state=random_state
-    )
+    experiment = Experiment.plan(estimator, X, y, n_train, n_test, random_state=random_state)
     task = partial(_nested_variances, experiment, estimator)
     found = run_all(task, n_sets // _SETS_PER_REFERENCE, n_jobs, verbose)
     variances = np.mean(found, axis=0)
@@ -131,16 +127,9 @@ def _nested_variances(experiment: Experiment, estimator: Any, group: int) -> np.
     for index in range(first + 1, first + 1 + _SETS_PER_REFERENCE):
         X, y = experiment.learning_set(index)
         target = y.reshape(len(y), -1) if experiment.classes is None else experiment.indicators(y)
-        new_leaves = _refitted(reference, X, y, target, cuts_too=False)
-        new_thresholds = _refitted(reference, X, y, target, cuts_too=True)
+        refitted = [_refitted(reference, X, y, target, cuts_too) for cuts_too in (False, True)]
         regrown = experiment.outputs(experiment.fit(estimator, index)).reshape(len(points), -1)
-        outputs.append(
-            [
-                prediction.outputs(new_leaves, points),
-                prediction.outputs(new_thresholds, points),
-                regrown,
-            ]
-        )
+        outputs.append([*(prediction.outputs(tree, points) for tree in refitted), regrown])
     return np.var(outputs, axis=0, ddof=1).sum(axis=2).mean(axis=1)
 
 

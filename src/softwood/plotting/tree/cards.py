@@ -18,21 +18,23 @@ from softwood.plotting.canvas import ACCENT, FAINT, GREY, INK
 from softwood.plotting.tree.painter import Line, Painter, height_of, mixed, width_of
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 
+LINE_CHARACTERS = 24
+_BRANCH_CHARACTERS = 32
+
 _BINS = 24
 _MAX_BARS = 40
 _MAX_NAMED_BARS = 4
 _CURVE = np.linspace(0, 1, 97)
 
-# The encoded values of the rows that reach a split, and the membership of each.
-Sample = tuple[np.ndarray, np.ndarray]
-
+# In points.
 _PADDING = 5.0
 _CHART_WIDTH, _CHART_HEIGHT = 84.0, 24.0
 _TICK_SIZE = 6.5
 _LEFT_BARS, _RIGHT_BARS = "#d9dde3", "#8d9aab"
-LINE_CHARACTERS = 24
 _DIMMING = 0.55
-_BRANCH_CHARACTERS = 32
+
+# Some rows' encoded values in a split's column, and the membership of each row in the split.
+Arrivals = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -61,103 +63,6 @@ class Chart:
     marker: float | None
 
 
-def chart_of(
-    tree: Tree, node: int, column: Column, reach: Reach, sample: Sample | None, x: float
-) -> Chart | None:
-    """None for a split on missingness alone. `x` is the marked row's value, or NaN."""
-    if tree.position[node] == np.inf:
-        return None
-    if isinstance(reach, LabelReach):
-        return _label_chart(tree, node, column, reach, sample, x) if len(reach.codes) else None
-    return _range_chart(tree, node, column, reach, sample, x) if column.quantiles else None
-
-
-def _label_chart(
-    tree: Tree, node: int, column: Column, reach: LabelReach, sample: Sample | None, x: float
-) -> Chart:
-    codes = reach.codes
-    if sample is not None:
-        known = np.isin(sample[0], codes)
-        heights = np.bincount(codes.searchsorted(sample[0][known]), sample[1][known], len(codes))
-    elif column.labels:
-        heights = np.take(column.shares, codes.astype(np.intp)) * reach.shares
-    else:
-        heights = (np.equal.outer(codes, column.quantiles).sum(axis=1) + 0.1) * reach.shares
-    shares = _shares(tree, node, codes)
-    shown = np.sort(np.argsort(-heights, kind="stable")[:_MAX_BARS])
-    if column.kind == "category":
-        shown = shown[np.argsort(shares[shown], kind="stable")]
-    places = (np.arange(len(shown)) + 0.5) / len(shown)
-    named = shown if len(shown) <= _MAX_NAMED_BARS else shown[[0, -1]]
-    return Chart(
-        heights=_tallest_one(heights[shown]),
-        bar_shares=shares[shown],
-        curve=np.array([places, shares[shown]]),
-        is_discrete=True,
-        ticks=[fmt.cell(column, code) for code in codes[named].tolist()],
-        marker=next(iter(places[codes[shown] == x]), None),
-    )
-
-
-def _range_chart(
-    tree: Tree, node: int, column: Column, reach: RangeReach, sample: Sample | None, x: float
-) -> Chart:
-    low, high = _window(np.array(column.quantiles), *ramp_ends(tree, node))
-    edges = _between(low, high, np.linspace(0, 1, _BINS + 1))
-    middles = edges[:-1] / 2 + edges[1:] / 2
-    if sample is None:
-        ranks = np.linspace(0, 1, len(column.quantiles))
-        below = np.interp(_place(low, high, edges), _place(low, high, column.quantiles), ranks)
-        if low <= column.quantiles[0]:
-            below[0] = 0  # ties at the least value belong to the first bar
-        is_reachable = (edges[1:] > reach.low) & (edges[:-1] < reach.high)
-        heights = np.where(is_reachable, np.diff(below), 0)
-    else:
-        inside = (sample[0] >= low) & (sample[0] <= high)
-        places = _place(low, high, sample[0][inside])
-        heights = np.histogram(places, _BINS, (0, 1), weights=sample[1][inside])[0]
-    corners = _place(low, high, np.clip(ramp_ends(tree, node), low, high))
-    places = np.sort([*_CURVE, *(corners + np.array([[-1e-4], [1e-4]])).ravel().clip(0, 1)])
-    return Chart(
-        heights=_tallest_one(heights),
-        bar_shares=_shares(tree, node, middles),
-        curve=np.array([places, _shares(tree, node, _between(low, high, places))]),
-        is_discrete=False,
-        ticks=[fmt.value(column, end, high - low, 2) for end in (low, high)],
-        marker=float(_place(low, high, np.clip(x, low, high))) if np.isfinite(x) else None,
-    )
-
-
-def _window(quantiles: np.ndarray, start: float, end: float) -> tuple[float, float]:
-    """The column's range without its far tails, widened to show a ramp that lies in them."""
-    least, low, high, most = quantiles[[0, 1 % len(quantiles), -2 % len(quantiles), -1]].tolist()
-    margin = high / 2 - low / 2 or np.inf
-    low, high = min(low - margin, start - margin / 8), max(high + margin, end + margin / 8)
-    low, high = max(low, least), min(high, most)
-    return (low, high) if low < high else (low - abs(low) - 1, low + abs(low) + 1)
-
-
-def _between(low: float, high: float, places: np.ndarray) -> np.ndarray:
-    return low * (1 - places) + high * places
-
-
-def _place(low: float, high: float, x: np.ndarray | tuple[float, ...]) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return np.clip((np.divide(x, 2) - low / 2) / (high / 2 - low / 2), -1e9, 1e9)
-
-
-def _shares(tree: Tree, node: int, x: np.ndarray) -> np.ndarray:
-    """The share that a split on its own sends right."""
-    if tree.noise == "gaussian" and tree.width[node]:
-        with np.errstate(over="ignore"):
-            return ndtr((x - tree.position[node]) / tree.width[node] * WIDTH_IN_DEVIATIONS)
-    return right_shares(tree, np.full(len(x), node), x)
-
-
-def _tallest_one(heights: np.ndarray) -> np.ndarray:
-    return heights / (heights.max() or 1.0)
-
-
 @dataclass(frozen=True)
 class Card:
     """A box of text lines, over a chart if it is a split. A `footer` hangs below the box."""
@@ -175,10 +80,10 @@ class Card:
         if self.chart is None:
             return []
         texts = self.chart.ticks
-        most = LINE_CHARACTERS + 6
+        max_length = LINE_CHARACTERS + 6
         if self.chart.is_discrete:
-            most = 9 if len(texts) > 2 else 14
-        return [Line(fmt.shortened(text, most), _TICK_SIZE, colour=GREY) for text in texts]
+            max_length = 9 if len(texts) > 2 else 14
+        return [Line(fmt.shortened(text, max_length), _TICK_SIZE, colour=GREY) for text in texts]
 
     @cached_property
     def width(self) -> float:
@@ -210,10 +115,10 @@ class Card:
 
     def _draw_chart(self, painter: Painter, chart: Chart, left: float, base: float) -> None:
         width = self.width - 2 * _PADDING
-        step, gap = width / len(chart.heights), 0.16 if chart.is_discrete else 0.08
-        lefts = left + step * (np.arange(len(chart.heights)) + gap / 2)
+        step, space = width / len(chart.heights), 0.16 if chart.is_discrete else 0.08
+        lefts = left + step * (np.arange(len(chart.heights)) + space / 2)
         colours = mixed(self._shade(_LEFT_BARS), self._shade(_RIGHT_BARS), chart.bar_shares)
-        painter.bars(lefts, step * (1 - gap), base, chart.heights * _CHART_HEIGHT, colours)
+        painter.bars(lefts, step * (1 - space), base, chart.heights * _CHART_HEIGHT, colours)
         painter.stroke([left, left + width], [base, base], 0.5, FAINT)
         x, y = left + chart.curve[0] * width, base - chart.curve[1] * _CHART_HEIGHT
         if chart.is_discrete:  # a slope between two labels would suggest a ramp
@@ -256,3 +161,100 @@ def branch_lines(groups: list[str]) -> list[Line]:
         texts = textwrap.wrap(unbroken, _BRANCH_CHARACTERS, break_on_hyphens=False)
         lines += [Line(text, 7.5, colour=colour) for text in texts]
     return lines
+
+
+def chart_of(
+    tree: Tree, node: int, column: Column, reach: Reach, rows: Arrivals | None, x: float
+) -> Chart | None:
+    """None for a split on missingness alone. `x` is the marked row's value, or NaN."""
+    if tree.position[node] == np.inf:
+        return None
+    if isinstance(reach, LabelReach):
+        return _label_chart(tree, node, column, reach, rows, x) if len(reach.codes) else None
+    return _range_chart(tree, node, column, reach, rows, x) if column.quantiles else None
+
+
+def _label_chart(
+    tree: Tree, node: int, column: Column, reach: LabelReach, rows: Arrivals | None, x: float
+) -> Chart:
+    codes = reach.codes
+    if rows is not None:
+        known = np.isin(rows[0], codes)
+        heights = np.bincount(codes.searchsorted(rows[0][known]), rows[1][known], len(codes))
+    elif column.labels:
+        heights = np.take(column.shares, codes.astype(np.intp)) * reach.shares
+    else:
+        heights = (np.equal.outer(codes, column.quantiles).sum(axis=1) + 0.1) * reach.shares
+    shares = _shares(tree, node, codes)
+    shown = np.sort(np.argsort(-heights, kind="stable")[:_MAX_BARS])
+    if column.kind == "category":
+        shown = shown[np.argsort(shares[shown], kind="stable")]
+    places = (np.arange(len(shown)) + 0.5) / len(shown)
+    named = shown if len(shown) <= _MAX_NAMED_BARS else shown[[0, -1]]
+    return Chart(
+        heights=_tallest_one(heights[shown]),
+        bar_shares=shares[shown],
+        curve=np.array([places, shares[shown]]),
+        is_discrete=True,
+        ticks=[fmt.cell(column, code) for code in codes[named].tolist()],
+        marker=next(iter(places[codes[shown] == x]), None),
+    )
+
+
+def _range_chart(
+    tree: Tree, node: int, column: Column, reach: RangeReach, rows: Arrivals | None, x: float
+) -> Chart:
+    low, high = _window(np.array(column.quantiles), *ramp_ends(tree, node))
+    edges = _between(low, high, np.linspace(0, 1, _BINS + 1))
+    middles = edges[:-1] / 2 + edges[1:] / 2
+    if rows is None:
+        ranks = np.linspace(0, 1, len(column.quantiles))
+        below = np.interp(_place(low, high, edges), _place(low, high, column.quantiles), ranks)
+        if low <= column.quantiles[0]:
+            below[0] = 0  # ties at the minimum belong to the first bar
+        is_reachable = (edges[1:] > reach.low) & (edges[:-1] < reach.high)
+        heights = np.where(is_reachable, np.diff(below), 0)
+    else:
+        inside = (rows[0] >= low) & (rows[0] <= high)
+        places = _place(low, high, rows[0][inside])
+        heights = np.histogram(places, _BINS, (0, 1), weights=rows[1][inside])[0]
+    corners = _place(low, high, np.clip(ramp_ends(tree, node), low, high))
+    places = np.sort([*_CURVE, *(corners + np.array([[-1e-4], [1e-4]])).ravel().clip(0, 1)])
+    return Chart(
+        heights=_tallest_one(heights),
+        bar_shares=_shares(tree, node, middles),
+        curve=np.array([places, _shares(tree, node, _between(low, high, places))]),
+        is_discrete=False,
+        ticks=[fmt.value(column, end, high - low, 2) for end in (low, high)],
+        marker=float(_place(low, high, np.clip(x, low, high))) if np.isfinite(x) else None,
+    )
+
+
+def _window(quantiles: np.ndarray, start: float, end: float) -> tuple[float, float]:
+    """The column's range without its far tails, widened to show a ramp that lies in them."""
+    x_min, low, high, x_max = quantiles[[0, 1 % len(quantiles), -2 % len(quantiles), -1]].tolist()
+    margin = high / 2 - low / 2 or np.inf
+    low, high = min(low - margin, start - margin / 8), max(high + margin, end + margin / 8)
+    low, high = max(low, x_min), min(high, x_max)
+    return (low, high) if low < high else (low - abs(low) - 1, low + abs(low) + 1)
+
+
+def _between(low: float, high: float, places: np.ndarray) -> np.ndarray:
+    return low * (1 - places) + high * places
+
+
+def _place(low: float, high: float, x: np.ndarray | tuple[float, ...]) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.clip((np.divide(x, 2) - low / 2) / (high / 2 - low / 2), -1e9, 1e9)
+
+
+def _shares(tree: Tree, node: int, x: np.ndarray) -> np.ndarray:
+    """The share that a split on its own sends right."""
+    if tree.noise == "gaussian" and tree.width[node]:
+        with np.errstate(over="ignore"):
+            return ndtr((x - tree.position[node]) / tree.width[node] * WIDTH_IN_DEVIATIONS)
+    return right_shares(tree, np.full(len(x), node), x)
+
+
+def _tallest_one(heights: np.ndarray) -> np.ndarray:
+    return heights / (heights.max() or 1.0)

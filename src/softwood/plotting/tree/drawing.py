@@ -1,4 +1,4 @@
-"""A tree as a picture."""
+"""A tree as a picture: where its cards go, and the branches between them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 
 from softwood.fitted import FittedTree, find_tree
+from softwood.inspection.formatting import MIN_SHOWN_SHARE
 from softwood.inspection.rules import check_data, observe
 from softwood.plotting.canvas import ACCENT, FAINT, GREY, require_pyplot
 from softwood.plotting.tree.painter import Painter, height_of, mixed, width_of
-from softwood.plotting.tree.scene import FAINTEST_MEMBERSHIP, Scene
+from softwood.plotting.tree.scene import Scene
 from softwood.utils.parameters import check_count
 
 DRAWN_LEAVES = 16
-MAX_DRAWN_LEAVES = 256
+_MAX_DRAWN_LEAVES = 256
 DRAWN_DIGITS = 2
 
 # In points.
-_MARGIN, _GAP, _BRANCH_HEIGHT = 10.0, 12.0, 28.0
+_MARGIN, _SPACE, _BRANCH_HEIGHT = 10.0, 12.0, 28.0
 _STRAIGHT_END = 3.0
-_THICKEST_BRANCH, _THINNEST_BRANCH = 13.0, 0.7
+_MAX_THICKNESS, _MIN_THICKNESS = 13.0, 0.7
 
 _ALONG = np.linspace(0, 1, 33)
 
@@ -76,7 +77,7 @@ def plot_tree(
     """
     pyplot = require_pyplot()
     fitted = find_tree(model)
-    check_count("max_leaves", max_leaves, 2, MAX_DRAWN_LEAVES)
+    check_count("max_leaves", max_leaves, 2, _MAX_DRAWN_LEAVES)
     check_count("max_depth", max_depth, 0, optional=True)
     check_count("node", node, 0, fitted.tree.n_nodes - 1, optional=True)
     check_data(X, y, sample_weight)
@@ -98,11 +99,11 @@ def draw_scene(scene: Scene, new_figure: Callable[..., Any], ax: Any = None) -> 
     """Draw on `ax`, or else on a new figure of the right size."""
     cards = scene.cards
     widths = {node: max(card.width, width_of(card.branch)) for node, card in cards.items()}
-    x = centres(scene.tops, scene.children, widths, _GAP)
+    x = _centres(scene, widths)
     tops, turns = _heights(scene)
     tree_width = max(x[node] + widths[node] / 2 for node in cards)
     key = scene.key
-    bottom = max(tops[node] + card.height for node, card in cards.items()) + _GAP
+    bottom = max(tops[node] + card.height for node, card in cards.items()) + _SPACE
     width = max(tree_width, width_of(scene.caption + key)) + 2 * _MARGIN
     height = bottom + height_of(key) + _MARGIN / 2
     x = {node: place + (width - tree_width) / 2 for node, place in x.items()}
@@ -136,7 +137,7 @@ def _heights(scene: Scene) -> tuple[dict[int, float], dict[int, float]]:
     tops: dict[int, float] = {}
     turns: dict[int, float] = {}
     nodes = scene.tops
-    y = _MARGIN + (height_of(scene.caption) + _GAP if scene.caption else 0)
+    y = _MARGIN + (height_of(scene.caption) + _SPACE if scene.caption else 0)
     while nodes:
         y += max(height_of(scene.cards[node].branch) for node in nodes)
         tops |= dict.fromkeys(nodes, y)
@@ -162,14 +163,14 @@ def _draw_branches(
     plain = [mixed(scene.colours[child], GREY, 0.12) for child in pair]
     layers: list[tuple[np.ndarray, list[Any], float]] = [(shares, plain, 0.0)]
     if scene.row is not None:
-        faint = mixed(FAINT, "white", 0.45)
+        pale = mixed(FAINT, "white", 0.45)
         layers = [
-            (shares, [faint] * 2, 0.0),
-            (0.6 * scene.membership[pair], [ACCENT] * 2, 0.6 * FAINTEST_MEMBERSHIP),
+            (shares, [pale] * 2, 0.0),
+            (0.6 * scene.membership[pair], [ACCENT] * 2, 0.6 * MIN_SHOWN_SHARE),
         ]
-    for amounts, colours, least in layers:
-        thicknesses = np.maximum(_THICKEST_BRANCH * amounts, _THINNEST_BRANCH)
-        thicknesses[amounts <= least] = 0
+    for amounts, colours, min_amount in layers:
+        thicknesses = np.maximum(_MAX_THICKNESS * amounts, _MIN_THICKNESS)
+        thicknesses[amounts <= min_amount] = 0
         lefts = start[0] + np.array([-thicknesses[1], thicknesses[0]]) / 2
         for left, (x, y), thickness, colour in zip(lefts, ends, thicknesses, colours, strict=True):
             # A cubic Bézier curve that leaves and arrives vertically.
@@ -179,34 +180,33 @@ def _draw_branches(
             painter.stroke(*points, thickness, colour, zorder=1)
 
 
-def centres(
-    tops: list[int], children: dict[int, list[int]], widths: dict[int, float], gap: float
-) -> dict[int, float]:
+def _centres(scene: Scene, widths: dict[int, float]) -> dict[int, float]:
     """Each node's centre, with the leftmost edge at zero. `widths` lists parents first.
 
-    Siblings are pushed together until their outlines are `gap` apart, so a chain stays narrow.
+    Siblings are pushed together until their outlines are `_SPACE` apart, so a chain stays narrow.
     """
+    tops, children = scene.tops, scene.children
     outlines: dict[int, Outline] = {}
     offsets: dict[int, float] = {}
     for node in reversed(widths):
         lefts = rights = np.empty(0)
         if node in children:
             left, right = children[node]
-            shift, (lefts, rights) = _joined(outlines.pop(left), outlines.pop(right), gap)
+            shift, (lefts, rights) = _joined(outlines.pop(left), outlines.pop(right), _SPACE)
             offsets[left], offsets[right] = -shift / 2, shift / 2
             lefts, rights = lefts - shift / 2, rights - shift / 2
         outlines[node] = np.append(-widths[node] / 2, lefts), np.append(widths[node] / 2, rights)
     places, forest = {tops[0]: 0.0}, outlines[tops[0]]
     for top in tops[1:]:
-        places[top], forest = _joined(forest, outlines[top], 3 * gap)
+        places[top], forest = _joined(forest, outlines[top], 3 * _SPACE)
     for node in filter(children.__contains__, widths):
         places |= {child: places[node] + offsets[child] for child in children[node]}
     return {node: place - forest[0].min() for node, place in places.items()}
 
 
-def _joined(left: Outline, right: Outline, gap: float) -> tuple[float, Outline]:
+def _joined(left: Outline, right: Outline, space: float) -> tuple[float, Outline]:
     """How far to move `right` to clear `left`, and the outline of both."""
     shared = min(len(left[0]), len(right[0]))
-    shift = float((left[1][:shared] - right[0][:shared]).max()) + gap
+    shift = float((left[1][:shared] - right[0][:shared]).max()) + space
     lefts = np.append(left[0], right[0][shared:] + shift)
     return shift, (lefts, np.append(right[1] + shift, left[1][shared:]))

@@ -1,20 +1,14 @@
 """Measured text and simple shapes on a page whose unit is the point, with y running down."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from softwood.fitted import FittedTree
-from softwood.plotting.canvas import INK, PLAIN_TEXT, class_colour
+from softwood.plotting.canvas import INK, PLAIN_TEXT
 
 _LEADING = 1.28
 _MAX_ENLARGEMENT = 1.4
-
-_NEUTRAL = "#efece6"
-# Dark text stays readable on the strongest colour.
-_MAX_STRENGTH = 0.78
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,11 @@ class Line:
 
     @property
     def width(self) -> float:
-        return self.size * _unit_width(self.text, self.bold)
+        from matplotlib.font_manager import FontProperties
+        from matplotlib.textpath import text_to_path
+
+        font = FontProperties(weight="bold" if self.bold else "normal", size=1)
+        return self.size * text_to_path.get_text_width_height_descent(self.text, font, False)[0]
 
 
 def height_of(lines: list[Line]) -> float:
@@ -98,37 +96,3 @@ class Painter:
             for x, height in zip(lefts, heights, strict=True)
         ]
         self.ax.add_artist(PolyCollection(corners, facecolors=colours, linewidths=0, zorder=3))
-
-
-def _unit_width(text: str, bold: bool) -> float:
-    from matplotlib.font_manager import FontProperties, findfont
-
-    return _measured(text, findfont(FontProperties(weight="bold" if bold else "normal")), bold)
-
-
-@lru_cache(maxsize=4096)
-def _measured(text: str, font_file: str, bold: bool) -> float:
-    """A text's width at size one. `font_file` keeps the cache right when the font changes."""
-    from matplotlib.font_manager import FontProperties
-    from matplotlib.textpath import text_to_path
-
-    font = FontProperties(weight="bold" if bold else "normal", size=1)
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
-
-
-def node_colours(fitted: FittedTree, nodes: list[int]) -> dict[int, np.ndarray]:
-    """Blue below the mean and orange above, or the likeliest class's colour by its lead."""
-    n_classes = len(fitted.classes)
-    if n_classes and not fitted.is_sum:
-        chances = fitted.predictions[nodes]
-        hues = chances.argmax(axis=1)
-        strengths = (n_classes * chances.max(axis=1) - 1) / max(n_classes - 1, 1)
-    else:
-        effects = fitted.effects[nodes][:, fitted.shown_outputs]
-        signed = effects.max(axis=1) if n_classes > 2 else effects[:, 0]
-        hues = effects.argmax(axis=1) if n_classes > 2 else (signed > 0).astype(np.intp)
-        strengths = np.abs(signed) / (np.abs(signed).max() or 1.0)
-    return {
-        node: mixed(_NEUTRAL, class_colour(hue), _MAX_STRENGTH * strength)
-        for node, hue, strength in zip(nodes, hues, strengths, strict=True)
-    }

@@ -11,28 +11,29 @@ from softwood.core.tree import LEAF, Tree, subtree
 from softwood.fitted import FittedTree, subtree_sums
 from softwood.inspection import formatting as fmt
 from softwood.inspection.products import path_products, row_shares, share_blocks
-from softwood.inspection.reach import Path
 from softwood.inspection.rules import Observed
 from softwood.inspection.wording import LabelLists, Wording
-from softwood.plotting.canvas import ACCENT, GREY
+from softwood.plotting.canvas import ACCENT, GREY, class_colour
 from softwood.plotting.tree.cards import (
     LINE_CHARACTERS,
+    Arrivals,
     Card,
-    Sample,
     branch_lines,
     chart_of,
     wrapped,
 )
-from softwood.plotting.tree.painter import Line, node_colours
+from softwood.plotting.tree.painter import Line, mixed
 from softwood.propagation import prediction
 
 _SMALL = 7.0
 _MAX_SAMPLE_ROWS = 50_000
 _MAX_OUTCOME_LINES = 4
 _MAX_BRANCH_LABELS = 5
-FAINTEST_MEMBERSHIP = fmt.FAINTEST_SHARE
-
 _MAX_SPLITS_DOWN = 8
+
+_NEUTRAL = "#efece6"
+# Dark text stays readable on the strongest colour.
+_MAX_STRENGTH = 0.78
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +79,9 @@ class Scene:
     def children(self) -> dict[int, list[int]]:
         """The children of each split that is not folded; ``~node`` if a child continues beside."""
         gains = subtree_sums(self.tree, self.tree.gain)
-        interest = self.membership + FAINTEST_MEMBERSHIP * gains / (gains.max() or 1.0)
-        opened = open_splits(self.tree, self.candidates, interest, self.max_leaves, self.max_depth)
-        continued = continued_splits(self.tree, opened)
+        interest = self.membership + fmt.MIN_SHOWN_SHARE * gains / (gains.max() or 1.0)
+        opened = _open_splits(self.tree, self.candidates, interest, self.max_leaves, self.max_depth)
+        continued = _continued_splits(self.tree, opened)
         return {
             split: [
                 ~node if node in continued else node for node in self.tree.children[split].tolist()
@@ -102,7 +103,7 @@ class Scene:
 
     @cached_property
     def colours(self) -> dict[int, np.ndarray]:
-        return node_colours(self.fitted, [max(node, ~node) for node in self.nodes])
+        return _node_colours(self.fitted, [max(node, ~node) for node in self.nodes])
 
     @cached_property
     def cards(self) -> dict[int, Card]:
@@ -113,9 +114,8 @@ class Scene:
                 lines = [Line("continued at", 7.5), Line(f"node {~node}", bold=True)]
                 cards[node] = Card(branches[node], lines, is_dimmed=self._is_dimmed(~node))
             elif node in self.children:
-                path = self.wording.paths.to(node)
-                cards[node] = self._split_card(node, path, branches[node])
-                taken = map(branch_lines, self.wording.branches(node, path))
+                cards[node] = self._split_card(node, branches[node])
+                taken = map(branch_lines, self.wording.branches(node))
                 branches.update(zip(self.children[node], taken, strict=True))
             else:
                 cards[node] = self._end_card(node, branches[node])
@@ -144,7 +144,7 @@ class Scene:
         return [Line(note, _SMALL, colour=GREY) for note in notes]
 
     @cached_property
-    def _samples(self) -> dict[int, Sample]:
+    def _arrivals(self) -> dict[int, Arrivals]:
         """What `rows` bring to each open split."""
         if self.rows is None:
             return {}
@@ -167,10 +167,10 @@ class Scene:
             return [Line(f"tree {fitted.grown_roots.index(top) + 1}", colour=GREY)]
         return []
 
-    def _split_card(self, node: int, path: Path, branch: list[Line]) -> Card:
+    def _split_card(self, node: int, branch: list[Line]) -> Card:
         wording, column = self.wording, self.wording.column(node)
         lines = [Line(text, bold=True) for text in wrapped(fmt.name(column.name))]
-        place = wording.place(node, path)
+        place = wording.place(node)
         if place:
             parts = place.replace(" to ", "\nto ") if len(place) > 28 else place
             lines += [Line(text, 7.5) for text in parts.split("\n")]
@@ -179,8 +179,9 @@ class Scene:
             x = self.row[0, self.tree.column[node]]
             value = fmt.shortened(fmt.cell(column, x), 26)
             lines.append(Line(f"this row: {value}", _SMALL, colour=ACCENT))
-        reach = wording.paths.reach(node, path)
-        chart = chart_of(self.tree, node, column, reach, self._samples.get(node), x)
+        chart = chart_of(
+            self.tree, node, column, wording.paths.reach(node), self._arrivals.get(node), x
+        )
         return Card(branch, lines, chart, is_dimmed=self._is_dimmed(node))
 
     def _end_card(self, node: int, branch: list[Line]) -> Card:
@@ -194,7 +195,7 @@ class Scene:
         if is_folded:
             notes.append(f"{self.fitted.n_leaves_below[node]} leaves, node {node}")
         lines += [Line(note, _SMALL) for note in notes]
-        if self.membership[node] >= FAINTEST_MEMBERSHIP:
+        if self.membership[node] >= fmt.MIN_SHOWN_SHARE:
             share = fmt.percent(self.membership[node])
             lines.append(Line(f"{share} of this row", _SMALL, bold=True))
         return Card(
@@ -229,10 +230,10 @@ class Scene:
         return [fmt.shortened(text, LINE_CHARACTERS + 2) for text in outcome]
 
     def _is_dimmed(self, node: int) -> bool:
-        return self.row is not None and self.membership[node] < FAINTEST_MEMBERSHIP
+        return self.row is not None and self.membership[node] < fmt.MIN_SHOWN_SHARE
 
 
-def open_splits(
+def _open_splits(
     tree: Tree, tops: list[int], interest: np.ndarray, max_leaves: int, max_depth: int | None
 ) -> set[int]:
     """The splits to show, the most interesting first, until `max_leaves` branches end.
@@ -254,7 +255,7 @@ def open_splits(
     return opened
 
 
-def continued_splits(tree: Tree, opened: set[int]) -> set[int]:
+def _continued_splits(tree: Tree, opened: set[int]) -> set[int]:
     """The open splits at which to start a new column, so that a chain stays on the page."""
     heights: dict[int, int] = {}
     for split in sorted(opened, reverse=True):
@@ -262,8 +263,24 @@ def continued_splits(tree: Tree, opened: set[int]) -> set[int]:
     tallest = max(heights.values(), default=1)
     n_columns = math.ceil(tallest / _MAX_SPLITS_DOWN)
     column_height = math.ceil(tallest / n_columns)
-    depths: dict[int, int] = {}
-    for split in sorted(opened):
-        depths[split] = depths.get(int(tree.parent[split]), -1) + 1
-    cut = (split for split, depth in depths.items() if depth > 0 and depth % column_height == 0)
-    return {split for split in cut if heights[split] > 1}
+    top = min(tree.depth[list(opened)], default=0)
+    cut = (split for split in opened if (tree.depth[split] - top) % column_height == 0)
+    return {split for split in cut if tree.depth[split] > top and heights[split] > 1}
+
+
+def _node_colours(fitted: FittedTree, nodes: list[int]) -> dict[int, np.ndarray]:
+    """Blue below the mean and orange above, or the likeliest class's colour by its lead."""
+    n_classes = len(fitted.classes)
+    if n_classes and not fitted.is_sum:
+        chances = fitted.predictions[nodes]
+        hues = chances.argmax(axis=1)
+        strengths = (n_classes * chances.max(axis=1) - 1) / max(n_classes - 1, 1)
+    else:
+        effects = fitted.effects[nodes][:, fitted.shown_outputs]
+        signed = effects.max(axis=1) if n_classes > 2 else effects[:, 0]
+        hues = effects.argmax(axis=1) if n_classes > 2 else (signed > 0).astype(np.intp)
+        strengths = np.abs(signed) / (np.abs(signed).max() or 1.0)
+    return {
+        node: mixed(_NEUTRAL, class_colour(hue), _MAX_STRENGTH * strength)
+        for node, hue, strength in zip(nodes, hues, strengths, strict=True)
+    }
