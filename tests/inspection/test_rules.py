@@ -66,7 +66,7 @@ def test_crisp_conditions_on_a_column_merge():
     }
 
 
-def test_a_ramp_that_a_later_test_makes_idle_is_dropped():
+def test_a_ramp_that_a_later_split_makes_idle_is_dropped():
     model = model_of(TABLE, Split(3, 0.0, Split(3, 1.0, 2.0, position=6.5), 3, 2))
     assert [record["rule"] for record in rules_table(model)] == [
         "rooms ≤ 2 fading to 4",
@@ -155,6 +155,6 @@ def test_standard_errors_stand_in_both_tables():
     )
 
 
-def test_a_dual_bagged_test_is_crisp_with_its_noise_beside_it():
-    (test,) = splits_table(model_of(TABLE, Split(3, 0.0, 1.0, 4.5, 2 * 12**0.5), noise="gaussian"))
-    assert (test["start"], test["end"], test["noise"]) == (4.5, 4.5, pytest.approx(2))
+def test_a_dual_bagged_split_is_crisp_with_its_noise_beside_it():
+    (split,) = splits_table(model_of(TABLE, Split(3, 0.0, 1.0, 4.5, 2 * 12**0.5), noise="gaussian"))
+    assert (split["start"], split["end"], split["noise"]) == (4.5, 4.5, pytest.approx(2))

@@ -3,16 +3,22 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
 
 from softwood import export_text
-from tests.sample_trees import AWKWARD, Split, chain, mixed_table, model_of
+from tests.sample_trees import AWKWARD, SEEDS, Split, chain, examples, mixed_table, model_of
 
 PEOPLE = pd.DataFrame({"age": [1.0, 9, 30, 70, np.nan], "port": ["C", "Q", "S", "S", "C"]})
+AGES = pd.DataFrame({"age": np.arange(81.0)})
 
 
 def lines(X, *roots, **options):
     """The text without the leaves' shares of the rows."""
     return re.sub(r"  \[.*", "", export_text(model_of(X, *roots, **options))).splitlines()
+
+
+def table(X, *roots, **options):
+    return export_text(model_of(X, *roots), **options).split("\n\n")[1].splitlines()
 
 
 def test_a_fuzzy_tree_reads_in_the_users_terms():
@@ -27,7 +33,7 @@ def test_a_fuzzy_tree_reads_in_the_users_terms():
     ]
 
 
-def test_a_crisp_test_shows_its_boundary_and_the_side_of_missing_values():
+def test_a_crisp_split_shows_its_boundary_and_the_side_of_missing_values():
     assert lines(PEOPLE, Split(0, 1.0, 2.0, 19.5, missing=0)) == [
         "age: at 19.5",
         "├─ ≤ 19.5, missing → 1",
@@ -35,7 +41,7 @@ def test_a_crisp_test_shows_its_boundary_and_the_side_of_missing_values():
     ]
 
 
-def test_a_test_on_missingness_alone():
+def test_a_split_on_missingness_alone():
     assert lines(PEOPLE, Split(0, 1.0, 2.0, np.inf, missing=1)) == [
         "age",
         "├─ present → 1",
@@ -43,7 +49,7 @@ def test_a_test_on_missingness_alone():
     ]
 
 
-def test_unreachable_labels_and_gaps_are_left_out():
+def test_unreachable_labels_and_missing_values_are_left_out():
     X = PEOPLE.assign(port=["C", "Q", "S", None, "C"])
     inner = Split(1, 1.0, 2.0, missing=1, levels={0: 0.0, 1: 1.0, 2: 1.0})
     outer = Split(1, inner, 3.0, missing=1, levels={0: 0.0, 1: 0.0, 2: 1.0})
@@ -61,17 +67,17 @@ def test_a_ramp_is_cut_to_the_reachable_range():
 
 def test_labels_come_in_groups_by_share_with_missing_values_among_them():
     X = pd.DataFrame({"code": [*"abcde", None]})
-    test = Split(0, 1.0, 2.0, levels=dict(enumerate([0.25, 0, 1, 0.25, 0.5])), missing=0.25)
-    assert lines(X, test)[1:] == [
+    split = Split(0, 1.0, 2.0, levels=dict(enumerate([0.25, 0, 1, 0.25, 0.5])), missing=0.25)
+    assert lines(X, split)[1:] == [
         "├─ b; 75% of a, d, missing; 50% of e → 1",
         "└─ c; 50% of e; 25% of a, d, missing → 2",
     ]
 
 
-def test_labels_that_a_test_does_not_list_follow_the_training_shares():
+def test_labels_that_a_split_does_not_list_follow_the_training_shares():
     X = pd.DataFrame({"code": list("abcd")})
-    test = Split(0, 1.0, 2.0, levels={0: 0.0, 1: 1.0}, right_weight=0.6)
-    assert lines(X, test)[1:] == ["├─ a; 40% of c, d → 1", "└─ b; 60% of c, d → 2"]
+    split = Split(0, 1.0, 2.0, levels={0: 0.0, 1: 1.0}, right_weight=0.6)
+    assert lines(X, split)[1:] == ["├─ a; 40% of c, d → 1", "└─ b; 60% of c, d → 2"]
 
 
 def test_a_long_list_names_its_commonest_labels_and_counts_the_rest():
@@ -195,3 +201,65 @@ def test_a_sum_names_the_class_that_a_leaf_favours_first():
     trees = [Split(0, [-1.0, 0, 1], [1.0, 0, -1], 5)] * 2
     text = lines(PEOPLE.dropna(), *trees, classes=["a", "b", "c"], link="softmax")
     assert text[3] == "  ≤ 5 → c +2, b +0, a -2"
+
+
+def test_all_trees_on_one_column_make_one_table():
+    X = AGES.mask(AGES == 1)
+    trees = Split(0, -2.0, 2.0, 15, 10, missing=1), Split(0, 1.0, -1.0, 60.5, missing=0.25)
+    assert table(X, *trees) == [
+        "age (linear between the lines)",
+        "  ≤ 10       → -1",
+        "  20 to 60.5 → +3",
+        "  > 60.5     → +1",
+        "  missing    → +2.5",
+    ]
+
+
+def test_steps_make_ranges():
+    assert table(AGES, Split(0, -1.0, 1.0, 5.5), Split(0, -2.0, 2.0, 20.5)) == [
+        "age",
+        "  ≤ 5.5         → -3",
+        "  > 5.5 to 20.5 → -1",
+        "  > 20.5        → +3",
+    ]
+
+
+def test_a_step_at_zero_and_a_split_on_presence():
+    X = AGES.mask(AGES == 1) - 40
+    presence = Split(0, -1.0, 1.0, np.inf, missing=1)
+    assert table(X, presence, presence)[1:] == ["  present → -2", "  missing → +2"]
+    assert table(X, presence, Split(0, -2.0, 2.0, 0))[1:3] == ["  ≤ 0     → -3", "  > 0     → +1"]
+
+
+def test_labels_with_equal_points_share_a_line():
+    X = pd.DataFrame({"job": ["a", "b", "c", "d"]})
+    first = Split(0, -1.0, 1.0, levels={0: 0, 1: 1, 2: 0, 3: 0.5})
+    second = Split(0, -2.0, 2.0, levels={0: 0, 1: 0, 2: 0, 3: 1})
+    assert table(X, first, second) == ["job", "  d    → +2", "  b    → -1", "  a, c → -3"]
+
+
+@given(SEEDS)
+@examples(40)
+def test_a_reader_who_interpolates_gets_the_prediction(seed):
+    rng = np.random.default_rng(seed)
+
+    def grown(depth):
+        if depth == 0:
+            return rng.normal()
+        return Split(0, grown(depth - 1), grown(0), rng.uniform(20, 60), rng.uniform(5, 40))
+
+    model = model_of(AGES, *(grown(depth) for depth in rng.integers(1, 3, 3)))
+    note, card = export_text(model).split("\n\n")
+    points = []
+    for line in card.splitlines()[1:]:
+        places, effect = line.split("→")
+        points += [(float(x), float(effect)) for x in places.strip(" ≤≥").split(" to ")]
+    read = float(note.split()[3]) + np.interp(AGES["age"], *zip(*points, strict=True))
+    predicted = model.predict(AGES)
+    assert read == pytest.approx(predicted, abs=0.025 * np.ptp(predicted))
+
+
+def test_a_smooth_curve_of_many_trees_stays_short():
+    trees = [Split(0, 0.0, np.sin(start / 25), start + 1, 2) for start in range(78)]
+    assert len(table(AGES, *trees)) < 16
+    assert len(table(AGES, *trees, digits=17)) > 70

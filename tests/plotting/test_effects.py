@@ -71,8 +71,8 @@ def test_the_log_link_is_marked_in_factors():
 
 def test_one_class_of_several_and_awkward_names():
     X = pd.DataFrame({AWKWARD[2]: AWKWARD})
-    test = Split(0, [1.0, 0, 0], [0, 0, 1.0], levels={code: code % 2 for code in range(6)})
-    model = model_of(X, test, classes=["a", "b", "$_$"], link="softmax")
+    split = Split(0, [1.0, 0, 0], [0, 0, 1.0], levels={code: code % 2 for code in range(6)})
+    model = model_of(X, split, classes=["a", "b", "$_$"], link="softmax")
     plot_effects(model, X).canvas.draw()
     figure = plot_effects(model, X, output="$_$")
     figure.canvas.draw()

@@ -98,7 +98,7 @@ def test_a_rows_flow(row):
     np.testing.assert_allclose(flows / np.sum(flows[:2]), [0.25, 0.75, 0.75])
 
 
-def test_the_ramp_lies_over_the_rows_that_reach_the_test():
+def test_the_ramp_lies_over_the_rows_that_reach_the_split():
     X = np.linspace(0, 96, 961)[:, None]
     ax = plot_tree(model_of(X, Split(0, 0.0, Split(0, 1.0, 2.0, 72, 24), 48)), X)
     heights = np.array([np.ptp(bar.vertices[:, 1]) for bar in ax.collections[1].get_paths()])
@@ -133,8 +133,8 @@ def test_columns_of_any_scale(values, position, width, shown):
 
 def test_awkward_names_stay_text():
     X = pd.DataFrame({AWKWARD[2]: AWKWARD})
-    test = Split(0, [1.0, 0], [0, 1.0], levels={code: code % 2 for code in range(6)})
-    ax = plot_tree(model_of(X, test, classes=["$a_$", "\\frac{$$"]), row=X[2:3])
+    split = Split(0, [1.0, 0], [0, 1.0], levels={code: code % 2 for code in range(6)})
+    ax = plot_tree(model_of(X, split, classes=["$a_$", "\\frac{$$"]), row=X[2:3])
     ax.figure.canvas.draw()
     assert {"$x^{$", "this row: $x^{$", "\\frac{$$ 100%"} <= set(texts(ax))
 

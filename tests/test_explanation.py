@@ -21,7 +21,7 @@ NOISES = st.sampled_from([None, None, "gaussian", "uniform"])
 
 
 def enumerated_shapley_values(tree, row):
-    """By the definition. A test treats an unknown column as it does a new label."""
+    """By the definition. A split treats an unknown column as it does a new label."""
     n = len(row)
     coalitions = np.array(list(product([False, True], repeat=n)))
     worth = prediction.outputs(tree, np.where(coalitions, row, NEW_LABEL))
@@ -167,8 +167,8 @@ def test_the_waterfall_runs_from_the_baseline_to_the_output(axes):
 
 def test_the_waterfall_names_the_class_and_keeps_text_as_text(axes):
     X = TABLE[["town"]].rename(columns={"town": "$x^{$"})
-    test = Split(0, [2.0, 0, 0], [0, 0, 2.0], levels={0: 1.0, 1: 0.0})
-    explain(model_of(X, test, classes=["a", "b", "$_$"], link="softmax"), X).plot(0, ax=axes)
+    split = Split(0, [2.0, 0, 0], [0, 0, 2.0], levels={0: 1.0, 1: 0.0})
+    explain(model_of(X, split, classes=["a", "b", "$_$"], link="softmax"), X).plot(0, ax=axes)
     axes.figure.canvas.draw()
     assert axes.get_xlabel() == "logit of $_$"
     assert axes.get_yticklabels()[1].get_text() == "$x^{$ = Ames"
