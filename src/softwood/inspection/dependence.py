@@ -81,5 +81,5 @@ def _paths_through(tree: Tree, columns: tuple[int, ...]) -> Tree:
     """The part of a tree whose paths split on all of `columns`."""
     # A product of booleans says that all are true, and a sum that any is.
     avoids = path_products(tree, tree.column[tree.parent, None] != columns)
-    is_kept = subtree_sums(tree, ~avoids.any(axis=1))
+    is_kept = subtree_sums(tree, avoids.sum(axis=1) == 0)
     return subtree(tree, tree.splits[is_kept[tree.splits]], tree.roots[is_kept[tree.roots]])
