@@ -38,7 +38,7 @@ def rng():
     return np.random.default_rng(1)
 
 
-def test_the_width_follows_a_column_that_the_tree_does_not_test(rng):
+def test_the_width_follows_a_column_that_the_tree_does_not_split_on(rng):
     model = fitted(X, X[:, 1] + np.exp(X[:, 0] / 2) * rng.normal(size=len(X)), LINE)
     rows = GRID + np.outer([-1.5, 0, 1.5], np.eye(8)[0])
     truth = np.exp(rows[:, 0] / 2)
@@ -47,7 +47,7 @@ def test_the_width_follows_a_column_that_the_tree_does_not_test(rng):
     assert_allclose(model.predict_quantiles(rows, [0.05, 0.95]), expected, rtol=0.2)
 
 
-def test_the_width_follows_a_label_and_a_gap(rng):
+def test_the_width_follows_a_label_and_a_missing_value(rng):
     table = pd.DataFrame({"town": rng.choice(list("abcdefghij"), len(X)), "x": X[:, 1]})
     table["age"] = np.where(X[:, 2] > 1, np.nan, X[:, 3])
     truth = np.where(table["town"] == "h", 4, 1) * np.where(table["age"].isna(), 0.3, 1)

@@ -11,7 +11,7 @@ from softwood.data.dataset import Dataset
 from softwood.propagation.dense import node_memberships, shares_at_splits
 from softwood.propagation.prediction import outputs
 from softwood.uncertainty.noise import fit_noise, with_exposure
-from softwood.uncertainty.standard_errors import prediction_errors, root_mean_square
+from softwood.uncertainty.standard_errors import prediction_errors
 
 # The sample grows slowly past this size, so that it stays a small part of the work of a fit.
 _FULLY_USED_ROWS = 2000
@@ -26,8 +26,74 @@ _MAX_LEVERAGE = 0.6
 _SHARED_ROWS = 20
 
 
+def fit_noise_model(
+    tree: Tree,
+    train: Dataset,
+    covariance_root: np.ndarray | None,
+    out_of_bag: np.ndarray | None,
+    exposure: np.ndarray | None,
+) -> tuple[Bunch, np.ndarray]:
+    """Model the noise of each output, given one of two ways to undo the fit's shrinking of it.
+
+    Parameters
+    ----------
+    covariance_root : array or None
+        As `softwood.uncertainty.standard_errors` defines it.
+    out_of_bag : (n_rows, n_outputs) array or None
+        Each row's output before the link, from members that have not seen it; NaN if all have.
+    exposure : (n_rows,) array or None
+        The weights in the user's units, if they differ.
+
+    Returns
+    -------
+    model : Bunch
+        ``outputs``, a list of what `softwood.uncertainty.noise.fit_noise` returns, for a row drawn
+        in proportion to its weight; ``by_exposure``, the same for a row of known exposure, or an
+        empty list; and ``tested``, the columns in which an unknown value widens an interval.
+    std : (n_outputs,) array
+        The root mean square residual.
+    """
+
+    def fit(whole: _NoiseRows, exposure: np.ndarray | None) -> tuple[list[Bunch], np.ndarray]:
+        drawn = whole.thinned()
+        supports = _supports(train.target, train.target[drawn.rows], drawn.counts)
+        if out_of_bag is not None and not np.isnan(out_of_bag[drawn.rows, 0]).all():
+            drawn = drawn.take(~np.isnan(out_of_bag[drawn.rows, 0]))
+        output = outputs(tree, train.values[drawn.rows])
+        if out_of_bag is not None:
+            output = _unseen(output, out_of_bag[drawn.rows], drawn.counts, train.groups is not None)
+        prediction = tree.link.inverse(output)
+        # The noise of a mean over some exposure falls as its root. The scale learns any departure.
+        precision = 1.0 if exposure is None else np.sqrt(exposure[drawn.rows, None])
+        residual = (train.target[drawn.rows] - prediction) * precision
+        n_effective = whole.weight.sum()
+        if train.groups is not None:
+            design_effect = max(drawn.design_effect(train.groups, one) for one in residual.T)
+            n_effective /= 1 + (design_effect - 1) * len(whole.rows) / len(drawn.rows)
+            drawn = replace(drawn, counts=drawn.counts / design_effect)
+        sample = replace(train.take(drawn.rows), weight=drawn.weight)
+        if covariance_root is not None:
+            errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
+            leverage = _leverage(errors, _root_mean_square(residual, sample.weight))
+            leverage += _SEARCH_ALLOWANCE * len(tree.splits) / n_effective
+            leverage += _label_leverage(tree, sample, drawn.counts, n_effective)[:, None]
+            residual /= 1 - np.minimum(leverage, _MAX_LEVERAGE)
+        if exposure is not None:
+            columns, values = with_exposure(sample.columns, sample.values, exposure[drawn.rows])
+            sample = replace(sample, columns=columns, values=values)
+        by_output = zip(sample.target.T, prediction.T, residual.T, supports, strict=True)
+        noises = [fit_noise(sample, drawn.counts, *arrays) for arrays in by_output]
+        return noises, _root_mean_square(residual, sample.weight)
+
+    noises, std = fit(_NoiseRows.by_weight(train), None)
+    model = Bunch(outputs=noises, by_exposure=[], tested=np.unique(tree.column[tree.splits]))
+    if exposure is not None:
+        model.by_exposure, _ = fit(_NoiseRows.alike(train), exposure)
+    return model, std
+
+
 @dataclass(frozen=True)
-class NoiseRows:
+class _NoiseRows:
     """Some rows of a training set.
 
     Attributes
@@ -80,72 +146,6 @@ class NoiseRows:
         return max(between / ((np.square(terms) / self.counts).sum() or 1), 1)
 
 
-def fit_noise_model(
-    tree: Tree,
-    train: Dataset,
-    covariance_root: np.ndarray | None,
-    out_of_bag: np.ndarray | None,
-    exposure: np.ndarray | None,
-) -> tuple[Bunch, np.ndarray]:
-    """Model the noise of each output, given one of two ways to undo the fit's shrinking of it.
-
-    Parameters
-    ----------
-    covariance_root : array or None
-        As `softwood.uncertainty.standard_errors` defines it.
-    out_of_bag : (n_rows, n_outputs) array or None
-        Each row's output before the link, from members that have not seen it; NaN if all have.
-    exposure : (n_rows,) array or None
-        The weights in the user's units, if they differ.
-
-    Returns
-    -------
-    model : Bunch
-        ``outputs``, a list of what `softwood.uncertainty.noise.fit_noise` returns, for a row drawn
-        in proportion to its weight; ``by_exposure``, the same for a row of known exposure, or an
-        empty list; and ``tested``, the columns in which an unknown value widens an interval.
-    std : (n_outputs,) array
-        The root mean square residual.
-    """
-
-    def fit(whole: NoiseRows, exposure: np.ndarray | None) -> tuple[list[Bunch], np.ndarray]:
-        drawn = whole.thinned()
-        supports = _supports(train.target, train.target[drawn.rows], drawn.counts)
-        if out_of_bag is not None and not np.isnan(out_of_bag[drawn.rows, 0]).all():
-            drawn = drawn.take(~np.isnan(out_of_bag[drawn.rows, 0]))
-        output = outputs(tree, train.values[drawn.rows])
-        if out_of_bag is not None:
-            output = _unseen(output, out_of_bag[drawn.rows], drawn.counts, train.groups is not None)
-        prediction = tree.link.inverse(output)
-        # The noise of a mean over some exposure falls as its root. The scale learns any departure.
-        precision = 1.0 if exposure is None else np.sqrt(exposure[drawn.rows, None])
-        residual = (train.target[drawn.rows] - prediction) * precision
-        n_effective = whole.weight.sum()
-        if train.groups is not None:
-            design_effect = max(drawn.design_effect(train.groups, one) for one in residual.T)
-            n_effective /= 1 + (design_effect - 1) * len(whole.rows) / len(drawn.rows)
-            drawn = replace(drawn, counts=drawn.counts / design_effect)
-        sample = replace(train.take(drawn.rows), weight=drawn.weight)
-        if covariance_root is not None:
-            errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
-            leverage = _leverage(errors, root_mean_square(residual, sample.weight))
-            leverage += _SEARCH_ALLOWANCE * len(tree.splits) / n_effective
-            leverage += _label_leverage(tree, sample, drawn.counts, n_effective)[:, None]
-            residual /= 1 - np.minimum(leverage, _MAX_LEVERAGE)
-        if exposure is not None:
-            columns, values = with_exposure(sample.columns, sample.values, exposure[drawn.rows])
-            sample = replace(sample, columns=columns, values=values)
-        by_output = zip(sample.target.T, prediction.T, residual.T, supports, strict=True)
-        noises = [fit_noise(sample, drawn.counts, *arrays) for arrays in by_output]
-        return noises, root_mean_square(residual, sample.weight)
-
-    noises, std = fit(NoiseRows.by_weight(train), None)
-    model = Bunch(outputs=noises, by_exposure=[], tested=np.unique(tree.column[tree.splits]))
-    if exposure is not None:
-        model.by_exposure, _ = fit(NoiseRows.alike(train), exposure)
-    return model, std
-
-
 def _unseen(
     output: np.ndarray, out_of_bag: np.ndarray, counts: np.ndarray, has_groups: bool
 ) -> np.ndarray:
@@ -156,6 +156,11 @@ def _unseen(
     cell = np.unique(output[:, 0], return_inverse=True)[1]
     is_shared = (np.bincount(cell, counts)[cell] >= _SHARED_ROWS) & (not has_groups)
     return np.where(is_shared[:, None] | np.isnan(out_of_bag), output, out_of_bag)
+
+
+def _root_mean_square(residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weighted root mean square of each output. With `hypot`, no square overflows."""
+    return np.hypot.reduce(residual * np.sqrt(weight / weight.sum())[:, None])
 
 
 def _leverage(errors: np.ndarray, noise_std: np.ndarray) -> np.ndarray:
@@ -178,7 +183,7 @@ def _label_leverage(
     memberships = node_memberships(tree, shares_at_splits(tree, sample.values))
     for split in splits:
         n_labels = sample.columns.n_categories[tree.column[split]]
-        # A gap takes one more code.
+        # A missing value takes one more code.
         codes = np.fmin(sample.values[:, tree.column[split]], n_labels).astype(np.intp)
         reached = memberships[split] * sample.weight
         totals = np.bincount(codes, reached)[codes]
@@ -187,14 +192,14 @@ def _label_leverage(
 
 
 def _supports(target: np.ndarray, drawn: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The least and the greatest value that each output can take, as (n_outputs, 2)."""
+    """The min and the max value that each output can take, as (n_outputs, 2)."""
     low, high = _lower_limits(target, drawn, counts), -_lower_limits(-target, -drawn, counts)
     is_proportion = (low >= 0) & (target.max(axis=0) <= 1)
     return np.column_stack([low, np.where(is_proportion, np.minimum(high, 1), high)])
 
 
 def _lower_limits(target: np.ndarray, drawn: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The least target if several observations share it; else half of it, unless it is negative."""
-    least = target.min(axis=0)
-    is_shared = counts @ (drawn == least) > 1.5
-    return np.where(is_shared, least, np.where(least >= 0, least / 2, -np.inf))
+    """The min target if several observations share it; else half of it, unless it is negative."""
+    low = target.min(axis=0)
+    is_shared = counts @ (drawn == low) > 1.5
+    return np.where(is_shared, low, np.where(low >= 0, low / 2, -np.inf))

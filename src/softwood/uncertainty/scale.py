@@ -2,7 +2,7 @@
 
 This is a gamma regression of the absolute residual, with a log link. The logarithm of each side's
 scale is a sum of terms: one in the prediction, and one in each of a few columns that a chi-square
-split picks. A term is linear between knots, or has an effect per label. A ridge penalty shrinks
+test picks. A term is linear between knots, or has an effect per label. A ridge penalty shrinks
 every step, and the difference between the sides more so.
 """
 
@@ -12,10 +12,8 @@ from scipy.special import chdtri
 from sklearn.utils import Bunch
 
 from softwood.core.columns import Columns
-from softwood.core.scales import quantile_indices
 from softwood.core.splits import ramp
 from softwood.data.dataset import Dataset
-from softwood.utils.blocks import CACHE_CELLS, slices
 
 _KNOT_SHARES = np.array([0.01, 0.1, 0.35, 0.65, 0.9, 0.99])
 N_KNOTS = len(_KNOT_SHARES)
@@ -49,8 +47,7 @@ def fit_scale(
     knots = _prediction_knots(prediction)[None]
     design = np.vstack([np.ones(len(weight)), _basis(prediction, knots[0], False)])
     size = np.abs(residual)
-    start = np.zeros((2, 1))
-    start[0] = np.log(_quantiles(size[size > 0], weight[size > 0], np.array([0.6])))
+    start = np.array([[np.log(_quantiles(size[size > 0], weight[size > 0], 0.6))], [0]])
     stds = np.full(len(design), _SHARED_STD)
     coefficients, ratio = _gamma_regression(design, stds, residual, weight, start)
     columns: list[int] = []
@@ -84,9 +81,9 @@ def side_scales(
     return np.exp(model.coefficients @ np.concatenate(design))
 
 
-def _quantiles(x: np.ndarray, weight: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    order = np.argsort(x)
-    return x[order[quantile_indices(weight[order].cumsum(), shares)]]
+def _quantiles(x: np.ndarray, weight: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
+    # The slack keeps rounding in the sums from deciding a share that is reached exactly.
+    return np.quantile(x, shares * (1 - 1e-10), weights=weight, method="inverted_cdf")
 
 
 def _prediction_knots(prediction: np.ndarray) -> np.ndarray:
@@ -98,7 +95,7 @@ def _prediction_knots(prediction: np.ndarray) -> np.ndarray:
 
 
 def _basis(x: np.ndarray, knots: np.ndarray, is_category: bool) -> np.ndarray:
-    """(N_KNOTS, n_rows): a flag per label, or the ramps between the knots and a flag for a gap."""
+    """(N_KNOTS, n_rows): a flag per label, or the ramps between the knots and a flag for NaN."""
     if is_category:
         return np.where(np.isnan(x), -1, x) == knots[:, None]
     basis = np.empty((N_KNOTS, len(x)))
@@ -155,42 +152,25 @@ def _screen_columns(sample: Dataset, counts: np.ndarray, ratio: np.ndarray) -> n
     variance = deviation @ (deviation / counts) / squares.sum()
     if variance < 1e-12:
         return np.empty(0, dtype=np.intp)
-    n_labels = sample.columns.n_categories
-    blocks = slices(len(n_labels), CACHE_CELLS // len(weight) + 1)
-    variances = squares * variance
-    chi_square, freedom = np.hstack(
-        [_chi_squares(values[:, some], n_labels[some], deviation, variances) for some in blocks]
-    )
-    excess = chi_square - chdtri(np.maximum(freedom, 1), _FALSE_ALARM / len(n_labels))
+    chi_square, freedom = np.empty((2, values.shape[1]))
+    for column, n_labels in enumerate(sample.columns.n_categories):
+        bins = _bins(values[:, column], n_labels > 0)
+        sums, variances = np.bincount(bins, deviation), np.bincount(bins, squares) * variance
+        is_filled = variances > 0
+        chi_square[column] = sums[is_filled] @ (sums[is_filled] / variances[is_filled])
+        freedom[column] = np.count_nonzero(is_filled) - 1
+    excess = chi_square - chdtri(np.maximum(freedom, 1), _FALSE_ALARM / len(freedom))
     best = np.argsort(-excess, kind="stable")[:_MAX_COLUMNS]
     return best[excess[best] > 0]
 
 
-def _chi_squares(
-    values: np.ndarray, n_labels: np.ndarray, deviation: np.ndarray, variances: np.ndarray
-) -> np.ndarray:
-    """Each column's statistic and degrees of freedom, as (2, n_columns)."""
-    n_bins = np.where(n_labels > 0, n_labels, 4) + 1
-    first_bin = n_bins.cumsum() - n_bins
-    bins = _bins(values, n_labels > 0) + first_bin[:, None]
-    sums, squares = (
-        np.bincount(bins.ravel(), np.tile(part, len(bins)), n_bins.sum())
-        for part in (deviation, variances)
-    )
-    terms = sums * sums / np.where(squares > 0, squares, 1)
-    return np.add.reduceat([terms, squares > 0], first_bin, axis=1) - [[0], [1]]
-
-
-def _bins(values: np.ndarray, is_category: np.ndarray) -> np.ndarray:
-    """(n_columns, n_rows): zero for a gap, else one plus the value's quarter or label."""
-    by_column = np.ascontiguousarray(values.T)
-    ordered = np.sort(by_column[:, :_QUARTILE_ROWS], axis=1)
-    n_present = np.count_nonzero(~np.isnan(ordered), axis=1)
-    quartiles = np.take_along_axis(ordered, n_present[:, None] * [1, 2, 3] // 4, axis=1)
-    bins = np.isfinite(by_column).astype(np.intp)
-    bins += (by_column > quartiles.T[:, :, None]).sum(axis=0, dtype=np.int8)
-    bins[is_category] = np.fmax(by_column[is_category] + 1, 0)
-    return bins
+def _bins(x: np.ndarray, is_category: bool) -> np.ndarray:
+    """Zero for a missing value, and otherwise one plus the value's label or quarter."""
+    if is_category:
+        return np.fmax(x + 1, 0).astype(np.intp)
+    ordered = np.sort(x[:_QUARTILE_ROWS])
+    quartiles = ordered[np.count_nonzero(~np.isnan(ordered)) * np.arange(1, 4) // 4]
+    return np.where(np.isnan(x), 0, 1 + quartiles.searchsorted(x))
 
 
 def _outstanding_labels(

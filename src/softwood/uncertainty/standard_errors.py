@@ -58,11 +58,6 @@ def prediction_errors(
     return standard_errors(tree, covariance_root, values) * tree.link.slope(output)
 
 
-def root_mean_square(deviations: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The weighted root mean square of each column of (n_rows, n_columns) `deviations`."""
-    return column_norms((deviations.T * np.sqrt(weight / weight.sum()))[:, :, None])[:, 0]
-
-
 def column_norms(matrices: np.ndarray) -> np.ndarray:
     """Lengths along the middle axis of (n_outputs, n_terms, n_rows). No square overflows."""
     largest = np.maximum(matrices.max(axis=(1, 2)), -matrices.min(axis=(1, 2)))
@@ -73,19 +68,19 @@ def column_norms(matrices: np.ndarray) -> np.ndarray:
 
 
 def spread_of_unknowns(
-    tree: Tree, columns: Columns, tested: np.ndarray, values: np.ndarray, prediction: np.ndarray
+    tree: Tree, columns: Columns, indices: np.ndarray, values: np.ndarray, prediction: np.ndarray
 ) -> np.ndarray:
     """How far each (n_rows, n_outputs) prediction would move if its unknown values were known.
 
-    This is the root mean square change when known values of a `tested` column stand in for the
-    unknown one. Several such columns add in quadrature.
+    This is the root mean square change when known values stand in for an unknown one, in a column
+    at one of the `indices`. Several such columns add in quadrature.
     """
     spread = np.zeros_like(prediction)
-    cells = values[:, tested]
-    had_no_gap = np.array([not columns[index].has_missing for index in tested], dtype=bool)
-    is_unknown = (cells == NEW_LABEL) | (np.isnan(cells) & had_no_gap)
+    cells = values[:, indices]
+    was_complete = np.array([not columns[index].has_missing for index in indices], dtype=bool)
+    is_unknown = (cells == NEW_LABEL) | (np.isnan(cells) & was_complete)
     for place in np.flatnonzero(is_unknown.any(axis=0)):
-        rows, index = np.flatnonzero(is_unknown[:, place]), tested[place]
+        rows, index = np.flatnonzero(is_unknown[:, place]), indices[place]
         stand_ins = _stand_ins(columns[index])
         copies = values[rows].repeat(len(stand_ins), axis=0)
         copies[:, index] = np.tile(stand_ins, len(rows))
