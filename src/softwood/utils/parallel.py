@@ -38,6 +38,28 @@ def run_all(
     return results
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On a fit's small products more threads gain nothing, and they would change the rounding."""
+    global _n_holders
+    with _lock:
+        if _n_holders == 0:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _n_holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _n_holders -= 1
+            if _n_holders == 0:
+                _limit.close()
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 class _ParallelWithProgress(Parallel):
     """Reports through joblib's own hook, as not every backend can yield results one by one."""
 
@@ -58,25 +80,3 @@ class _ParallelWithProgress(Parallel):
             remaining = spent * (self.total / done - 1)
             line = f"\r{done} of {self.total} done, {remaining:4.0f} s to go"
             print(line, end=end, file=sys.stderr, flush=True)
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """On a fit's small products more threads gain nothing, and they would change the rounding."""
-    global _n_holders
-    with _lock:
-        if _n_holders == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _n_holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _n_holders -= 1
-            if _n_holders == 0:
-                _limit.close()

@@ -21,15 +21,15 @@ def check_flag(name: str, value: Any) -> None:
 
 
 def check_count(
-    name: str, value: Any, least: int, most: int | None = None, *, optional: bool = False
+    name: str, value: Any, min_value: int, max_value: int | None = None, *, optional: bool = False
 ) -> None:
     if value is None and optional:
         return
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        allowed = f"a whole number of at least {least}" + (", or None" if optional else "")
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < min_value:
+        allowed = f"a whole number of at least {min_value}" + (", or None" if optional else "")
         raise ValueError(f"`{name}` must be {allowed}; got {value!r}.")
-    if most is not None and int(value) > most:
-        raise ValueError(f"`{name}` is {value:,}, and the limit is {most:,}.")
+    if max_value is not None and int(value) > max_value:
+        raise ValueError(f"`{name}` is {value:,}, and the limit is {max_value:,}.")
 
 
 def check_fraction(name: str, value: Any) -> None:
