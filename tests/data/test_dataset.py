@@ -35,11 +35,11 @@ def test_class_weights_move_weight_but_keep_its_total():
 
 
 def test_targets_are_read_from_either_library(frame):
-    table = frame({"a": [1, 2], "b": [0.5, 1.5], "c": ["y", "x"], "gap": ["y", None]})
+    table = frame({"a": [1, 2], "b": [0.5, 1.5], "c": ["y", "x"], "missing": ["y", None]})
     assert_array_equal(read_numeric_target(table[["a", "b"]], 2), [[1, 0.5], [2, 1.5]])
     assert read_class_target(table["c"], 2).tolist() == ["y", "x"]
     with pytest.raises(ValueError, match=r"missing value.*row 1"):
-        read_class_target(table["gap"], 2)
+        read_class_target(table["missing"], 2)
 
 
 @pytest.mark.parametrize(

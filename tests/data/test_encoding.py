@@ -12,9 +12,8 @@ from softwood import CrispTreeRegressor, FuzzyTreeRegressor
 from softwood.core.columns import Column, Columns
 from softwood.core.splits import NEW_LABEL
 from softwood.data import encoding
-from softwood.data.encoding import encode, encode_tested
+from softwood.data.encoding import encode, encode_for_tree
 from softwood.data.learning import learn_columns
-from softwood.data.tables import categorical_mask
 
 NAN = np.nan
 CELLS = {
@@ -72,8 +71,8 @@ def test_a_column_that_changed_is_refused(frame, times, change, message):
 
 
 def test_an_empty_column_accepts_anything_later(frame):
-    columns, _ = learn_columns(frame({"gap": [None] * 5}))
-    assert_array_equal(encode(columns, frame({"gap": ["text"]})), [[NAN]])
+    columns, _ = learn_columns(frame({"empty": [None] * 5}))
+    assert_array_equal(encode(columns, frame({"empty": ["text"]})), [[NAN]])
 
 
 @sizes
@@ -89,7 +88,7 @@ def test_many_columns_of_mixed_numbers_lose_no_digits(frame, times):
 
 @sizes
 @pytest.mark.parametrize("dtype", ["Int64", "Float32", "double[pyarrow]", "Sparse[float]", object])
-def test_gaps_in_many_columns_of_any_type_of_number(dtype, times):
+def test_missing_values_in_many_columns_of_any_type_of_number(dtype, times):
     expected = np.tile([[1.0], [NAN], [3.0], [4.0]], (times, 10))
     table = pd.DataFrame(expected).astype(dtype)
     columns, values = learn_columns(table)
@@ -110,15 +109,6 @@ def test_labels_of_format_1_that_differ_in_padding_stay_apart(frame, times):
     assert found[:4, 0].tolist() == [2, 1, 0, 1]
 
 
-def test_declaring_a_column_categorical_lifts_the_checks_of_its_text(frame):
-    table = frame({"code": [f"{row:05}" for row in range(50)]})
-    with pytest.raises(ValueError, match="numbers as text"):
-        learn_columns(table)
-    assert learn_columns(table, ["code"])[0][0].labels[:2] == ("00000", "00001")
-    with pytest.warns(UserWarning, match="'CO' and 'Co'"):
-        learn_columns(frame({"c": ["Co", "CO"]}), ["c"])
-
-
 def test_an_ordered_label_keeps_its_rank_without_a_training_row():
     sizes = pd.Categorical(["large", "small"], ["small", "medium", "large"], ordered=True)
     columns, values = learn_columns(pd.DataFrame({"size": sizes}))
@@ -126,23 +116,12 @@ def test_an_ordered_label_keeps_its_rank_without_a_training_row():
     assert encode(columns, pd.DataFrame({"size": ["medium"]})) == 1
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_summaries_see_every_row_of_a_long_array(order):
-    values = np.zeros((10_001, 4), order=order)
-    values[::2, :2], values[7, 1], values[-1, 2], values[3, 2] = 1, 0.5, -9, NAN
-    columns, encoded = learn_columns(values)
-    assert np.shares_memory(encoded, values)
-    assert [column.n_distinct for column in columns] == [2, 3, 2, 1]
-    assert [column.has_missing for column in columns] == [False, False, True, False]
-    assert columns[2].quantiles[::20] == (-9, 0)
-
-
 @pytest.mark.parametrize("convert", [np.float32, sparse.csr_array, pd.DataFrame])
-def test_blocks_make_up_the_tested_columns_and_errors_count_the_tables_rows(convert, monkeypatch):
+def test_blocks_make_up_the_columns_in_use_and_errors_count_the_tables_rows(convert, monkeypatch):
     monkeypatch.setattr(encoding, "block_rows", lambda cells_per_row: 30)
     values = np.column_stack([np.zeros(100), np.arange(100.0)])
     model = CrispTreeRegressor(max_depth=1).fit(values, values[:, 1])
-    tree, blocks = encode_tested(model.columns_, convert(values), model.tree_)
+    tree, blocks = encode_for_tree(model.columns_, convert(values), model.tree_)
     blocks = list(blocks)
     assert tree.column[0] == 0
     assert [len(block) for block in blocks] == [30, 30, 30, 10]
@@ -155,7 +134,7 @@ def test_blocks_make_up_the_tested_columns_and_errors_count_the_tables_rows(conv
 
 
 @sizes
-def test_a_tree_without_tests_reads_no_column(frame, times):
+def test_a_tree_without_splits_reads_no_column(frame, times):
     model = FuzzyTreeRegressor().fit(frame(CELLS), [5, 5, 5, 5])
     table = frame(repeated(CELLS | {"size": ["big"] * 4}, times))
     assert_array_equal(model.predict(table), [5] * len(table))
@@ -184,16 +163,3 @@ def test_sparse_input_is_made_dense_once_in_fit_and_never_in_predict():
     tall = sparse.vstack([table] * 50, "csr")
     assert peak_bytes(model.predict, tall) < 8 * 50_000 * 10_000 / 100
     assert_array_equal(model.predict(tall)[:40], model.predict(few.toarray()))
-
-
-@pytest.mark.parametrize("listed", [["b"], [1], [False, True], np.array([1])], ids=str)
-def test_categories_are_listed_by_name_index_or_mask(listed):
-    assert categorical_mask(listed, ["a", "b"]).tolist() == [False, True]
-
-
-@pytest.mark.parametrize(
-    ("listed", "message"), [("b", "must be"), (["z"], "lists 'z'"), ([True], "mask of length 1")]
-)
-def test_a_bad_list_of_categories_is_refused(listed, message):
-    with pytest.raises(ValueError, match=message):
-        categorical_mask(listed, ["a", "b"])

@@ -50,3 +50,16 @@ def test_what_is_no_table_is_refused(X, error, message):
 def test_a_sparse_matrix_too_large_to_make_dense_is_refused(shape):
     with pytest.raises(ValueError, match=r"1\.6 GB when dense, beyond the limit of 100,000,000"):
         tables.refuse_large_sparse(sparse.csr_array(shape))
+
+
+@pytest.mark.parametrize("listed", [["b"], [1], [False, True], np.array([1])], ids=str)
+def test_categories_are_listed_by_name_index_or_mask(listed):
+    assert tables.categorical_mask(listed, ["a", "b"]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("listed", "message"), [("b", "must be"), (["z"], "lists 'z'"), ([True], "mask of length 1")]
+)
+def test_a_bad_list_of_categories_is_refused(listed, message):
+    with pytest.raises(ValueError, match=message):
+        tables.categorical_mask(listed, ["a", "b"])

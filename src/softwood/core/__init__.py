@@ -1,1 +1,1 @@
-"""The tree, its splits and propagation, and the data that it reads."""
+"""The tree, its splits and columns, links, losses, and the choice of a size."""

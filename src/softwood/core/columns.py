@@ -33,8 +33,8 @@ class Column:
         Whether no training row had a value, so that later values may be of any kind. Models of
         file format 1 also set it for identifiers.
     quantiles : tuple of float
-        Evenly spaced training quantiles from the least value to the greatest, for display; those
-        between come from a few thousand rows. Empty for a "category" column or one without values.
+        Evenly spaced training quantiles from the min to the max, for display; those between
+        come from a few thousand rows. Empty for a "category" column or one without values.
     shares : tuple of float
         The share of the training rows that has each label.
     n_distinct : int

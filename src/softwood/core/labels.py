@@ -24,7 +24,7 @@ _NUMERAL = re.compile(r"[-+]?(\d{1,100}\.?\d{0,100}|\.\d{1,100})(e[-+]\d{1,2})?"
 # NUL, the zero-width space and the byte-order mark.
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
 _TRUTH_VALUES = {"true": 1, "false": 0}
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def is_missing(value: Any) -> bool:
@@ -33,7 +33,7 @@ def is_missing(value: Any) -> bool:
 
 
 def as_label(cell: Any) -> Label | None:
-    """Text as it is, a whole number as an exact integer, and None for a gap.
+    """Text as it is, a whole number as an exact integer, and None for a missing value.
 
     >>> [as_label(cell) for cell in ("Oslo", 10.0, Decimal("2.50"), np.True_, " ", np.nan)]
     ['Oslo', 10, 2.5, True, None, None]
@@ -84,7 +84,7 @@ def label_key(label: Label) -> Hashable:
         if not _NUMERAL.fullmatch(text):
             return _TRUTH_VALUES.get(text, text)
         number = as_label(Decimal(text))
-    if isinstance(number, float) and abs(number) <= _LARGEST_FLOAT32:
+    if isinstance(number, float) and abs(number) <= _MAX_FLOAT32:
         return ("fraction", float(np.float32(number)))
     return number
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-# The least probability whose logit `Link.logits` reports.
+# A smaller probability counts as this one, so that its logit is finite.
 _MIN_PROBABILITY = 1e-15
 
 

@@ -1,4 +1,4 @@
-"""Pruning: the choice of a size from a sequence of nested trees, crisp or fuzzy."""
+"""The choice of a size from a sequence of nested trees, crisp or fuzzy."""
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -21,6 +21,6 @@ def pruning_path(
 
 
 def first_minimum(scores: np.ndarray) -> int:
-    """The first score within rounding of the least, so that ties go to the smaller tree."""
-    least = scores.min()
-    return int(np.argmax(scores <= least + 1e-10 * abs(least)))
+    """The first score within rounding of the min, so that ties go to the smaller tree."""
+    best = scores.min()
+    return int(np.argmax(scores <= best + 1e-10 * abs(best)))

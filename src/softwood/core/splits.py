@@ -5,7 +5,7 @@ Value                                    Share
 =======================================  ================================================
 a number x, at width b > 0               ``clip((x - position) / b + 1/2, 0, 1)``
 a number x, at width zero                1 if ``x > position``, else 0
-a category that the split lists           its listed share
+a category that the split lists          its listed share
 missing (NaN)                            the split's ``missing_share``
 `NEW_LABEL`, or a category not listed    the share of the training weight that went right
 =======================================  ================================================
@@ -62,9 +62,9 @@ def right_shares(tree: Tree, nodes: np.ndarray, x: np.ndarray) -> np.ndarray:
         codes = np.where(finite[labelled], x[labelled], 0)
         shares[labelled] = category_shares(tree, at[labelled], codes)
     if not finite.all():
-        gaps = np.nonzero(~finite)
-        owners = nodes[gaps[0]]
-        shares[gaps] = np.where(
-            np.isnan(x[gaps]), tree.missing_share[owners], tree.training_share[owners]
+        unknown = np.nonzero(~finite)
+        owners = nodes[unknown[0]]
+        shares[unknown] = np.where(
+            np.isnan(x[unknown]), tree.missing_share[owners], tree.training_share[owners]
         )
     return shares

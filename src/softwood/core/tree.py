@@ -52,7 +52,7 @@ class Tree:
     noise : {"gaussian", "uniform"} or None
         Set in a dual-bagged tree, whose shares are the mass of noise with standard deviation
         ``width / sqrt(12)``. A row then has one noise draw per column, however often a path splits
-        that column. With None, the shares on a path multiply.
+        on that column. With None, the shares on a path multiply.
     """
 
     children: np.ndarray
@@ -159,7 +159,7 @@ class Tree:
 
     @cached_property
     def output_range(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest leaf value of each output."""
+        """The min and the max leaf value of each output."""
         return self.value[self.leaves].min(axis=0), self.value[self.leaves].max(axis=0)
 
     def levels(self, node: int) -> tuple[np.ndarray, np.ndarray]:

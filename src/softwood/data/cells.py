@@ -20,8 +20,8 @@ class RawColumn:
     ----------
     kind : Kind
     values : (n_rows,) array
-        Floats, with dates and durations in seconds and NaN for a gap; or, if there are `labels`,
-        indices into them, with -1 for a gap.
+        Floats, with dates and durations in seconds and NaN if missing; or, if there are `labels`,
+        indices into them, and -1 if missing.
     labels : tuple
     declared : bool
         Whether the dtype is categorical.
@@ -46,8 +46,8 @@ def unmasked(array: Any) -> Any:
     if not array.mask.any():
         return array.data
     kind = array.dtype.kind
-    gap: Any = np.nan if kind in "fiu" else np.array("NaT", array.dtype) if kind in "Mm" else None
-    return np.where(array.mask, gap, array.data)
+    fill: Any = np.nan if kind in "fiu" else np.array("NaT", array.dtype) if kind in "Mm" else None
+    return np.where(array.mask, fill, array.data)
 
 
 def read_array(values: np.ndarray, name: str, as_labels: bool = False) -> RawColumn:
@@ -81,7 +81,8 @@ def factorise(items: list[Any], name: str) -> tuple[np.ndarray, list[Any]]:
 
 
 def read_objects(codes: np.ndarray, distinct: list[Any], name: str, as_labels: bool) -> RawColumn:
-    """Read a column of Python objects, given as codes into its distinct values; -1 is a gap."""
+    """Read a column of Python objects, given as codes into its distinct values; -1 is missing."""
+    # Cells of one common type need not be read one by one.
     types = set(map(type, distinct))
     if types == {str}:
         return read_labels(codes, distinct)
@@ -103,16 +104,14 @@ def read_objects(codes: np.ndarray, distinct: list[Any], name: str, as_labels: b
 def read_categories(codes: np.ndarray, categories: list[Any], ordered: bool) -> RawColumn:
     """Read a column of a categorical dtype."""
     raw = read_labels(codes, categories)
-    return (
-        replace(raw, kind="ordered" if ordered else "category", declared=True)
-        if raw.labels
-        else raw
-    )
+    kind: Kind = "ordered" if ordered else "category"
+    return replace(raw, kind=kind, declared=True) if raw.labels else raw
 
 
 def read_labels(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
-    """A column of labels. Cells that make the same label are merged, and blank ones are gaps."""
+    """A column of labels. Cells that make the same label are merged; blank ones are missing."""
     is_text = set(map(type, distinct)) == {str}
+    # Plain text needs no conversion, which would be slow in a column of many labels.
     if is_text and all(map(str.strip, distinct)):
         return RawColumn("category", codes.astype(np.intp, copy=False), tuple(distinct))
     index: dict[Label, int] = {}

@@ -55,12 +55,12 @@ def _directions_by_index(monotonic_cst: Any, columns: Columns) -> dict[int, Any]
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """Which columns may be tested on one path.
+    """Which columns the splits of one path may read together.
 
     Attributes
     ----------
     max_columns : int
-        The most distinct columns on a path.
+        The limit on the number of distinct columns on a path.
     sets : (n_sets, n_columns) bool, or None
         If given, all the columns of a path must lie in one of these sets.
     """
@@ -69,7 +69,7 @@ class Interactions:
     sets: np.ndarray | None = None
 
     def allowed(self, used: np.ndarray) -> np.ndarray:
-        """The columns that each node may split, given those `used` above it.
+        """The columns that each node may split on, given those `used` above it.
 
         Both are (n_nodes, n_columns) bool.
 

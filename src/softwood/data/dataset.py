@@ -134,6 +134,7 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """The user's groups as an array with one entry per row, or None."""
     if groups is None:
         return None
     groups = np.asarray(groups)
@@ -188,6 +189,7 @@ def find_classes(labels: np.ndarray) -> np.ndarray:
 
 def class_indices(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
     """The place of each label among the sorted classes."""
+    # A binary search is several times as fast as a dictionary, but objects may have no order.
     if labels.dtype.kind == classes.dtype.kind != "O":
         places = classes.searchsorted(labels)
         if (classes.take(places, mode="clip") == labels).all():
@@ -217,7 +219,7 @@ def _read_target(y: Any, n_rows: int, name: str) -> np.ndarray:
         )
     if target.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is complex.")
-    _refuse_gaps(target, name)
+    _refuse_missing(target, name)
     return target
 
 
@@ -231,10 +233,10 @@ def _as_floats(array: np.ndarray, name: str) -> np.ndarray:
     return check_array(array, ensure_2d=False, input_name=name)
 
 
-def _refuse_gaps(target: np.ndarray, name: str) -> None:
+def _refuse_missing(target: np.ndarray, name: str) -> None:
     cause = "a missing value (NaN)"
-    if target.dtype == object and any(map(_is_gap, set(target.flat))):
-        bad = np.vectorize(_is_gap)(target)
+    if target.dtype == object and any(map(_is_missing_or_blank, set(target.flat))):
+        bad = np.vectorize(_is_missing_or_blank)(target)
     elif target.dtype.kind in "UT":
         bad = np.strings.isspace(target) | (target == "")
     elif target.dtype.kind in "fMm":
@@ -246,5 +248,5 @@ def _refuse_gaps(target: np.ndarray, name: str) -> None:
         raise ValueError(f"Input {name} contains {cause}, first in row {np.argwhere(bad)[0, 0]}.")
 
 
-def _is_gap(label: Any) -> bool:
+def _is_missing_or_blank(label: Any) -> bool:
     return not label.strip() if isinstance(label, str) else is_missing(label)

@@ -6,22 +6,19 @@ Tables come from `tables.as_table`, and a result may share the caller's memory.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from softwood.core.columns import NUMERIC_KINDS, Column, Columns
 from softwood.core.labels import as_label, label_key
-from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.data.cells import RawColumn
 from softwood.data.frames import as_number_array, python_rows
 from softwood.data.spelling import refuse_disguised_values
 from softwood.data.tables import Reader, is_frame, refuse_large_sparse
-from softwood.utils.blocks import CACHE_CELLS, block_rows, row_blocks
+from softwood.utils.blocks import CACHE_CELLS, block_rows, slices
 
 # Taking a column out of a frame costs as much as encoding this many of its cells in Python.
 _MAX_ROWS_BY_CELL = 64
@@ -32,48 +29,49 @@ _MIN_ROUNDED_FLOAT = 2**24
 def encode(columns: Columns, table: Any, tree: Tree | None = None) -> np.ndarray:
     """A table as (n_rows, n_columns) float64.
 
-    Given a `tree`, a column that it does not split is never refused: if unreadable, it is missing.
+    Given a `tree`, a column that none of its splits reads is missing if it cannot be encoded.
     """
     if _is_encoded(columns, table):
         return table
     refuse_large_sparse(table)
+    indices = np.arange(len(columns))
     try:
-        return _encode_some(columns, table, np.arange(len(columns)))
+        return _encode(columns, table, indices)
     except (TypeError, ValueError):
         if tree is None:
             raise
     values = np.full(table.shape, np.nan)
-    tested = _narrowed(tree)[1]
-    values[:, tested] = _encode_some(columns, table, tested)
-    for index in np.setdiff1d(np.arange(len(columns)), tested):
-        with suppress(TypeError, ValueError):
-            values[:, [index]] = _encode_some(columns, table, np.array([index]))
+    for index in indices:
+        try:
+            values[:, [index]] = _encode(columns, table, indices[[index]])
+        except (TypeError, ValueError):
+            if index in tree.column:
+                raise
     return values
 
 
-def encode_tested(columns: Columns, table: Any, tree: Tree) -> tuple[Tree, Iterator[np.ndarray]]:
-    """Encode only what a tree splits, in blocks of rows, so that a large table is never copied.
+def encode_for_tree(columns: Columns, table: Any, tree: Tree) -> tuple[Tree, Iterator[np.ndarray]]:
+    """Encode only the columns that a tree's splits read, in blocks of rows.
 
     Returns the tree with its columns renumbered to those of the blocks, and the blocks.
     """
     if _is_encoded(columns, table):
         return tree, iter([table])
-    narrowed, tested = _narrowed(tree)
-    if not len(tested):
+    narrowed, indices = _narrowed(tree)
+    if not len(indices):
         return narrowed, iter([np.zeros((table.shape[0], 1))])
-    return narrowed, _blocks(columns, table, tested)
+    return narrowed, encode_blocks(columns, table, indices)
 
 
 def encode_blocks(columns: Columns, table: Any, indices: np.ndarray) -> Iterator[np.ndarray]:
-    """Blocks of rows, as (n_block_rows, n_columns). Only the ascending `indices` need be read."""
-    if _is_encoded(columns, table):
-        yield table
+    """The columns at the ascending `indices` in blocks of rows, so that no table is copied."""
+    # A frame is read column by column, at a fixed cost for each.
+    size = block_rows(1 if is_frame(table) else len(indices))
+    if table.shape[0] <= size:
+        yield _encode(columns, table, indices)
         return
-    for block in _blocks(columns, table, indices):
-        for rows in row_blocks(len(block), len(columns)):
-            values = np.zeros((len(block[rows]), len(columns)), order="F")
-            values[:, indices] = block[rows]
-            yield values
+    for rows in slices(table.shape[0], size):
+        yield _encode(columns, getattr(table, "iloc", table)[rows], indices, rows.start)
 
 
 def encode_column(column: Column, raw: RawColumn) -> np.ndarray:
@@ -110,10 +108,10 @@ def refuse_infinity(values: np.ndarray, names: list[str], first_row: int = 0) ->
 
 @per_tree
 def _narrowed(tree: Tree) -> tuple[Tree, np.ndarray]:
-    """The tree with its tested columns numbered from zero, and their former indices."""
-    tested = np.unique(tree.column[tree.splits])
-    column = np.where(tree.column == LEAF, LEAF, tested.searchsorted(tree.column))
-    return replace(tree, column=column.astype(tree.column.dtype)), tested
+    """The tree with the columns of its splits numbered from zero, and their former indices."""
+    indices = np.unique(tree.column[tree.splits])
+    column = np.where(tree.column == LEAF, LEAF, indices.searchsorted(tree.column))
+    return replace(tree, column=column.astype(tree.column.dtype)), indices
 
 
 def _is_encoded(columns: Columns, table: Any) -> bool:
@@ -121,41 +119,28 @@ def _is_encoded(columns: Columns, table: Any) -> bool:
     return is_float64 and bool(columns.is_numeric.all()) and not np.isinf(table).any()
 
 
-def _blocks(columns: Columns, table: Any, indices: np.ndarray) -> Iterator[np.ndarray]:
-    # A frame is read column by column, at a fixed cost for each.
-    size = block_rows(1 if is_frame(table) else len(indices))
-    if table.shape[0] <= size:
-        yield _encode_some(columns, table, indices)
-        return
-    reader = Reader(table)
-    for first in range(0, table.shape[0], size):
-        yield _encode_by_column(columns, reader.rows(slice(first, first + size)), indices, first)
+def _encode(columns: Columns, table: Any, indices: np.ndarray, first_row: int = 0) -> np.ndarray:
+    """The columns at the ascending `indices`, as (n_rows, len(indices)).
 
-
-def _encode_some(columns: Columns, table: Any, indices: np.ndarray) -> np.ndarray:
-    """The columns at the ascending `indices`, as (n_rows, len(indices))."""
+    As much as possible is converted in one step, and the rest goes through `encode_column`.
+    """
     n_rows, n_columns = table.shape
     if columns.has_only_numbers and n_rows * n_columns <= CACHE_CELLS:
         table = as_number_array(table)
-    is_small = n_rows <= _MAX_ROWS_BY_CELL
-    if not (is_small and is_frame(table)):
-        return _encode_by_column(columns, Reader(table), indices)
-    rows = python_rows(table)
-    chosen = [(index, columns[index]) for index in indices.tolist()]
-    cells = [[_encode_cell(column, row[index]) for index, column in chosen] for row in rows]
-    values = np.array(cells, dtype=np.float64)
-    left = np.flatnonzero((values == np.inf).any(axis=0))
-    if len(left):
-        values[:, left] = _encode_by_column(columns, Reader(table), indices[left])
-    return values
-
-
-def _encode_by_column(
-    columns: Columns, reader: Reader, indices: np.ndarray, first_row: int = 0
-) -> np.ndarray:
-    values, left = reader.numbers(indices, columns.is_numeric[indices])
-    if len(left) < len(indices) and np.isinf(values).any():
-        refuse_infinity(values, [columns.names[index] for index in indices], first_row)
+    if n_rows <= _MAX_ROWS_BY_CELL and is_frame(table):
+        chosen = [(index, columns[index]) for index in indices.tolist()]
+        rows = python_rows(table)
+        cells = [[_encode_cell(column, row[index]) for index, column in chosen] for row in rows]
+        values = np.array(cells, dtype=np.float64)
+        left = np.flatnonzero((values == np.inf).any(axis=0))
+        if not len(left):
+            return values
+        reader = Reader(table)
+    else:
+        reader = Reader(table)
+        values, left = reader.numbers(indices, columns.is_numeric[indices])
+        if len(left) < len(indices) and np.isinf(values).any():
+            refuse_infinity(values, [columns.names[index] for index in indices], first_row)
     for position, index in zip(left.tolist(), indices[left].tolist(), strict=True):
         column = columns[index]
         raw = reader.column(index, column.name, as_labels=bool(column.labels))
@@ -166,7 +151,7 @@ def _encode_by_column(
 
 
 def _encode_cell(column: Column, cell: Any) -> float:
-    """The code of a plain number, a label or a gap. Infinity leaves the cell to `encode_column`."""
+    """The code of a plain number, a label or None. Infinity leaves the cell to `encode_column`."""
     kind = type(cell)
     if kind not in (float, str, int, bool):
         return np.nan if cell is None else np.inf
@@ -180,17 +165,14 @@ def _encode_cell(column: Column, cell: Any) -> float:
 
 
 def _encode_labels(column: Column, raw: RawColumn) -> np.ndarray:
-    index = column.label_index
     if raw.rounded is not None:
         _refuse_lost_digits(column, raw.rounded)
-    codes = np.array([*map(index.codes.get, raw.labels, repeat(NEW_LABEL)), np.nan])
-    is_unknown = codes == NEW_LABEL
-    if is_unknown.any():
-        # A categorical dtype may list labels that no row has.
-        is_used = np.zeros(len(codes), dtype=bool)
-        is_used[raw.values] = True
-        unknown = np.flatnonzero(is_unknown & is_used)
-        codes[unknown] = [index.find(raw.labels[code]) for code in unknown.tolist()]
+    # A categorical dtype may list labels that no row has, and those must not be refused.
+    is_used = np.zeros(len(raw.labels) + 1, dtype=bool)
+    is_used[raw.values] = True
+    codes = np.full(len(is_used), np.nan)
+    used = np.flatnonzero(is_used[:-1])
+    codes[used] = [column.label_index.find(raw.labels[code]) for code in used.tolist()]
     return codes[raw.values]
 
 

@@ -29,13 +29,13 @@ class Part(NamedTuple):
 
 
 def weighted_folds(cv: Any, random_state: Any, data: FitData) -> Iterator[tuple[Part, Part]]:
-    """The training and the test part of each fold; neither is empty."""
+    """The training and the held-out part of each fold; neither is empty."""
     if isinstance(cv, Integral) and data.groups is None:
         yield from _dealt_folds(data.train, int(cv), random_state)
         return
     weight = data.train.weight
-    for train, test in _user_folds(cv, data):
-        yield Part(train, weight[train]), Part(test, weight[test])
+    for seen, held_out in _user_folds(cv, data):
+        yield Part(seen, weight[seen]), Part(held_out, weight[held_out])
 
 
 def _user_folds(cv: Any, data: FitData) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -43,32 +43,27 @@ def _user_folds(cv: Any, data: FitData) -> Iterator[tuple[np.ndarray, np.ndarray
     if isinstance(cv, Integral) and data.groups is not None:
         cv = GroupKFold(max(2, min(int(cv), len(np.unique(data.groups)))))
     # A splitter, or a list of indices, refers to all the user's rows, those of zero weight too.
-    target = _with_dropped_rows(data.train.target, data.kept)
+    target = np.zeros_like(data.train.target, shape=(len(data.kept), *data.train.target.shape[1:]))
+    target[data.kept] = data.train.target
     position = np.cumsum(data.kept) - 1
-    n_splits = 0
-    for split in check_cv(cv).split(data.table, target, data.groups):
-        n_splits += 1
-        train, test = (position[rows][data.kept[rows]] for rows in split)
-        if len(train) and len(test):
-            yield train, test
-    if not n_splits:
+    n_folds = 0
+    for fold in check_cv(cv).split(data.table, target, data.groups):
+        n_folds += 1
+        seen, held_out = (position[rows][data.kept[rows]] for rows in fold)
+        if len(seen) and len(held_out):
+            yield seen, held_out
+    if not n_folds:
         raise ValueError(
             "`cv` gave no folds. A generator is used up by one fit: pass the splitter itself, or "
             "a list of its folds."
         )
 
 
-def _with_dropped_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    whole = np.zeros((len(kept), *array.shape[1:]), array.dtype)
-    whole[kept] = array
-    return whole
-
-
 def _dealt_folds(data: Dataset, n_folds: int, random_state: Any) -> Iterator[tuple[Part, Part]]:
     """Shuffle the observations, and deal each class to the folds in turn.
 
     Copies of a row that are one observation, such as a bootstrap's, stay in one fold, or a tree
-    would be tested on its own training rows. A row of a frequency table is divided among the folds.
+    would be scored on its own training rows. A row of a frequency table is divided among the folds.
     """
     distinct = data.distinct
     rows = np.lexsort([data.weight, distinct.of_row])

@@ -24,10 +24,6 @@ _TEXT_TYPES = frozenset([nw.String, nw.Categorical, nw.Enum])
 _MIN_QUERY_ROWS = 6000
 
 
-def wrap(frame: Any) -> nw.DataFrame[Any]:
-    return nw.from_native(frame, eager_only=True)
-
-
 def plain_number_columns(frame: nw.DataFrame[Any]) -> np.ndarray:
     """Which columns can be converted to floats together."""
     return np.array([type(dtype) in _PLAIN_NUMBERS for dtype in frame.schema.dtypes()])
@@ -38,7 +34,7 @@ def number_matrix(frame: nw.DataFrame[Any]) -> np.ndarray:
     array = frame.to_numpy()
     if array.dtype != object:
         return array
-    # The gaps of Arrow floats come as objects.
+    # Missing Arrow floats come as objects.
     return np.column_stack([series.to_numpy() for series in frame.iter_columns()])
 
 
@@ -65,7 +61,7 @@ def read_series(series: nw.Series[Any], name: str, as_labels: bool) -> RawColumn
         raise TypeError(f"Column {name!r} has the nested type {dtype}.")
     if family in (nw.Categorical, nw.Enum):
         return read_categories(*_categories(series, name))
-    # NumPy holds integers with gaps as floats, which lose digits.
+    # NumPy holds integers beside missing values as floats, which lose digits.
     loses_digits = as_labels and dtype.is_integer() and series.null_count() > 0
     if family in _NUMPY_TYPES and not loses_digits:
         values = series.to_numpy()
@@ -111,7 +107,7 @@ def _categories(series: nw.Series[Any], name: str) -> tuple[np.ndarray, list[Any
 
 
 def _factorise(series: nw.Series[Any], name: str) -> tuple[np.ndarray, list[Any]]:
-    """Each cell's index among the distinct values, and those values. -1 is a gap."""
+    """Each cell's index among the distinct values, and those values. -1 is missing."""
     native = series.to_native()
     if is_pandas_series(native):
         try:
@@ -121,6 +117,6 @@ def _factorise(series: nw.Series[Any], name: str) -> tuple[np.ndarray, list[Any]
             return factorise(list(native.array), name)
     if len(series) < _MIN_QUERY_ROWS or type(series.dtype) not in _TEXT_TYPES:
         return factorise(series.to_list(), name)
-    filled = series.cast(nw.String).fill_null("")  # blank text is a gap too
+    filled = series.cast(nw.String).fill_null("")  # blank text is missing too
     texts = filled.unique().to_list()
     return filled.replace_strict(texts, list(range(len(texts)))).to_numpy(), texts

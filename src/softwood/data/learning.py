@@ -1,11 +1,4 @@
-"""Describing the columns of a training table, and checking that they are what they seem.
-
-Pooling the labels of a mostly unique column, such as names, notes or identifiers.
-
-A label of one row says nothing about other rows. But such labels together are the best guide to
-the labels that training did not see, so both become one category, `OTHER_LABEL`. A tree can then
-split whether the column has a value at all, and split its few common labels.
-"""
+"""Learning the `Columns` of a training table, and checking that they are what they seem."""
 
 import warnings
 from dataclasses import replace
@@ -15,14 +8,17 @@ import numpy as np
 
 from softwood.core.columns import OTHER_LABEL, Column, Columns, Kind
 from softwood.core.labels import Label
-from softwood.core.scales import extremes, summaries
+from softwood.core.scales import extremes
 from softwood.data.cells import RawColumn, without_padding
 from softwood.data.dataset import Dataset
 from softwood.data.encoding import encode_column, refuse_infinity
 from softwood.data.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
 from softwood.data.tables import Reader, categorical_mask, column_names, refuse_large_sparse
+from softwood.utils.blocks import row_blocks
 
 _MIN_UNIQUE_LABELS = 20
+_QUANTILE_SHARES = np.linspace(0, 1, 21)
+_SAMPLED_ROWS = 2000
 
 
 def learn_columns(table: Any, categorical_features: Any = None) -> tuple[Columns, np.ndarray]:
@@ -41,15 +37,38 @@ def learn_columns(table: Any, categorical_features: Any = None) -> tuple[Columns
         if raw.kind == "number":
             refuse_infinity(raw.values[:, None], [names[index]])
         items[index] = _describe(names[index], raw, listed[index])
-        values[:, index] = np.nan if raw.is_empty() else encode_column(items[index], raw)
+        values[:, index] = encode_column(items[index], raw)
     if len(items) == 1:
         refuse_unsplit_lines(names[0], items[0].labels)
     low, high, has_missing = extremes(values)
     if np.isinf([low, high]).any():
         refuse_infinity(values, names)
-    quantiles, counts = summaries(values, low, high)
+    quantiles, counts = _summaries(values, low, high)
     described = map(_with_summary, items, has_missing.tolist(), quantiles, counts)
     return Columns(tuple(described)), values
+
+
+def pool_unique_labels(data: Dataset) -> Dataset:
+    """Pool the unique labels of each mostly unique column, such as names, notes or identifiers.
+
+    A label of one row says nothing about other rows. But such labels together are the best guide
+    to the labels that training did not see, so both become one category, `OTHER_LABEL`. A tree can
+    then split on whether the column has a value at all, and on its few common labels.
+
+    `data.values` is changed in place: with a column of labels, it is never the caller's array.
+    """
+    items, distinct = list(data.columns), data.distinct
+    for index in np.flatnonzero(data.columns.n_categories >= _MIN_UNIQUE_LABELS).tolist():
+        codes, labels = data.values[:, index], items[index].labels
+        # A missing value takes one more code.
+        of_distinct = np.fmin(codes[distinct.first], len(labels)).astype(np.intp)
+        counts = np.bincount(of_distinct, distinct.counts, len(labels))[: len(labels)]
+        if _is_mostly_unique(int(np.sum(counts == 1)), int(np.sum(counts > 0))):
+            is_common = (counts > 1) & [label != OTHER_LABEL for label in labels]
+            items[index] = _pooled(items[index], is_common)
+            recode = np.where(is_common, np.cumsum(is_common) - 1, is_common.sum())
+            codes[:] = np.append(recode, np.nan)[of_distinct[distinct.of_row]]
+    return replace(data, columns=Columns(tuple(items)))
 
 
 def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
@@ -76,7 +95,7 @@ def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
         refuse_disguised_values(name, used)
     # Names and identifiers may well differ by case alone.
     repeated = [label for label in used if counts[label] > 1]
-    is_identifier = is_mostly_unique(len(used) - len(repeated), len(used))
+    is_identifier = _is_mostly_unique(len(used) - len(repeated), len(used))
     _check_spellings(name, repeated if is_identifier else used, declared)
     # An ordered label keeps its rank even if no training row has it.
     labels = raw.labels if kind == "ordered" else tuple(used)
@@ -97,6 +116,30 @@ def _check_spellings(name: str, labels: list[Label], declared: bool) -> None:
     warnings.warn(f"{message}; they count as different categories.", stacklevel=2)
 
 
+def _summaries(
+    values: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[list[list[float]], list[int]]:
+    """Each column's quantiles and number of distinct values, as `Column` defines them."""
+    sampled = values[:: 1 + len(values) // _SAMPLED_ROWS]
+    quantiles = np.empty((len(low), len(_QUANTILE_SHARES)))
+    counts = np.empty(len(low), dtype=np.intp)
+    # `np.nanquantile` would take the columns one by one, which is slow in a wide table.
+    for columns in row_blocks(len(low), len(sampled)):
+        sample = np.column_stack([sampled.T[columns], low[columns], high[columns]])
+        sample = np.sort(np.ascontiguousarray(sample))
+        last = (~np.isnan(sample)).sum(axis=1) - 1
+        ranks = np.rint(last[:, None] * _QUANTILE_SHARES).astype(np.intp)
+        quantiles[columns] = np.take_along_axis(sample, ranks, axis=1)
+        counts[columns] = (sample[:, 1:] > sample[:, :-1]).sum(axis=1) + (last >= 0)
+    # The sample may have missed a third value.
+    pairs = np.flatnonzero(counts == 2)
+    if len(sampled) < len(values):
+        for rows in row_blocks(len(values), len(pairs)):
+            block = values[rows, pairs]
+            counts[pairs[((block > low[pairs]) & (block < high[pairs])).any(axis=0)]] = 3
+    return quantiles.tolist(), counts.tolist()
+
+
 def _with_summary(item: Column, has_missing: bool, quantiles: list[float], count: int) -> Column:
     return replace(
         item,
@@ -107,28 +150,9 @@ def _with_summary(item: Column, has_missing: bool, quantiles: list[float], count
     )
 
 
-def is_mostly_unique(n_unique: int, n_labels: int) -> bool:
+def _is_mostly_unique(n_unique: int, n_labels: int) -> bool:
     """Whether a column has enough labels of one row for those to be pooled."""
     return n_unique >= max(_MIN_UNIQUE_LABELS, n_labels / 2)
-
-
-def pool_unique_labels(data: Dataset) -> Dataset:
-    """Pool the unique labels of each mostly unique column.
-
-    `data.values` is changed in place: with a column of labels, it is never the caller's array.
-    """
-    items, distinct = list(data.columns), data.distinct
-    for index in np.flatnonzero(data.columns.n_categories >= _MIN_UNIQUE_LABELS).tolist():
-        codes, labels = data.values[:, index], items[index].labels
-        # A missing value takes one more code.
-        of_distinct = np.fmin(codes[distinct.first], len(labels)).astype(np.intp)
-        counts = np.bincount(of_distinct, distinct.counts, len(labels))[: len(labels)]
-        if is_mostly_unique(int(np.sum(counts == 1)), int(np.sum(counts > 0))):
-            is_common = (counts > 1) & [label != OTHER_LABEL for label in labels]
-            items[index] = _pooled(items[index], is_common)
-            recode = np.where(is_common, np.cumsum(is_common) - 1, is_common.sum())
-            codes[:] = np.append(recode, np.nan)[of_distinct[distinct.of_row]]
-    return replace(data, columns=Columns(tuple(items)))
 
 
 def _pooled(column: Column, is_common: np.ndarray) -> Column:

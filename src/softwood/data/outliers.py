@@ -8,7 +8,7 @@ from softwood.data.dataset import Dataset
 
 # With fewer terms, or one that dominates, a value may equal their sum by chance or by design.
 _MIN_TERMS = 10
-_LARGEST_SHARE = 0.4
+_MAX_TERM_SHARE = 0.4
 
 # A leaf needs more rows than this.
 _MAX_WILD_ROWS = 2
@@ -40,7 +40,7 @@ def refuse_total_row(data: Dataset) -> None:
 
 
 def _is_total(value: float, terms: np.ndarray) -> bool:
-    if len(terms) < _MIN_TERMS or not np.fmax.reduce(np.abs(terms)) < _LARGEST_SHARE * value:
+    if len(terms) < _MIN_TERMS or not np.fmax.reduce(np.abs(terms)) < _MAX_TERM_SHARE * value:
         return False
     shares = terms[~np.isnan(terms)] / value
     return bool(np.count_nonzero(shares) >= _MIN_TERMS and abs(shares.sum() - 1) < 1e-5)

@@ -1,8 +1,7 @@
-"""One way to look into an array, a sparse matrix or a DataFrame."""
+"""One way to name and read the columns of an array, a sparse matrix or a DataFrame."""
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -18,14 +17,14 @@ from softwood.data.cells import RawColumn, read_array, unmasked
 MAX_DENSIFIED_CELLS = 100_000_000
 # The description of a column takes the memory of about this many cells.
 _CELLS_PER_DESCRIPTION = 100
-# Taking a column out of a frame costs as much as copying this many cells,
-_MAX_ROWS_READ_TOGETHER = 10_000
-# and taking several at once costs as much as taking this many singly.
+# Taking several columns out of a frame at once costs as much as taking this many singly.
 _MIN_COLUMNS_READ_TOGETHER = 8
+# In a longer table that saves no time, and the extra copy takes memory.
+_MAX_ROWS_READ_TOGETHER = 10_000
 
 
 def is_frame(X: Any) -> bool:
-    # Asked of the type, since reading a frame's attributes builds them.
+    # The type is asked, since reading a frame's attributes builds them.
     return hasattr(type(X), "columns")
 
 
@@ -103,35 +102,25 @@ class Reader:
     """Reads the columns of a table from `as_table`."""
 
     def __init__(self, table: Any) -> None:
-        self.shape = table.shape
-        self._source = frames.wrap(table) if is_frame(table) else table
-
-    @property
-    def is_matrix(self) -> bool:
-        """Whether the table is an array of numbers or a sparse matrix."""
-        source = self._source
-        if isinstance(source, nw.DataFrame):
-            return False
-        return source.dtype.kind in "fiu" or (sparse.issparse(source) and source.dtype == bool)
-
-    def rows(self, rows: slice) -> "Reader":
-        part = self._source[rows]
-        return Reader(part.to_native() if isinstance(part, nw.DataFrame) else part)
+        self._table = table
+        if is_frame(table):
+            self._table = nw.from_native(table, eager_only=True)
+            self._keys = self._table.columns
 
     def column(self, index: int, name: str, as_labels: bool = False) -> RawColumn:
         """One column, which errors call `name`. With `as_labels`, numbers become exact labels."""
-        source = self._source
-        if isinstance(source, nw.DataFrame):
-            return frames.read_series(source.get_column(self._keys[index]), name, as_labels)
-        if sparse.issparse(source):
-            return read_array(source[:, [index]].toarray()[:, 0], name, as_labels)
-        return read_array(np.asarray(source)[:, index], name, as_labels)
+        table = self._table
+        if isinstance(table, nw.DataFrame):
+            return frames.read_series(table.get_column(self._keys[index]), name, as_labels)
+        if sparse.issparse(table):
+            return read_array(table[:, [index]].toarray()[:, 0], name, as_labels)
+        return read_array(np.asarray(table)[:, index], name, as_labels)
 
     def numbers(self, indices: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Start a float64 matrix of the columns at the ascending `indices`.
 
-        Those that are `wanted` as numbers are filled in, as far as that is quicker than reading
-        them singly.
+        Those that are `wanted` as numbers are filled in, if that is quicker than reading them
+        singly.
 
         Returns
         -------
@@ -140,32 +129,28 @@ class Reader:
         left : int array
             The columns of `values` that are still to fill.
         """
-        together = wanted & self._are_read_together(indices)
-        if len(indices) and together.all():
-            return self._floats(indices), indices[:0]
-        if sparse.issparse(self._source):
+        n_rows = self._table.shape[0]
+        together = wanted & self._are_plain_numbers(indices)
+        if sparse.issparse(self._table) or (len(indices) and together.all()):
             return self._floats(indices), np.flatnonzero(~together)
-        values = np.zeros((self.shape[0], len(indices)), order="F")
-        is_short = self.shape[0] <= _MAX_ROWS_READ_TOGETHER
-        if not is_short or together.sum() < _MIN_COLUMNS_READ_TOGETHER:
+        values = np.zeros((n_rows, len(indices)), order="F")
+        if n_rows > _MAX_ROWS_READ_TOGETHER or together.sum() < _MIN_COLUMNS_READ_TOGETHER:
             return values, np.arange(len(indices))
         values[:, together] = self._floats(indices[together])
         return values, np.flatnonzero(~together)
 
-    @cached_property
-    def _keys(self) -> list[Any]:
-        return self._source.columns
-
-    def _are_read_together(self, indices: np.ndarray) -> np.ndarray | bool:
-        if not isinstance(self._source, nw.DataFrame):
-            return self.is_matrix
-        if len(indices) < min(_MIN_COLUMNS_READ_TOGETHER, self.shape[1]):
+    def _are_plain_numbers(self, indices: np.ndarray) -> np.ndarray | bool:
+        table = self._table
+        if not isinstance(table, nw.DataFrame):
+            return table.dtype.kind in "fiu" or sparse.issparse(table)
+        # For a few columns of many, reading a frame's schema costs more than it saves.
+        if len(indices) < min(_MIN_COLUMNS_READ_TOGETHER, table.shape[1]):
             return False
-        return frames.plain_number_columns(self._source)[indices]
+        return frames.plain_number_columns(table)[indices]
 
     def _floats(self, indices: np.ndarray) -> np.ndarray:
-        part = self._source
-        if len(indices) < self.shape[1]:
+        part = self._table
+        if len(indices) < part.shape[1]:
             part = part[:, indices.tolist()]
         if isinstance(part, nw.DataFrame):
             part = frames.number_matrix(part)

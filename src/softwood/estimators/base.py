@@ -24,7 +24,7 @@ from softwood.data.dataset import (
     read_numeric_target,
     read_weights,
 )
-from softwood.data.encoding import encode, encode_tested
+from softwood.data.encoding import encode, encode_for_tree
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.learning import learn_columns, pool_unique_labels
 from softwood.data.outliers import refuse_total_row
@@ -124,7 +124,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         (n_rows, n_leaves) array, sparse beyond 256 leaves
             A row sums to one in each tree.
         """
-        tree, blocks = self._encode_tested(X)
+        tree, blocks = self._encode_for_tree(X)
         parts = [prediction.leaf_memberships(tree, values) for values in blocks]
         if len(parts) == 1:
             return parts[0]
@@ -141,16 +141,16 @@ class TreeModel(NotebookMixin, BaseEstimator):
         return table
 
     def _encode(self, X: Any) -> np.ndarray:
-        """All columns of `X`, of which only the tested ones are checked."""
+        """All columns of `X`, of which only those that a split reads are checked."""
         return encode(self.columns_, self._checked_table(X), self._fitted_tree())
 
-    def _encode_tested(self, X: Any) -> tuple[Tree, Iterator[np.ndarray]]:
-        """The tree, and blocks of `X` that hold the columns that it splits, as it numbers them."""
+    def _encode_for_tree(self, X: Any) -> tuple[Tree, Iterator[np.ndarray]]:
+        """The tree, and blocks of `X` with the columns that it reads, as it numbers them."""
         tree = self._fitted_tree()
-        return encode_tested(self.columns_, self._checked_table(X), tree)
+        return encode_for_tree(self.columns_, self._checked_table(X), tree)
 
     def _outputs(self, X: Any) -> np.ndarray:
-        tree, blocks = self._encode_tested(X)
+        tree, blocks = self._encode_for_tree(X)
         outputs = [prediction.outputs(tree, values) for values in blocks]
         return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
 

@@ -17,7 +17,7 @@ from softwood.uncertainty.noise import Forecast
 from softwood.uncertainty.standard_errors import prediction_errors, spread_of_unknowns
 from softwood.utils.blocks import row_blocks
 
-# About the number of terms in the scale of the noise.
+# The scale of the noise has about this many terms.
 _CELLS_PER_ROW = 32
 
 
@@ -93,17 +93,19 @@ class IntervalRegressor(TreeRegressor):
         tree, table = self._fitted_tree(), self._checked_table(X)
         noises = self._noises(sample_weight)
         exposures = None if sample_weight is None else _read_exposure(sample_weight, table)
-        tested, columns = self.noise_model_.tested, self.columns_
+        columns, split_columns = self.columns_, self.noise_model_.tested
         read = np.union1d(tree.column[tree.splits], np.concatenate([one.columns for one in noises]))
+        read = read[read < len(columns)]  # the exposure is not in the table
         first = 0
-        for encoded in encode_blocks(columns, table, read[read < len(columns)]):
-            for rows in row_blocks(len(encoded), _CELLS_PER_ROW + n_quantiles):
-                values = encoded[rows]
+        for encoded in encode_blocks(columns, table, read):
+            for rows in row_blocks(len(encoded), len(columns) + _CELLS_PER_ROW + n_quantiles):
+                values = np.zeros((len(encoded[rows]), len(columns)), order="F")
+                values[:, read] = encoded[rows]
                 exposure = None if exposures is None else exposures[first : first + len(values)]
                 first += len(values)
                 output = outputs(tree, values)
                 prediction = tree.link.inverse(output)
-                errors = spread_of_unknowns(tree, columns, tested, values, prediction)
+                errors = spread_of_unknowns(tree, columns, split_columns, values, prediction)
                 if "covariance_root_" in vars(self):
                     of_fit = prediction_errors(tree, self.covariance_root_, values, output)
                     errors = np.hypot(errors, of_fit)

@@ -11,7 +11,7 @@ def scale(x):
     return robust_scale(*distribution(x, np.ones(len(x))))
 
 
-def test_a_distribution_merges_ties_and_leaves_out_gaps():
+def test_a_distribution_merges_ties_and_leaves_out_missing_values():
     found = distribution(np.array([3, 1, np.nan, 3]), np.array([1.0, 2, 9, 4]))
     assert_array_equal(found, [[1, 3], [2, 7]])
 
