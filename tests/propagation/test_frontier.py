@@ -22,11 +22,13 @@ def grown(n_rows, categories=False):
     return model.fit(X, np.column_stack([y, -(y**2)])).tree_
 
 
-def new_rows(n_rows, gaps=0.1):
+def new_rows(n_rows, missing=0.1):
     generator = np.random.default_rng(1)
     values = generator.random((n_rows, 5))
-    values[:, 4] = np.where(generator.random(n_rows) < gaps, NEW_LABEL, np.floor(values[:, 4] * 5))
-    values[generator.random(values.shape) < gaps] = np.nan
+    values[:, 4] = np.where(
+        generator.random(n_rows) < missing, NEW_LABEL, np.floor(values[:, 4] * 5)
+    )
+    values[generator.random(values.shape) < missing] = np.nan
     return values
 
 
@@ -54,15 +56,15 @@ def test_a_row_gets_the_same_bits_alone_and_in_any_batch(n_leaves, deviation, mo
 
 
 def test_the_walk_takes_long_batches_in_either_memory_order():
-    tree, values = grown(60), new_rows(20_000, gaps=0)
+    tree, values = grown(60), new_rows(20_000, missing=0)
     for layout in (values, np.asfortranarray(values)):
         assert_allclose(prediction.outputs(tree, layout), soft_outputs(tree, values))
 
 
-@pytest.mark.parametrize("most_slots", [0, 3000, 10**6])
+@pytest.mark.parametrize("max_slots", [0, 3000, 10**6])
 @pytest.mark.parametrize("n_rows", [10, 500])
-def test_the_walk_takes_many_categories_in_the_first_column(n_rows, most_slots, monkeypatch):
-    monkeypatch.setattr(walk, "_MAX_CATEGORY_SLOTS", most_slots)
+def test_the_walk_takes_many_categories_in_the_first_column(n_rows, max_slots, monkeypatch):
+    monkeypatch.setattr(walk, "_MAX_CATEGORY_SLOTS", max_slots)
     generator = np.random.default_rng(0)
     X = np.column_stack([generator.integers(300, size=2000), generator.random(2000)])
     model = CrispTreeRegressor(pruning=None, max_leaf_nodes=30, categorical_features=[0])
@@ -74,7 +76,7 @@ def test_the_walk_takes_many_categories_in_the_first_column(n_rows, most_slots, 
 
 
 @pytest.mark.parametrize("noise", ["gaussian", "uniform"])
-def test_cutting_faint_branches_saves_work_and_misses_by_little(noise):
+def test_ending_light_branches_saves_work_and_misses_by_little(noise):
     tree, values = soften(grown(3000), np.full(5, 0.1), noise), new_rows(100)
     exact = frontier.frontier_outputs(tree, values)
     misses = prediction.outputs(tree, values) - exact

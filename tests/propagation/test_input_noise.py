@@ -24,7 +24,7 @@ def test_a_column_that_repeats_gives_the_mass_of_each_interval(noise):
     assert_allclose(found[:, 0], expected, atol=1e-10)
 
 
-def test_agrees_with_many_draws_beside_gaps_and_categories(noise):
+def test_agrees_with_many_draws_beside_missing_values_and_categories(noise):
     generator = np.random.default_rng(0)
     X = np.column_stack([generator.random((200, 3)), generator.integers(4, size=200)])
     y = np.sin(9 * X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] % 2

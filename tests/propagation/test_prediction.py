@@ -13,7 +13,6 @@ from softwood.core.tree import weighted_sum
 from softwood.propagation import bitplanes
 from softwood.propagation.frontier import frontier_outputs
 from softwood.propagation.prediction import outputs
-from softwood.propagation.slots import Bins
 from tests.sample_trees import SEEDS, Split, build_tree, chain, examples
 
 N_LABELS = 6
@@ -97,4 +96,4 @@ def test_bins_agree_with_searchsorted(cuts):
     cuts = np.array(cuts, dtype=float)
     x = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)])
     x = np.resize(np.append(x, [-1.7e308, 0, 1.7e308]), 1000)
-    assert_array_equal(Bins(cuts).find(x), cuts.searchsorted(x))
+    assert_array_equal(bitplanes.Bins(cuts).find(x), cuts.searchsorted(x))

@@ -10,17 +10,35 @@ eight planes gives each row one byte per tree, which looks up its leaf. Trees ar
 complete.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree, per_tree
-from softwood.propagation.slots import FIRST_BIN, MISSING_SLOT, NEW_LABEL_SLOT, Slots, label_shares
+from softwood.propagation.dense import label_shares, label_slots
 from softwood.utils.blocks import CACHE_CELLS, STREAM_ROWS, slices
 
 MAX_DEPTH = 8
 _WORD_ROWS = 64
+_CELLS_PER_CUT = 16
+_MAX_VALUES_SEARCHED_PLAINLY = 256
+
+
+class _Slots(NamedTuple):
+    """The groups of one column's values that all of its cuts or category splits treat alike.
+
+    A new label has the first slot and a missing value the last. Between them is one slot for each
+    bin between cuts, or for each category code.
+    """
+
+    column: int
+    find: Callable[[np.ndarray], np.ndarray]
+    are_bins: bool
+    is_divided: np.ndarray  # (n_slots,) whether some split sends the slot both ways
 
 
 class _Decisions(NamedTuple):
@@ -30,9 +48,9 @@ class _Decisions(NamedTuple):
     in it or above it. A split's set is a union of disjoint ones, and so their sum as integers.
     """
 
-    columns: list[Slots]
+    columns: list[_Slots]
     unions: sparse.csr_array  # (n_distinct, n_slots); the first is empty
-    is_split: np.ndarray  # (n_slots,) whether some split sends the slot both ways
+    is_divided: np.ndarray  # that of all the columns' slots, end to end
     of_node: np.ndarray  # (n_nodes,) the distinct split; the first at a leaf
 
 
@@ -46,34 +64,34 @@ class _CompleteTrees(NamedTuple):
 def crisp_sum_outputs(tree: Tree, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The (n_rows, n_outputs) outputs, and the rows for which they do not hold.
 
-    Those rows have a gap or a label that some split sends both ways.
+    Those rows have a missing value or a label that some split sends both ways.
     """
     result = np.empty((len(values), tree.value.shape[1]))
-    is_split = np.empty(len(values), dtype=bool)
+    is_divided = np.empty(len(values), dtype=bool)
     for rows in slices(len(values), STREAM_ROWS // 2):
-        goes_right, is_split[rows] = _decide(_decisions(tree), values[rows])
+        goes_right, is_divided[rows] = _decide(_decisions(tree), values[rows])
         result[rows] = _add_leaves(_complete_trees(tree), goes_right)[: len(result[rows])]
-    return result, np.flatnonzero(is_split)
+    return result, np.flatnonzero(is_divided)
 
 
 def _decide(decisions: _Decisions, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (n_distinct, n_words) sets of rows that go right, and whether each row is split."""
+    """The (n_distinct, n_words) sets of rows that go right, and which rows go both ways."""
     word, place = np.divmod(np.arange(len(values)), _WORD_ROWS)
     bit, n_words = np.uint64(1) << place.astype(np.uint64), word[-1] + 1
-    basis = np.zeros((len(decisions.is_split), n_words), dtype=np.uint64)
+    basis = np.zeros((len(decisions.is_divided), n_words), dtype=np.uint64)
     first = 0
-    for column in decisions.columns:
-        sets = basis[first : first + column.n_slots]
-        first += column.n_slots
-        cells = column.find(values[:, column.index])
+    for slots in decisions.columns:
+        sets = basis[first : first + len(slots.is_divided)]
+        first += len(sets)
+        cells = slots.find(np.ascontiguousarray(values[:, slots.column]))
         cells *= n_words
         cells += word
         np.add.at(sets.reshape(-1), cells, bit)
-        if column.has_cuts:
-            downwards = sets[FIRST_BIN:][::-1]
+        if slots.are_bins:
+            downwards = sets[-2:0:-1]
             downwards.cumsum(axis=0, out=downwards)
-    split = np.bitwise_or.reduce(basis[decisions.is_split], axis=0)
-    return decisions.unions @ basis, (split[word] & bit) > 0
+    divided = np.bitwise_or.reduce(basis[decisions.is_divided], axis=0)
+    return decisions.unions @ basis, (divided[word] & bit) > 0
 
 
 def _add_leaves(groups: list[_CompleteTrees], goes_right: np.ndarray) -> np.ndarray:
@@ -125,7 +143,7 @@ def _transpose_bits(planes: np.ndarray) -> None:
 @per_tree
 def _complete_trees(tree: Tree) -> list[_CompleteTrees]:
     depths = tree.depth_of_trees
-    # A leaf stands for both of its missing children.
+    # A leaf stands for both of the children that it lacks.
     children = np.where(tree.children == LEAF, np.arange(tree.n_nodes)[:, None], tree.children)
     groups = []
     for depth in np.unique(depths):
@@ -139,46 +157,87 @@ def _complete_trees(tree: Tree) -> list[_CompleteTrees]:
 
 @per_tree
 def _decisions(tree: Tree) -> _Decisions:
-    columns, unions, is_split = [], [sparse.csr_array((1, 0))], []
+    columns, unions = [], [sparse.csr_array((1, 0))]
     of_node, n_distinct = np.zeros(tree.n_nodes, dtype=np.intp), 1
     kinds = 2 * tree.column[tree.splits] + tree.is_categorical[tree.splits]
     for kind in np.unique(kinds):
         splits = tree.splits[kinds == kind]
         describe = _label_unions if tree.is_categorical[splits[0]] else _cut_unions
-        slots, distinct, places, divides = describe(tree, splits)
+        slots, distinct, places = describe(tree, splits)
         of_node[splits] = n_distinct + places
         n_distinct += distinct.shape[0]
         columns.append(slots)
         unions.append(distinct)
-        is_split.append(divides)
     joined = sparse.block_diag(unions, format="csr").astype(np.uint64)
-    return _Decisions(columns, joined, np.concatenate(is_split), of_node)
+    is_divided = np.concatenate([slots.is_divided for slots in columns])
+    return _Decisions(columns, joined, is_divided, of_node)
 
 
-# One column's slots; its distinct splits as unions of them; each split's among those; split slots.
-_ColumnUnions = tuple[Slots, sparse.csr_array, np.ndarray, np.ndarray]
-
-
-def _label_unions(tree: Tree, splits: np.ndarray) -> _ColumnUnions:
-    slots, shares = label_shares(tree, splits)
+def _label_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_array, np.ndarray]:
+    """A column's slots, its distinct splits as unions of them, and each split's place in those."""
+    n_codes, shares = label_shares(tree, splits)
+    find, is_divided = partial(label_slots, n_codes=n_codes), (shares % 1).any(axis=0)
+    slots = _Slots(tree.column[splits[0]], find, False, is_divided)
     packed = np.packbits(shares == 1, axis=1)
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-    is_split = (shares % 1).max(axis=0) > 0
-    return slots, sparse.csr_array(shares[first] == 1), places, is_split
+    return slots, sparse.csr_array(shares[first] == 1), places
 
 
-def _cut_unions(tree: Tree, splits: np.ndarray) -> _ColumnUnions:
+def _cut_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_array, np.ndarray]:
+    """The same for the splits of a column of numbers."""
     position, missing_share = tree.position[splits], tree.missing_share[splits]
     cuts = np.unique(position[np.isfinite(position)])
-    slots = Slots(tree.column[splits[0]], cuts=cuts)
-    # A position of infinity points at a last slot, which stays empty.
-    above = FIRST_BIN + 1 + cuts.searchsorted(position)
+    # A position of infinity points past the last bin, at one more that stays empty.
+    is_divided = np.array([True, *[False] * (len(cuts) + 2), (missing_share % 1).any()])
+    slots = _Slots(tree.column[splits[0]], Bins(cuts).slots, True, is_divided)
+    above = cuts.searchsorted(position) + 2
     keys, places = np.unique(2 * above + (missing_share == 1), return_inverse=True)
     above, takes_missing = np.divmod(keys, 2)
-    unions = sparse.eye_array(slots.n_slots, format="csr")
-    unions = unions[above] + unions[np.full(len(keys), MISSING_SLOT)] * takes_missing[:, None]
-    is_split = np.zeros(slots.n_slots, dtype=bool)
-    is_split[NEW_LABEL_SLOT] = True
-    is_split[MISSING_SLOT] = ((missing_share > 0) & (missing_share < 1)).any()
-    return slots, unions, places, is_split
+    basis = sparse.eye_array(len(is_divided), format="csr")
+    return slots, basis[above] + basis[np.full(len(keys), -1)] * takes_missing[:, None], places
+
+
+class Bins:
+    """A search among cuts that is several times as fast as `searchsorted` on many values.
+
+    An even grid narrows the search to the cuts of one cell, and bisection finishes it.
+    """
+
+    def __init__(self, cuts: np.ndarray) -> None:
+        """`cuts` are finite, distinct and ascending."""
+        self._cuts = cuts
+        self._low, self._high = (float(cuts[0]), float(cuts[-1])) if len(cuts) else (0.0, 0.0)
+        with np.errstate(all="ignore"):
+            self._scale = float(np.divide(_CELLS_PER_CUT * len(cuts), self._high - self._low))
+        if not 0 < self._scale < np.inf:
+            self._high, self._scale = self._low, 0.0
+        counts = np.bincount(self._cells(cuts), minlength=1)
+        self._first = counts.cumsum() - counts
+        self._n_steps = int(counts.max()).bit_length()
+        self._padded = np.append(cuts, np.full(1 << self._n_steps, np.inf))
+
+    def slots(self, x: np.ndarray) -> np.ndarray:
+        """The slot of each encoded value."""
+        if x.min() > NEW_LABEL:
+            return self.find(x) + 1
+        slots = self.find(np.fmax(x, np.finfo(float).min)) + 1
+        slots[x == NEW_LABEL], slots[np.isnan(x)] = 0, len(self._cuts) + 3
+        return slots
+
+    def find(self, x: np.ndarray) -> np.ndarray:
+        """How many cuts lie below each finite value."""
+        if len(x) <= _MAX_VALUES_SEARCHED_PLAINLY:
+            return self._cuts.searchsorted(x)
+        found = self._first.take(self._cells(x), mode="clip")
+        for power in reversed(range(self._n_steps)):
+            step = 1 << power
+            is_above = x > self._padded[step - 1 :].take(found, mode="clip")
+            found += step * is_above if power else is_above
+        return found
+
+    def _cells(self, x: np.ndarray) -> np.ndarray:
+        cells = x.clip(self._low, self._high)
+        cells -= self._low
+        cells *= self._scale
+        return cells.astype(np.intp)

@@ -36,24 +36,6 @@ def _gaussian_table() -> np.ndarray:
 _TABLE = _gaussian_table()
 
 
-@per_tree
-def path_intervals(tree: Tree) -> np.ndarray:
-    """The low bound, the position and the high bound of each split, as (3, n_nodes)."""
-    low, high = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
-    splits = below = tree.splits
-    for _ in range(tree.depth.max() - 1):
-        has_parent = tree.parent[below] >= 0
-        splits, below = splits[has_parent], below[has_parent]
-        above = tree.parent[below]
-        same = np.flatnonzero(tree.column[above] == tree.column[splits])
-        bounded, position = splits[same], tree.position[above[same]]
-        went_right = tree.children[above[same], 1] == below[same]
-        low[bounded] = np.maximum(low[bounded], np.where(went_right, position, -np.inf))
-        high[bounded] = np.minimum(high[bounded], np.where(went_right, np.inf, position))
-        below = above
-    return np.array([low, tree.position.clip(low, high), high])
-
-
 def interval_shares(
     tree: Tree, nodes: np.ndarray, x: np.ndarray, *, rough: bool = False
 ) -> np.ndarray:
@@ -82,14 +64,34 @@ def noisy_shares_at_splits(tree: Tree, values: np.ndarray) -> np.ndarray:
     for rows in slices(len(values), CACHE_CELLS // 4 // (len(column) + 1) + 1):
         beyond = _mass_beyond(tree, present[column, rows], bound[:, None], width[:, None], False)
         shares[noisy, rows] = _conditional(beyond[places])
-    tested = tree.column[tree.splits]
     plain = np.flatnonzero(tree.width[tree.splits] == 0)
-    shares[plain] = right_shares(tree, tree.splits[plain], by_column[tested[plain]])
+    shares[plain] = right_shares(
+        tree, tree.splits[plain], by_column[tree.column[tree.splits[plain]]]
+    )
     for index in np.flatnonzero(~is_finite.all(axis=1)):
-        at, gaps = np.flatnonzero(tested == index), np.flatnonzero(~is_finite[index])
-        x = np.tile(by_column[index, gaps], (len(at), 1))
-        shares[at[:, None], gaps] = right_shares(tree, tree.splits[at], x)
+        at = np.flatnonzero(tree.column[tree.splits] == index)
+        unknown = np.flatnonzero(~is_finite[index])
+        x = np.tile(by_column[index, unknown], (len(at), 1))
+        shares[at[:, None], unknown] = right_shares(tree, tree.splits[at], x)
     return shares
+
+
+@per_tree
+def _path_intervals(tree: Tree) -> np.ndarray:
+    """The low bound, the position and the high bound of each split, as (3, n_nodes)."""
+    low, high = np.full(tree.n_nodes, -np.inf), np.full(tree.n_nodes, np.inf)
+    splits = below = tree.splits
+    for _ in range(tree.depth.max() - 1):
+        has_parent = tree.parent[below] >= 0
+        splits, below = splits[has_parent], below[has_parent]
+        above = tree.parent[below]
+        same = np.flatnonzero(tree.column[above] == tree.column[splits])
+        bounded, position = splits[same], tree.position[above[same]]
+        went_right = tree.children[above[same], 1] == below[same]
+        low[bounded] = np.maximum(low[bounded], np.where(went_right, position, -np.inf))
+        high[bounded] = np.minimum(high[bounded], np.where(went_right, np.inf, position))
+        below = above
+    return np.array([low, tree.position.clip(low, high), high])
 
 
 @per_tree
@@ -97,12 +99,12 @@ def _distinct_bounds(tree: Tree) -> tuple[np.ndarray, tuple[np.ndarray, ...], np
     """Most bounds are the positions of other splits, and need no S(t) of their own.
 
     Returns the indices of the noisy splits among `tree.splits`; the column, value and width of each
-    distinct bound; and the (3, n_noisy) places of the splits' `path_intervals` among those.
+    distinct bound; and the (3, n_noisy) places of the splits' `_path_intervals` among those.
     """
     noisy = np.flatnonzero(tree.width[tree.splits] > 0)
     splits = tree.splits[noisy]
     triples = np.broadcast_arrays(
-        tree.column[splits], path_intervals(tree)[:, splits], tree.width[splits]
+        tree.column[splits], _path_intervals(tree)[:, splits], tree.width[splits]
     )
     distinct, places = np.unique(np.reshape(triples, (3, -1)), axis=1, return_inverse=True)
     column, bound, width = distinct
@@ -112,7 +114,7 @@ def _distinct_bounds(tree: Tree) -> tuple[np.ndarray, tuple[np.ndarray, ...], np
 def _noisy_shares(
     tree: Tree, nodes: np.ndarray, x: np.ndarray, width: np.ndarray, rough: bool
 ) -> np.ndarray:
-    bounds = path_intervals(tree).take(nodes, axis=1)
+    bounds = _path_intervals(tree).take(nodes, axis=1)
     return _conditional(_mass_beyond(tree, x, bounds, width, rough))
 
 

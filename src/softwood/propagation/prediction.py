@@ -1,4 +1,8 @@
-"""A tree's outputs and memberships, by the propagation that suits it."""
+"""A tree's outputs and memberships, by the pass that suits it.
+
+One crisp tree is walked, and many shallow ones are summed in bit planes. A row reaches much of a
+small soft tree, so that is passed densely. The frontier takes large soft trees.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +15,7 @@ from softwood.propagation.walk import walked_nodes
 from softwood.utils.blocks import row_blocks
 
 MAX_DENSE_LEAVES = 256
-# Gaussian noise takes a row to every leaf. Beyond this many, the faintest branches are cut short.
+# Gaussian noise takes a row to every leaf. Beyond this many, a branch of little mass ends early.
 MAX_EXACT_LEAVES = 1024
 # Bit planes pay from about this many crisp trees on.
 _MIN_PACKED_TREES = 8
@@ -19,13 +23,16 @@ _MIN_PACKED_TREES = 8
 
 def outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     """The output before the link for each encoded row, as (n_rows, n_outputs)."""
-    if _is_walked(tree):
+    if tree.is_crisp and len(tree.roots) == 1:
         return _walked_outputs(tree, values)
     if len(tree.roots) >= _MIN_PACKED_TREES and not tree.noise:
         return _sum_outputs(tree, values)
-    if _is_dense(tree) or _reaches_every_leaf(tree):
+    is_noisy, is_large = tree.noise and not tree.is_crisp, len(tree.leaves) > MAX_EXACT_LEAVES
+    if is_noisy and is_large:
+        return _within_range(tree, frontier_outputs(tree, values, negligible_mass(tree)))
+    if _is_dense(tree) or (is_noisy and tree.noise == "gaussian"):
         return _within_range(tree, soft_outputs(tree, values))
-    return _within_range(tree, frontier_outputs(tree, values, _min_mass(tree)))
+    return _within_range(tree, frontier_outputs(tree, values))
 
 
 def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_array:
@@ -43,10 +50,6 @@ def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_
     return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
 
 
-def _is_walked(tree: Tree) -> bool:
-    return tree.is_crisp and len(tree.roots) == 1
-
-
 def _is_dense(tree: Tree) -> bool:
     """Whether a row is expected to reach much of the tree, with shares that multiply."""
     if tree.noise:
@@ -54,18 +57,13 @@ def _is_dense(tree: Tree) -> bool:
     return len(tree.roots) > 1 or not (tree.is_crisp or len(tree.leaves) > MAX_DENSE_LEAVES)
 
 
-def _reaches_every_leaf(tree: Tree) -> bool:
-    is_small = len(tree.leaves) <= MAX_EXACT_LEAVES
-    return tree.noise == "gaussian" and is_small and not tree.is_crisp
-
-
 def _sum_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     soft_part, crisp_part = _parts_of_sum(tree)
     if crisp_part is None:
         return soft_outputs(tree, values)
-    result, split = bitplanes.crisp_sum_outputs(crisp_part, values)
-    if len(split):
-        result[split] = soft_outputs(crisp_part, values[split])
+    result, divided = bitplanes.crisp_sum_outputs(crisp_part, values)
+    if len(divided):
+        result[divided] = soft_outputs(crisp_part, values[divided])
     if soft_part is not None:
         result += soft_outputs(soft_part, values)
     return result
@@ -92,19 +90,13 @@ def _parts_of_sum(tree: Tree) -> tuple[Tree | None, Tree | None]:
 def _walked_outputs(tree: Tree, values: np.ndarray) -> np.ndarray:
     nodes = walked_nodes(tree, values)
     result = tree.value.take(nodes, axis=0)
-    split = (tree.column.take(nodes) != LEAF).nonzero()[0]
-    if len(split):
-        below = frontier_outputs(tree, values.take(split, axis=0), start=nodes.take(split))
-        result[split] = _within_range(tree, below)
+    divided = (tree.column.take(nodes) != LEAF).nonzero()[0]
+    if len(divided):
+        below = frontier_outputs(tree, values.take(divided, axis=0), start=nodes.take(divided))
+        result[divided] = _within_range(tree, below)
     return result
 
 
 def _within_range(tree: Tree, result: np.ndarray) -> np.ndarray:
     """Rounding alone can carry a mean of leaves just past them."""
     return result.clip(*tree.output_range, out=result) if len(tree.roots) == 1 else result
-
-
-def _min_mass(tree: Tree) -> np.ndarray | None:
-    if tree.noise is None or tree.is_crisp or len(tree.leaves) <= MAX_EXACT_LEAVES:
-        return None
-    return negligible_mass(tree)

@@ -12,12 +12,12 @@ import numpy as np
 
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree, per_tree
+from softwood.utils.blocks import STREAM_ROWS, slices
 
 _MISSING_SLOT, _NEW_LABEL_SLOT, _FIRST_CATEGORY_SLOT = 2, 3, 4
 _MAX_CATEGORY_SLOTS = 1 << 22
 
 _MAX_SCALAR_ROWS = 16
-_BLOCK_ROWS = 16384
 _STEPS_BETWEEN_CHECKS = 3
 
 
@@ -37,7 +37,7 @@ def walked_nodes(tree: Tree, values: np.ndarray) -> np.ndarray:
     """Each encoded row's leaf or, if it comes to one, the split at which it takes both branches."""
     moves = _moves(tree)
     slots = np.empty(len(values), dtype=np.intp)
-    for rows in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(values), _BLOCK_ROWS)):
+    for rows in slices(len(values), STREAM_ROWS):
         block = np.ascontiguousarray(values[rows])
         walk = _walk_singly if len(block) <= _MAX_SCALAR_ROWS else _walk_together
         slots[rows] = walk(moves, block, _special_slots(moves, block))
@@ -71,8 +71,8 @@ def _walk_singly(moves: _Moves, block: np.ndarray, special: np.ndarray | None) -
     for row, extra in zip(block.tolist(), extras, strict=True):
         at, before = 0, -1
         while at != before and onward(at + 1) != LEAF:
-            tested = column(at)
-            at, before = onward(at + extra[tested] + (row[tested] > position(at))), at
+            index = column(at)
+            at, before = onward(at + extra[index] + (row[index] > position(at))), at
         stops.append(at)
     return stops
 
@@ -98,18 +98,20 @@ def _walk_together(moves: _Moves, block: np.ndarray, special: np.ndarray | None)
 
 @per_tree
 def _moves(tree: Tree) -> _Moves:
-    columns, n_codes = _listed_codes(tree)
+    n_codes = np.zeros(tree.column.max(initial=0) + 1, dtype=np.intp)
+    np.maximum.at(n_codes, tree.column[tree.level_keys >> 32], tree.level_codes + 1)
+    categories = np.flatnonzero(n_codes)
+    n_codes = np.minimum(n_codes, _MAX_CATEGORY_SLOTS // tree.n_nodes)
     # A leaf reads the first column to no effect, and needs a slot for whatever that holds.
     column = np.maximum(tree.column, 0)
-    sizes = np.full(tree.n_nodes, _FIRST_CATEGORY_SLOT)
-    reads_codes = np.isin(column, columns)
-    sizes[reads_codes] += n_codes[columns.searchsorted(column[reads_codes])]
+    sizes = _FIRST_CATEGORY_SLOT + n_codes[column]
     node = np.arange(tree.n_nodes).repeat(sizes)
     position = np.where((tree.column == LEAF) | tree.is_categorical, np.inf, tree.position)
     finished = np.bincount(tree.depth[tree.leaves], tree.weight[tree.leaves]).cumsum()
     usual_depth = int(finished.searchsorted(finished[-1] / 2))
     onward = _onward_slots(tree, sizes)
-    return _Moves(node, column[node], position[node], onward, columns, n_codes, usual_depth)
+    by_slot = node, column[node], position[node], onward
+    return _Moves(*by_slot, categories, n_codes[categories], usual_depth)
 
 
 def _onward_slots(tree: Tree, sizes: np.ndarray) -> np.ndarray:
@@ -128,11 +130,3 @@ def _onward_slots(tree: Tree, sizes: np.ndarray) -> np.ndarray:
     # Nothing exceeds the position of a leaf, so its second slot is free to mark it.
     onward[first[tree.leaves] + 1] = LEAF
     return onward
-
-
-def _listed_codes(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of category splits, and how many codes of each get a slot."""
-    columns, column = np.unique(tree.column[tree.level_keys >> 32], return_inverse=True)
-    n_codes = np.zeros(len(columns), dtype=np.intp)
-    np.maximum.at(n_codes, column, tree.level_codes + 1)
-    return columns, np.minimum(n_codes, _MAX_CATEGORY_SLOTS // tree.n_nodes)
