@@ -34,7 +34,7 @@ def columns_for(database):
 
 
 @pytest.mark.parametrize("crisp", [False, True])
-def test_random_trees_with_gaps_and_new_labels(database, crisp):
+def test_random_trees_with_missing_values_and_new_labels(database, crisp):
     rows = ROWS[columns_for(database)]
     for seed in range(12):
         model = random_model(TABLE[list(rows)], seed + 12 * crisp, crisp=crisp)
@@ -106,8 +106,8 @@ def test_the_tables_own_columns_come_first(database):
 @pytest.mark.parametrize("text", [*AWKWARD, "back\\slash\\", "100%s ?"])
 def test_awkward_names_stay_text(database, text):
     rows = pd.DataFrame({text: [text, "plain", None]})
-    test = Split(0, [0.9, 0.1], [0.2, 0.8], missing=0.3, levels={0: 1.0, 1: 0.0})
-    model = model_of(rows, test, classes=[text, "other"])
+    split = Split(0, [0.9, 0.1], [0.2, 0.8], missing=0.3, levels={0: 1.0, 1: 0.0})
+    model = model_of(rows, split, classes=[text, "other"])
     assert list(database.assert_agrees(model, rows, table=text))[-2] == f"P({text})"
     best = database.score(model, text, probabilities=False)["prediction"]
     assert list(best) == list(model.predict(rows))

@@ -115,7 +115,7 @@ def test_decimals(database):
     assert list(database.score(model)["prediction"]) == [0.25, 1, MISSING]
 
 
-def test_a_test_that_lists_many_labels(database):
+def test_a_split_that_lists_many_labels(database):
     rows = pd.DataFrame({"x": pd.Categorical([f"Label {k}" for k in range(300)] * 2)})
     levels = {code: code % 3 / 2 for code in range(300)}
     database.assert_agrees(model_of(rows, Split(0, 0.0, 1.0, levels=levels)), rows)

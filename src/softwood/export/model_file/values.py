@@ -25,7 +25,7 @@ from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
 from softwood.estimators.fuzzy import FuzzyTreeClassifier, FuzzyTreeRegressor
-from softwood.export.model_file.migration import EstimatorRecord, migrate
+from softwood.export.model_file.migration import migrate
 from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
 
 ESTIMATORS = {
@@ -73,7 +73,7 @@ def to_json(value: Any) -> Any:
         case set() | frozenset():
             return {"type": "set", "items": to_json(sorted(value, key=str))}
         case np.ndarray():
-            return {"type": "array", **array_to_json(value)}
+            return _array_to_json(value)
         case Bunch():
             return {"type": "bunch", "fields": _each(to_json, value)}
         case dict():
@@ -99,13 +99,13 @@ def from_json(data: Any, version: int) -> Any:
         case list():
             return [read(item) for item in data]
         case {"type": "float", "value": text}:
-            return float_from_json(text)
+            return _float_from_json(text)
         case {"type": "tuple", "items": list(items)}:
             return tuple(read(items))
         case {"type": "set", "items": list(items)}:
             return set(read(items))
         case {"type": "array", "dtype": str(dtype), "shape": list(shape), "data": list(items)}:
-            return array_from_json(dtype, shape, items)
+            return _array_from_json(dtype, shape, items)
         case {"type": "bunch", "fields": dict(named)}:
             return Bunch(**_each(read, named))
         case {"type": "dict", "items": list(items)}:
@@ -126,9 +126,9 @@ def from_json(data: Any, version: int) -> Any:
             "parameters": dict(parameters),
             "attributes": dict(attributes),
         }:
-            record = EstimatorRecord(name, _each(read, parameters), _each(read, attributes))
-            migrate(record, version)
-            return _build_estimator(record)
+            parameters, attributes = _each(read, parameters), _each(read, attributes)
+            migrate(version, name, parameters, attributes)
+            return _build_estimator(name, parameters, attributes)
     raise ValueError(f"it holds a value of no known form: {data!r:.80}")
 
 
@@ -155,17 +155,60 @@ def _estimator_to_json(estimator: BaseEstimator) -> dict[str, Any]:
     }
 
 
-def _build_estimator(record: EstimatorRecord) -> BaseEstimator:
-    name = record.class_name
+def _build_estimator(name: str, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    """`attributes` is empty if the estimator is not fitted."""
     require(name in ESTIMATORS, f"it names the unknown estimator {name!r:.80}")
-    estimator = ESTIMATORS[name](**record.parameters)
-    for key, value in record.attributes.items():
+    estimator = ESTIMATORS[name](**parameters)
+    for key, value in attributes.items():
         is_allowed = _is_fitted_name(key) and not hasattr(type(estimator), key)
         require(is_allowed, f"{key!r:.80} is not a fitted attribute")
         setattr(estimator, key, value)
-    if record.attributes:
+    if attributes:
         check_fitted_state(estimator)
     return estimator
+
+
+def _array_to_json(array: np.ndarray) -> dict[str, Any]:
+    kind = array.dtype.kind
+    dtype = _TEXT_DTYPES.get(kind, array.dtype.name)
+    flat = array.ravel()
+    items: list[Any] = (flat.view(np.int64) if kind in "Mm" else flat).tolist()
+    if kind == "O":
+        items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    if not _DTYPES.fullmatch(dtype):
+        raise TypeError(f"a model file cannot hold an array of {dtype}")
+    if stray := _stray_types(kind, items):
+        raise TypeError(f"a model file cannot hold an array of {stray.pop().__name__}")
+    if kind == "f":
+        for index in np.flatnonzero(~np.isfinite(flat)).tolist():
+            items[index] = str(items[index])
+    return {"type": "array", "dtype": dtype, "shape": list(array.shape), "data": items}
+
+
+def _array_from_json(dtype: str, shape: list[Any], items: list[Any]) -> np.ndarray:
+    require(_DTYPES.fullmatch(dtype), f"an array has the unknown dtype {dtype!r:.80}")
+    is_shape = len(shape) <= 8 and all(type(size) is int and size >= 0 for size in shape)
+    require(is_shape and math.prod(shape) == len(items), "an array's shape does not fit its data")
+    numpy_dtype = np.dtype("T" if dtype == _TEXT_DTYPES["T"] else dtype)
+    kind = numpy_dtype.kind
+    if kind == "f":
+        items = [_float_from_json(item) if type(item) is str else item for item in items]
+    require(not _stray_types(kind, items), f"an array of {dtype} holds something else")
+    if kind == "U":
+        padded = len(items) * max(map(len, items), default=0)
+        require(padded <= _MAX_PADDED_CHARACTERS, "an array of text is too large")
+    with np.errstate(over="ignore"):
+        return np.array(items, dtype=numpy_dtype).reshape(shape)
+
+
+def _float_from_json(text: Any) -> float:
+    """One of the floats that JSON has no number for."""
+    require(text in ("nan", "inf", "-inf"), f"{text!r:.80} is not a number")
+    return float(text)
+
+
+def _stray_types(kind: str, items: list[Any]) -> set[type]:
+    return set(map(type, items)) - _ITEM_TYPES.get(kind, {int})
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -182,46 +225,3 @@ def _each(convert: Callable[[Any], Any], named: dict[str, Any]) -> dict[str, Any
 
 def _list_as_tuple(data: Any) -> Any:
     return tuple(data) if isinstance(data, list) else data
-
-
-def array_to_json(array: np.ndarray) -> dict[str, Any]:
-    kind = array.dtype.kind
-    dtype = _TEXT_DTYPES.get(kind, array.dtype.name)
-    flat = array.ravel()
-    items: list[Any] = (flat.view(np.int64) if kind in "Mm" else flat).tolist()
-    if kind == "O":
-        items = [item.item() if isinstance(item, np.generic) else item for item in items]
-    if not _DTYPES.fullmatch(dtype):
-        raise TypeError(f"a model file cannot hold an array of {dtype}")
-    if stray := _stray_types(kind, items):
-        raise TypeError(f"a model file cannot hold an array of {stray.pop().__name__}")
-    if kind == "f":
-        for index in np.flatnonzero(~np.isfinite(flat)).tolist():
-            items[index] = str(items[index])
-    return {"dtype": dtype, "shape": list(array.shape), "data": items}
-
-
-def array_from_json(dtype: str, shape: list[Any], items: list[Any]) -> np.ndarray:
-    require(_DTYPES.fullmatch(dtype), f"an array has the unknown dtype {dtype!r:.80}")
-    is_shape = len(shape) <= 8 and all(type(size) is int and size >= 0 for size in shape)
-    require(is_shape and math.prod(shape) == len(items), "an array's shape does not fit its data")
-    numpy_dtype = np.dtype("T" if dtype == _TEXT_DTYPES["T"] else dtype)
-    kind = numpy_dtype.kind
-    if kind == "f":
-        items = [float_from_json(item) if type(item) is str else item for item in items]
-    require(not _stray_types(kind, items), f"an array of {dtype} holds something else")
-    if kind == "U":
-        padded = len(items) * max(map(len, items), default=0)
-        require(padded <= _MAX_PADDED_CHARACTERS, "an array of text is too large")
-    with np.errstate(over="ignore"):
-        return np.array(items, dtype=numpy_dtype).reshape(shape)
-
-
-def float_from_json(text: Any) -> float:
-    """One of the floats that JSON has no number for."""
-    require(text in ("nan", "inf", "-inf"), f"{text!r:.80} is not a number")
-    return float(text)
-
-
-def _stray_types(kind: str, items: list[Any]) -> set[type]:
-    return set(map(type, items)) - _ITEM_TYPES.get(kind, {int})

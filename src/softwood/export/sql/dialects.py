@@ -1,9 +1,10 @@
-"""What differs between databases, and the quoting that keeps users' text as text.
+"""SQL's syntax: what differs between databases, CASE, and quoting that keeps text as text.
 
 The base class writes what both SQLite and DuckDB run, for `to_sql` without a dialect. SQLite lets
 any column hold text, as its ``.import`` command makes them all do, so no cell's type is assumed.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ from softwood.core.columns import Column
 from softwood.core.labels import Label
 
 ALIAS = "t"
+
+# A condition or a constant, and the result that it leads to.
+Case = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Dialect:
     def seconds(self, cell: str, column: Column) -> str:
         """A date since 1970 in UTC, or a duration."""
         raise ValueError(
-            f"The model tests the {column.kind} column {column.name!r}, and databases differ in "
+            f"The model reads the {column.kind} column {column.name!r}, and databases differ in "
             "how they read time. Pass `dialect='sqlite'`, 'duckdb' or 'postgresql'."
         )
 
@@ -172,6 +176,34 @@ DIALECTS = {None: Dialect(), "sqlite": SQLite(), "duckdb": DuckDB(), "postgresql
 
 def identifier(name: str) -> str:
     return _quoted(name, '"')
+
+
+def case(cases: list[Case], otherwise: str) -> str:
+    """The result of the first condition that holds."""
+    return f"CASE {_whens(cases)} ELSE {otherwise} END" if cases else otherwise
+
+
+def lookup(value: str, cases: list[Case], otherwise: str) -> str:
+    """The result of the constant that a value equals, in the shorter of SQL's two forms.
+
+    >>> lookup("x", [("1", "a"), ("2", "b")], "c")
+    'CASE x WHEN 1 THEN a WHEN 2 THEN b ELSE c END'
+    >>> lookup("x", [("1", "a"), ("2", "a")], "c")
+    'CASE WHEN x IN (1, 2) THEN a ELSE c END'
+    """
+    if not cases:
+        return otherwise
+    by_result = defaultdict(list)
+    for constant, result in cases:
+        by_result[result].append(constant)
+    lists = [(f"{value} IN ({', '.join(group)})", result) for result, group in by_result.items()]
+    return min(
+        f"CASE {value} {_whens(cases)} ELSE {otherwise} END", case(lists, otherwise), key=len
+    )
+
+
+def _whens(cases: list[Case]) -> str:
+    return " ".join(f"WHEN {condition} THEN {result}" for condition, result in cases)
 
 
 def _quoted(text: str, mark: str) -> str:

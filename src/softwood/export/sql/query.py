@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from softwood.core.labels import Label
-from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX, Link
+from softwood.core.links import IDENTITY, LOG, LOGISTIC
 from softwood.core.tree import Tree
-from softwood.export.sql.dialects import ALIAS, DIALECTS, Binding, Dialect, identifier
-from softwood.export.sql.labels import case
-from softwood.export.sql.tree import Piece, ShareWriter, expression
+from softwood.export.sql.dialects import ALIAS, DIALECTS, Binding, Dialect, case, identifier
+from softwood.export.sql.shares import ShareWriter
+from softwood.export.sql.tree import Piece, expression
 from softwood.fitted import FittedTree, find_tree, refuse_transformers
 from softwood.utils.parameters import check_choice
 
@@ -20,26 +20,6 @@ MAX_QUERY_CHARACTERS = 20_000_000
 MAX_SQL_OUTPUTS = 100
 
 _MIN_CHARACTERS_PER_SPLIT = 120
-
-
-@dataclass(frozen=True)
-class Scores:
-    """A tree's outputs in SQL.
-
-    `weighted` writes their sum with (n_outputs,) weights. Such a sum is itself a tree, so where
-    each use repeats the tree's text, a difference of two outputs costs no more than one.
-    """
-
-    tree: Tree
-    dialect: Dialect
-    weighted: Callable[[np.ndarray], str]
-
-    def outputs(self) -> list[str]:
-        return [self.weighted(unit) for unit in np.eye(self.tree.value.shape[1])]
-
-    def class_weights(self) -> np.ndarray:
-        """(n_classes, n_outputs): the weights that give each class's score."""
-        return _CLASS_WEIGHTS.get(self.tree.link, np.eye(self.tree.value.shape[1]))
 
 
 def to_sql(
@@ -60,12 +40,12 @@ def to_sql(
     model : fitted crisp or fuzzy tree or forest, or a search that ends in one
         A Pipeline is accepted only if it transforms nothing.
     table : str or tuple of str
-        A table or view with the columns that the model splits, by its name or as
+        A table or view with the columns that the model splits on, by its name or as
         ``("schema", "table")``. It is quoted.
     probabilities : bool, default=True
         If False, a classifier gives its most probable class, as ``prediction``.
     dialect : {"sqlite", "duckdb", "postgresql"}, optional
-        Without it, the query runs on both SQLite and DuckDB, but cannot split dates or durations,
+        Without it, the query runs on both SQLite and DuckDB, but cannot read dates or durations,
         and is longer and slower for a classifier.
 
     Returns
@@ -74,46 +54,20 @@ def to_sql(
     """
     check_choice("dialect", dialect, DIALECTS)
     database = DIALECTS[dialect]
-    table_name = ".".join(map(identifier, _name_parts(table)))
+    parts = table if isinstance(table, tuple) else (table,)
+    if not parts or not all(isinstance(part, str) and part for part in parts):
+        raise ValueError(f"`table` must be a name or a tuple of names; got {table!r:.80}.")
+    table_name = ".".join(map(identifier, parts))
     fitted = find_tree(model)
     _check_expressible(fitted)
-    scores = Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
+    scores = _Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
     binding = Binding(f"{table_name} AS {ALIAS}")
     if database.binds_classifiers if fitted.classes else database.binds_regressors:
         binding = database.bind(table_name, scores.outputs())
         scores = replace(scores, weighted=partial(_weighted_sum, binding.references))
-    if fitted.classes:
-        columns = _classifier_columns(scores, fitted.classes, probabilities)
-    else:
-        columns = _regressor_columns(scores)
+    columns = _new_columns(scores, fitted.classes, probabilities)
     added = [f"{text} AS {identifier(name)}" for name, text in columns]
     return ",\n  ".join([f"SELECT {binding.own_columns}", *added]) + f"\nFROM {binding.source}"
-
-
-def _regressor_columns(scores: Scores) -> list[tuple[str, str]]:
-    """The name and the expression of each new column."""
-    targets = predictions(scores)
-    if len(targets) == 1:
-        return [("prediction", targets[0])]
-    return [(f"prediction_{k}", target) for k, target in enumerate(targets)]
-
-
-def _classifier_columns(
-    scores: Scores, classes: list[Any], probabilities: bool
-) -> list[tuple[str, str]]:
-    columns = [(f"softwood_score_{k}", output) for k, output in enumerate(scores.outputs())]
-    if probabilities:
-        names = [f"P({label})" for label in classes]
-        return [*columns, *zip(names, class_probabilities(scores), strict=True)]
-    labels = [label if isinstance(label, Label) else str(label) for label in classes]
-    return [*columns, ("prediction", best_class(scores, labels))]
-
-
-def _name_parts(table: str | tuple[str, ...]) -> tuple[str, ...]:
-    parts = table if isinstance(table, tuple) else (table,)
-    if not parts or not all(isinstance(part, str) and part for part in parts):
-        raise ValueError(f"`table` must be a name or a tuple of names; got {table!r:.80}.")
-    return parts
 
 
 def _check_expressible(fitted: FittedTree) -> None:
@@ -188,65 +142,70 @@ def _weighted_sum(outputs: Sequence[str], weights: np.ndarray) -> str:
     return " ".join(terms).removeprefix("+ ")
 
 
-def predictions(scores: Scores) -> list[str]:
-    """Each target of a regressor."""
-    return _PREDICTIONS[scores.tree.link](scores)
+@dataclass(frozen=True)
+class _Scores:
+    """A tree's outputs in SQL, and what its link makes of them.
+
+    `weighted` writes their sum with (n_outputs,) weights. Such a sum is itself a tree, so where
+    each use repeats the tree's text, a difference of two outputs costs no more than one.
+    """
+
+    tree: Tree
+    dialect: Dialect
+    weighted: Callable[[np.ndarray], str]
+
+    def outputs(self) -> list[str]:
+        return [self.weighted(unit) for unit in np.eye(self.tree.value.shape[1])]
+
+    def class_weights(self) -> np.ndarray:
+        """The weights that give each class's score, as (n_classes, n_outputs)."""
+        if self.tree.link == LOGISTIC:
+            return np.array([[0.0], [1.0]])
+        return np.eye(self.tree.value.shape[1])
+
+    def best_class(self, labels: list[str]) -> str:
+        """The first of the `labels` with the highest score."""
+        weights, cases = self.class_weights(), []
+        for k, own in enumerate(weights[:-1]):
+            wins = [f"({self.weighted(own - later)}) >= 0" for later in weights[k + 1 :]]
+            cases.append((" AND ".join(wins), labels[k]))
+        return case(cases, labels[-1])
+
+    def softmax(self) -> list[str]:
+        """The probabilities from logits, in a form where an overflow gives the right limit."""
+        weights, results = self.class_weights(), []
+        for k, own in enumerate(weights):
+            others = np.delete(weights, k, axis=0)
+            odds = [self.dialect.exp(self.weighted(other - own)) for other in others]
+            results.append(f"1 / ({' + '.join(['1', *odds])})")
+        return results
+
+    def normalised(self) -> list[str]:
+        """The probabilities from trees that hold them, whose sum can leave the simplex."""
+        leaves = self.tree.value[self.tree.leaves]
+        sums_to_one = np.allclose(leaves.sum(axis=1), 1, rtol=0, atol=1e-12)
+        if len(self.tree.roots) == 1 and leaves.min() >= 0 and sums_to_one:
+            return self.outputs()
+
+        # Each use is written anew, so that it counts toward the limit on the query's length.
+        def positive_parts() -> list[str]:
+            pairs = zip(self.outputs(), self.outputs(), strict=True)
+            return [f"({output} + abs({again}))" for output, again in pairs]
+
+        return [f"{own} / ({' + '.join(positive_parts())})" for own in positive_parts()]
 
 
-def class_probabilities(scores: Scores) -> list[str]:
-    """Each class's probability."""
-    return _PROBABILITIES[scores.tree.link](scores)
-
-
-def best_class(scores: Scores, classes: list[Label]) -> str:
-    """The first of the classes with the highest score."""
-    labels = [scores.dialect.literal(label) for label in classes]
-    weights = scores.class_weights()
-    cases = []
-    for k, own in enumerate(weights[:-1]):
-        wins = [f"({scores.weighted(own - later)}) >= 0" for later in weights[k + 1 :]]
-        cases.append((" AND ".join(wins), labels[k]))
-    return case(cases, labels[-1])
-
-
-def _exponentials(scores: Scores) -> list[str]:
-    return [scores.dialect.exp(output) for output in scores.outputs()]
-
-
-def _softmax(scores: Scores) -> list[str]:
-    """In a form where an overflow gives the right limit, zero."""
-    weights = scores.class_weights()
-    results = []
-    for k, own in enumerate(weights):
-        gaps = np.delete(weights, k, axis=0) - own
-        odds = [scores.dialect.exp(scores.weighted(gap)) for gap in gaps]
-        results.append(f"1 / ({' + '.join(['1', *odds])})")
-    return results
-
-
-def _normalised(scores: Scores) -> list[str]:
-    """One tree of probabilities gives probabilities, but a sum of trees can leave the simplex."""
-    tree = scores.tree
-    leaves = tree.value[tree.leaves]
-    sums_to_one = np.allclose(leaves.sum(axis=1), 1, rtol=0, atol=1e-12)
-    if len(tree.roots) == 1 and leaves.min() >= 0 and sums_to_one:
-        return scores.outputs()
-
-    def positive_parts() -> list[str]:
-        pairs = zip(scores.outputs(), scores.outputs(), strict=True)
-        return [f"({output} + abs({again}))" for output, again in pairs]
-
-    return [f"{own} / ({' + '.join(positive_parts())})" for own in positive_parts()]
-
-
-_PREDICTIONS: dict[Link, Callable[[Scores], list[str]]] = {
-    IDENTITY: Scores.outputs,
-    LOG: _exponentials,
-}
-_PROBABILITIES: dict[Link, Callable[[Scores], list[str]]] = {
-    IDENTITY: _normalised,
-    LOGISTIC: _softmax,
-    SOFTMAX: _softmax,
-}
-# Where the outputs are not one per class.
-_CLASS_WEIGHTS: dict[Link, np.ndarray] = {LOGISTIC: np.array([[0.0], [1.0]])}
+def _new_columns(scores: _Scores, classes: list[Any], probabilities: bool) -> list[tuple[str, str]]:
+    """The name and the expression of each new column."""
+    outputs, link, dialect = scores.outputs(), scores.tree.link, scores.dialect
+    if not classes:
+        targets = [dialect.exp(output) if link == LOG else output for output in outputs]
+        if len(targets) == 1:
+            return [("prediction", targets[0])]
+        return [(f"prediction_{k}", target) for k, target in enumerate(targets)]
+    columns = [(f"softwood_score_{k}", output) for k, output in enumerate(outputs)]
+    if probabilities:
+        chances = scores.normalised() if link == IDENTITY else scores.softmax()
+        return [*columns, *zip((f"P({label})" for label in classes), chances, strict=True)]
+    labels = [dialect.literal(c if isinstance(c, Label) else str(c)) for c in classes]
+    return [*columns, ("prediction", scores.best_class(labels))]

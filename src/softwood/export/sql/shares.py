@@ -1,25 +1,95 @@
-"""Matching a cell with a column's labels by the rules of `softwood.core.labels`, in SQL.
+"""The share of a cell that a split sends to each side, in SQL.
 
-A label is found by its folded text or, if it is or spells a number, by that number. Labels that
-these rules would confuse with each other are found by their exact text or value alone.
+A cell is matched with a column's labels by the rules of `softwood.core.labels`. A label is found by
+its folded text or, if it is or spells a number, by that number. Labels that these rules would
+confuse with each other are found by their exact text or value alone.
 """
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from softwood.core.columns import Column, Columns
 from softwood.core.labels import Label, label_key, plain_text
-from softwood.export.sql.dialects import Dialect
+from softwood.core.splits import NEW_LABEL, right_shares
+from softwood.core.tree import Tree
+from softwood.export.sql.dialects import ALIAS, Case, Dialect, case, identifier, lookup
 
 # From here on, a float no longer tells neighbouring whole numbers apart.
 _MIN_INEXACT_INTEGER = 2**53
 _TRUTH_WORDS = {0: "false", 1: "true"}
 
-# A condition or a constant, and the result that it leads to.
-Case = tuple[str, str]
+
+class ShareWriter:
+    """Writes the share of a row that a split sends left (side 0) or right (side 1)."""
+
+    def __init__(self, tree: Tree, columns: Columns, dialect: Dialect) -> None:
+        self.tree = tree
+        self.columns = columns
+        self.dialect = dialect
+        self.share = cache(self._share)
+        self._matchers: dict[str, _LabelMatcher] = {}
+
+    def _share(self, node: int, side: int) -> str:
+        column = self.columns[self.tree.column[node]]
+        # SQLite would read a bare quoted name that matches no column as a string.
+        cell = f"{ALIAS}.{identifier(column.name)}"
+        missing = self._constant(self.tree.missing_share[node], side)
+        if column.labels:
+            return self._label_share(node, side, cell, column, missing)
+        if column.kind == "boolean":
+            return self._boolean_share(node, side, cell, missing)
+        if column.kind != "number":
+            cell = self.dialect.seconds(cell, column)
+        elif self.dialect.has_untyped_columns and set(column.quantiles) == {0, 1}:
+            missing = self._truth_share(node, side, cell, missing)
+        return case(self._ramp_cases(node, side, cell), missing)
+
+    def _ramp_cases(self, node: int, side: int, x: str) -> list[Case]:
+        literal, bound = self.dialect.literal, self.dialect.bound
+        position, half_width = self.tree.position[node], self.tree.width[node] / 2
+        start, end = position - half_width, position + half_width
+        if start == np.inf:
+            return [(self.dialect.is_finite(x), self._constant(0, side))]
+        cases = [(f"{x} <= {bound(start)}", self._constant(0, side))]
+        if start < end:
+            covered = f"{x} - {literal(start)}" if side else f"{literal(end)} - {x}"
+            cases.append((f"{x} < {bound(end)}", f"({covered}) / {literal(end - start)}"))
+        return [*cases, (self.dialect.is_finite(x), self._constant(1, side))]
+
+    def _boolean_share(self, node: int, side: int, cell: str, missing: str) -> str:
+        """A boolean is 0 or 1, but any other number is split too, as in `predict`."""
+        by_number = case(self._ramp_cases(node, side, self.dialect.number(cell)), missing)
+        is_numeral = self.dialect.is_numeral(cell)
+        return self._truth_share(node, side, cell, case([(is_numeral, by_number)], missing))
+
+    def _truth_share(self, node: int, side: int, cell: str, otherwise: str) -> str:
+        if_false, if_true = self._constants(node, side, [0, 1])
+        cases = [("'0'", if_false), ("'1'", if_true), ("'false'", if_false), ("'true'", if_true)]
+        return lookup(f"lower({self.dialect.text(cell)})", cases, otherwise)
+
+    def _label_share(self, node: int, side: int, cell: str, column: Column, missing: str) -> str:
+        labels = column.label_index.labels
+        if cell not in self._matchers:
+            self._matchers[cell] = _LabelMatcher(cell, labels, self.dialect)
+        unknown_code = len(labels) if column.has_other else NEW_LABEL
+        *shares, unknown = self._constants(node, side, [*range(len(labels)), unknown_code])
+        results = {code: share for code, share in enumerate(shares) if share != unknown}
+        return self._matchers[cell].expression(results, missing, unknown)
+
+    def _constants(self, node: int, side: int, values: list[float]) -> list[str]:
+        """The share of each of some encoded values."""
+        shares = right_shares(self.tree, np.full(len(values), node), np.array(values, dtype=float))
+        texts = {share: self._constant(share, side) for share in set(shares.tolist())}
+        return [texts[share] for share in shares.tolist()]
+
+    def _constant(self, right_share: float, side: int) -> str:
+        share = float(right_share if side else 1 - right_share)
+        return self.dialect.literal(int(share) if share.is_integer() else share)
 
 
 @dataclass(frozen=True)
@@ -32,7 +102,7 @@ class _Pattern:
     condition: str | None = None
 
 
-class LabelMatcher:
+class _LabelMatcher:
     """Writes expressions that turn a column's cell into a result for each label."""
 
     def __init__(self, cell: str, labels: Sequence[Label], dialect: Dialect) -> None:
@@ -40,9 +110,9 @@ class LabelMatcher:
         self.dialect = dialect
         keys = [label_key(label) for label in labels]
         counts = Counter(keys)
-        # DuckDB and PostgreSQL may hold NaN, which is a gap among numbers.
+        # DuckDB and PostgreSQL may hold NaN, which among numbers is a missing value.
         has_text = any(isinstance(label, str) for label in labels)
-        self.gaps = ["''"] if has_text else ["''", "'nan'"]
+        self.missing_texts = ["''"] if has_text else ["''", "'nan'"]
         self.patterns = [
             self._loose_pattern(label) if counts[key] == 1 else self._exact_pattern(label)
             for label, key in zip(labels, keys, strict=True)
@@ -61,7 +131,7 @@ class LabelMatcher:
                 conditions.append((pattern.condition, result))
 
         dialect, text = self.dialect, self.dialect.text(self.cell)
-        folded += [(gap, missing) for gap in self.gaps]
+        folded += [(constant, missing) for constant in self.missing_texts]
         folded_text = f"lower(replace({text}, '  ', ' '))"
         if not (exact or numbers or conditions):
             return lookup(folded_text, folded, unknown)
@@ -106,34 +176,6 @@ class LabelMatcher:
         """The database folds both sides, since each has its own idea of lower case."""
         constant = self.dialect.literal(text.replace("  ", " "))
         return constant if text.isascii() and text == text.lower() else f"lower({constant})"
-
-
-def case(cases: list[Case], otherwise: str) -> str:
-    """The result of the first condition that holds."""
-    return f"CASE {_whens(cases)} ELSE {otherwise} END" if cases else otherwise
-
-
-def lookup(value: str, cases: list[Case], otherwise: str) -> str:
-    """The result of the constant that a value equals, in the shorter of SQL's two forms.
-
-    >>> lookup("x", [("1", "a"), ("2", "b")], "c")
-    'CASE x WHEN 1 THEN a WHEN 2 THEN b ELSE c END'
-    >>> lookup("x", [("1", "a"), ("2", "a")], "c")
-    'CASE WHEN x IN (1, 2) THEN a ELSE c END'
-    """
-    if not cases:
-        return otherwise
-    by_result = defaultdict(list)
-    for constant, result in cases:
-        by_result[result].append(constant)
-    lists = [(f"{value} IN ({', '.join(group)})", result) for result, group in by_result.items()]
-    return min(
-        f"CASE {value} {_whens(cases)} ELSE {otherwise} END", case(lists, otherwise), key=len
-    )
-
-
-def _whens(cases: list[Case]) -> str:
-    return " ".join(f"WHEN {condition} THEN {result}" for condition, result in cases)
 
 
 def _spellings(label: str) -> list[str]:
