@@ -14,7 +14,7 @@ from softwood import CrispTreeClassifier, CrispTreeRegressor
 
 
 def credited_gain(y, right):
-    """The definition, for unweighted rows and a test at the root."""
+    """The definition, for unweighted rows and a split at the root."""
     squares, share = np.square(y - y.mean()), right.mean()
     balance = len(y) * share * (1 - share)
     gain = balance * (y[right].mean() - y[~right].mean()) ** 2
@@ -26,7 +26,7 @@ def credited_gain(y, right):
 
 @pytest.mark.parametrize("is_category", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_root_takes_the_test_of_highest_credit(seed, is_category):
+def test_the_root_takes_the_split_of_highest_credit(seed, is_category):
     generator = np.random.default_rng(seed)
     X = 1.0 * (generator.random((120, 30)) < generator.uniform(0.1, 0.5, 30))
     y = generator.lognormal(X[:, :3].sum(axis=1))

@@ -15,12 +15,12 @@ from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 TASKS = [("squared_error", 1), ("squared_error", 3), ("gini", 2), ("gini", 4), ("entropy", 3)]
 
 
-def sample(criterion, size, n_rows, seed, gaps=0.0, n_values=200):
+def sample(criterion, size, n_rows, seed, missing=0.0, n_values=200):
     generator = np.random.default_rng(seed)
     X = generator.integers(n_values, size=(n_rows, 4)) / 8
     y = np.sin(X * 40 / n_values) @ generator.normal(size=(4, size))
     y += generator.normal(size=y.shape)
-    X[generator.random(X.shape) < gaps] = np.nan
+    X[generator.random(X.shape) < missing] = np.nan
     return X, np.squeeze(y) if criterion == "squared_error" else y.argmax(axis=1)
 
 
@@ -51,9 +51,9 @@ def all_gains(criterion, X, y, weight, least=1):
     """The gain of every cut, with missing values on either side, ascending."""
     gains = [-1.0]
     for x in X.T:
-        gaps = np.isnan(x)
-        for value in np.unique(x[~gaps]):
-            for right in [x > value] + [(x > value) | gaps] * int(gaps.any()):
+        missing = np.isnan(x)
+        for value in np.unique(x[~missing]):
+            for right in [x > value] + [(x > value) | missing] * int(missing.any()):
                 if min(weight[right].sum(), weight[~right].sum()) >= least:
                     gains.append(gain(criterion, y, weight, right))
     return np.sort(gains)
@@ -66,7 +66,7 @@ def goes_right(tree, node, X):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("criterion", "size"), TASKS)
-def test_makes_scikit_learns_test_wherever_the_best_is_unique(criterion, size, weighted):
+def test_makes_scikit_learns_split_wherever_the_best_is_unique(criterion, size, weighted):
     X, y = sample(criterion, size, 150, seed=1, n_values=40)
     weight = np.random.default_rng(0).uniform(0.2, 3, len(y)) if weighted else np.ones(len(y))
     ours, theirs = (model.fit(X, y, weight).tree_ for model in both(criterion))
@@ -90,14 +90,14 @@ def test_makes_scikit_learns_test_wherever_the_best_is_unique(criterion, size, w
 @given(
     task=st.sampled_from(TASKS),
     seed=st.integers(0, 10**6),
-    gaps=st.sampled_from([0, 0.3]),
+    missing=st.sampled_from([0, 0.3]),
     least=st.integers(1, 4),
-    most_weight=st.sampled_from([1, 3]),
+    max_weight=st.sampled_from([1, 3]),
 )
-def test_every_test_is_the_best_and_no_leaf_could_be_split(task, seed, gaps, least, most_weight):
+def test_every_split_is_the_best_and_no_leaf_could_be_split(task, seed, missing, least, max_weight):
     criterion, size = task
-    X, y = sample(criterion, size, 25, seed, gaps, n_values=6)
-    weight = np.random.default_rng(seed).integers(1, most_weight + 1, len(y))
+    X, y = sample(criterion, size, 25, seed, missing, n_values=6)
+    weight = np.random.default_rng(seed).integers(1, max_weight + 1, len(y))
     tree = both(criterion, min_samples_leaf=least)[0].fit(X, y, weight).tree_
     pending = [(0, np.arange(len(y)))]
     while pending:
@@ -137,7 +137,7 @@ def test_limits_give_scikit_learns_tree(criterion, size, limit):
 
 @pytest.mark.parametrize("n_outputs", [1, 2])
 def test_poisson_gives_scikit_learns_tree(n_outputs):
-    # Without gaps, on which scikit-learn 1.7 and later releases grow different Poisson trees.
+    # With missing values, scikit-learn 1.7 and later releases grow different Poisson trees.
     X, score = sample("squared_error", n_outputs, 2000, seed=5)
     generator = np.random.default_rng(0)
     y, weight = generator.poisson(np.exp(score / 2 - 1)), generator.random(len(X))
@@ -175,7 +175,7 @@ def test_class_weights_and_importances_are_scikit_learns():
     assert_allclose(ours.feature_importances_, theirs.feature_importances_)
 
 
-def test_growth_passes_through_a_test_that_gains_nothing():
+def test_growth_passes_through_a_split_that_gains_nothing():
     X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 5), [0, 1, 1, 0] * 5
     assert_array_equal(CrispTreeClassifier(pruning=None).fit(X, y).predict(X), y)
 

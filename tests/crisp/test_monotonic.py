@@ -37,14 +37,14 @@ EVERY_INPUT = table(*map(list, zip(*product(*AXES), strict=True)))
     seed=st.integers(0, 10**6),
     criterion=st.sampled_from(["squared_error", "poisson", "gini", "entropy"]),
     pruning=st.sampled_from([None, "cv"]),
-    gaps=st.sampled_from([0, 0.15]),
+    missing=st.sampled_from([0, 0.15]),
     grade=st.sampled_from([0, 1]),
 )
-def test_the_constraint_holds_for_every_input(seed, criterion, pruning, gaps, grade):
+def test_the_constraint_holds_for_every_input(seed, criterion, pruning, missing, grade):
     generator = np.random.default_rng(seed)
     codes = generator.integers([5, 5, 5, 4, 3], size=(200, 5))
     X = table(*codes.T[:3], np.take(AXES[3], codes[:, 3]), np.take(GRADES, codes[:, 4]))
-    X = X.mask(generator.random(X.shape) < gaps)
+    X = X.mask(generator.random(X.shape) < missing)
     signal = (
         np.sin(codes @ generator.normal(size=(5, 2)) / 2).sum(axis=1) + codes @ [1, -1, 0, 0, 0] / 3
     )

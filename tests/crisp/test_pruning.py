@@ -65,7 +65,7 @@ def test_errors_are_those_of_each_pruned_tree_even_if_rows_take_both_branches(
         assert path.pruning_error[size] == pytest.approx(error(size, slice(100, None)))
 
 
-@pytest.mark.parametrize("most_rows", [1, 1000, 10**6])
+@pytest.mark.parametrize("max_rows", [1, 1000, 10**6])
 @pytest.mark.parametrize("max_leaf_nodes", [None, 30])
 def test_cross_validation_is_the_mean_of_separate_fits(max_rows, max_leaf_nodes, monkeypatch):
     monkeypatch.setattr(pruning, "_MAX_ROWS_TOGETHER", max_rows)
@@ -83,7 +83,7 @@ def test_cross_validation_is_the_mean_of_separate_fits(max_rows, max_leaf_nodes,
     assert model.tree_.weight[0] == len(Y)
 
 
-def test_a_useless_test_is_kept_for_the_sake_of_those_below_it():
+def test_a_useless_split_is_kept_for_the_sake_of_those_below_it():
     tree = CrispTreeRegressor(pruning=None, max_depth=3).fit(X, Y).tree_
     gain = np.zeros(tree.n_nodes)
     gain[[0, 1, 2]], gain[tree.children[2]] = [9, 3, 0], 6

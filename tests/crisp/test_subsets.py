@@ -1,4 +1,4 @@
-"""Tests on categories against trying every subset, and against chance."""
+"""Splits on categories against trying every subset, and against chance."""
 
 from itertools import product
 

@@ -22,9 +22,9 @@ from softwood.crisp.orderings import Segments
 from softwood.data.dataset import Dataset
 
 # Below this share, a side's sums are mostly rounding.
-MIN_SHARE = 1e-8
+_MIN_SHARE = 1e-8
 _ROUNDING = 1e-13
-# NumPy accumulates integers seven times as fast as floats, so residuals are in fixed point.
+# NumPy accumulates integers several times as fast as floats, so residuals are in fixed point.
 FIXED_ONE = 2.0**61
 _TINY = np.finfo(float).tiny
 
@@ -67,16 +67,16 @@ class Criterion(ABC):
         self._is_even = bool(self._weight.min() == self._weight.max())
         self._share = np.empty(len(data))
         # Share times centred target, (n_outputs, n_rows). Of classes, only two have them.
-        self._residuals = np.empty(
-            (1 if data.n_classes else self.n_directions, len(data)), np.int64
-        )
+        n_residuals = 1 if data.n_classes else self.n_directions
+        self._residuals = np.empty((n_residuals, len(data)), dtype=np.int64)
 
     @abstractmethod
     def summarise(self, rows: np.ndarray, nodes: Segments) -> NodeStats:
         """Describe the nodes, and prepare their rows for the other methods."""
 
     @abstractmethod
-    def scan(self, nodes: Segments, stats: NodeStats) -> Scan: ...
+    def scan(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> Scan:
+        """What scores the cuts of these nodes in any ordering of their rows."""
 
     @abstractmethod
     def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
@@ -92,68 +92,51 @@ class Criterion(ABC):
 
     def purity(self, sums: np.ndarray) -> np.ndarray:
         """A split gains the purity of its two sides, less that of their union."""
-        return np.square(sums[1:]).sum(axis=0) / np.maximum(sums[0], MIN_SHARE)
+        return np.square(sums[1:]).sum(axis=0) / np.maximum(sums[0], _MIN_SHARE)
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
         """Each row's share of its node's weight."""
         return self._share.take(rows, mode="wrap")
 
-    def left_shares(self, nodes: Segments) -> Callable[[np.ndarray], np.ndarray]:
-        """From sorted rows to the share left of a cut after each place."""
-        if not self._is_even:
-            return lambda rows: nodes.cumsum(self.shares(rows), 1.0)
-        passed = np.arange(1, nodes.n_places + 1) - nodes.repeat(nodes.first)
-        shares = passed / nodes.repeat(nodes.sizes)
-        return lambda _: shares
+    def left_shares(self, rows: np.ndarray, nodes: Segments) -> np.ndarray:
+        """For sorted rows, the share left of a cut after each place."""
+        return self.per_cut(nodes, np.asarray)(rows)
 
     def left_residuals(self, rows: np.ndarray) -> np.ndarray:
-        """For sorted rows, positive where the left of a cut has the higher mean. Fixed point."""
+        """For sorted rows, positive where the left of a cut has the higher mean."""
         return centred_cumsum(self._residuals[0], rows)
-
-    def _set_shares(self, rows: np.ndarray, nodes: Segments) -> tuple[np.ndarray, np.ndarray]:
-        """Each node's weight, and each row's share of it."""
-        if self._is_even:
-            total, share = nodes.sizes * self._weight[0], nodes.repeat(1 / nodes.sizes)
-        else:
-            share = self._weight.take(rows)
-            total = nodes.sum(share)
-            share /= nodes.repeat(total)
-        self._share[rows] = share
-        return total, share
 
     def per_cut(
         self, nodes: Segments, function: Callable[[np.ndarray], T]
     ) -> Callable[[np.ndarray], T]:
-        """A function of the left shares, computed once if all orderings have the same."""
-        left_shares = self.left_shares(nodes)
+        """From sorted rows to a function of their left shares.
+
+        With even weights all orderings have the same shares, so it is computed only once.
+        """
         if not self._is_even:
-            return lambda rows: function(left_shares(rows))
-        shared = function(left_shares(nodes.first))
+            return lambda rows: function(nodes.cumsum(self.shares(rows), 1.0))
+        passed = np.arange(1, nodes.n_places + 1) - nodes.repeat(nodes.first)
+        shared = function(passed / nodes.repeat(nodes.sizes))
         return lambda _: shared
 
-    def _variance_scan(self, nodes: Segments) -> Scan:
-        factor = self.per_cut(
-            nodes, lambda left: FIXED_ONE**-2 / np.maximum(left - left * left, MIN_SHARE)
-        )
+    def _set_shares(self, rows: np.ndarray, nodes: Segments) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's weight, and each row's share of it."""
+        weight = self._weight.take(rows)
+        total = nodes.sum(weight)
+        self._share[rows] = share = weight / nodes.repeat(total)
+        return total, share
 
-        def squared_sums(residual: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            sums = centred_cumsum(residual, rows)
-            return np.square(sums, out=sums)
+    def _variance_scan(self, nodes: Segments) -> Scan:
+        factor = self.per_cut(nodes, lambda left: 1 / balance(left))
 
         def gains(rows: np.ndarray) -> np.ndarray:
-            result = squared_sums(self._residuals[0], rows)
-            for residual in self._residuals[1:]:
-                result += squared_sums(residual, rows)
-            result *= factor(rows)
-            return result
+            first, *others = self._residuals
+            squares = centred_cumsum(first, rows) ** 2
+            for residuals in others:
+                squares += centred_cumsum(residuals, rows) ** 2
+            return squares * factor(rows)
 
         return gains
-
-
-def centred_cumsum(fixed_point: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Running sums along sorted rows, of numbers that sum to zero in each node and so restart."""
-    steps = fixed_point.take(rows, mode="wrap")
-    return steps.cumsum(axis=-1, out=steps).astype(np.float64)
 
 
 class Variance(Criterion):
@@ -174,32 +157,20 @@ class Variance(Criterion):
         target -= nodes.repeat(mean)
         residuals = target * share
         for kept, residual in zip(self._residuals, residuals, strict=True):
-            kept[rows] = (residual * FIXED_ONE).astype(np.int64)
+            kept[rows] = residual * FIXED_ONE
         impurity = nodes.sum(target * residuals).sum(axis=0)
-        return NodeStats(
-            weight,
-            low + span * mean,
-            impurity,
-            weight * span * span,
-            np.full(len(nodes), _ROUNDING),
-        )
+        rounding = np.full(len(nodes), _ROUNDING)
+        return NodeStats(weight, low + span * mean, impurity, weight * span * span, rounding)
 
-    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
+    def scan(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> Scan:
         return self._variance_scan(nodes)
 
     def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
         return np.square(self._target.take(rows, axis=1) - nodes.repeat(stats.value)).sum(axis=0)
 
     def group_sums(self, rows: np.ndarray, groups: Segments) -> np.ndarray:
-        sums = np.empty((1 + len(self._residuals), len(groups)))
-        if self._is_even:
-            sums[0] = self._share.take(rows.take(groups.first)) * groups.sizes
-        else:
-            sums[0] = groups.sum(self._share.take(rows))
-        running = self._residuals.take(rows, axis=1).cumsum(axis=1).take(groups.last, axis=1)
-        running[:, 1:] -= running[:, :-1]
-        sums[1:] = running / FIXED_ONE
-        return sums
+        residuals = groups.sum(self._residuals.take(rows, axis=1)) / FIXED_ONE
+        return np.vstack([groups.sum(self.shares(rows)), residuals])
 
     def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
         return nodes.sum(self.purity(sums)) / impurity
@@ -214,36 +185,33 @@ class Poisson(Variance):
 
     def __init__(self, data: Dataset) -> None:
         super().__init__(data)
-        self._amounts = np.empty_like(self._target)
+        # Each row's share, and then its share times each output.
+        self._amounts = np.empty((1 + len(self._target), len(data)))
 
     def summarise(self, rows: np.ndarray, nodes: Segments) -> NodeStats:
         stats = super().summarise(rows, nodes)
         target = self._target.take(rows, axis=1)
         peak = np.maximum(nodes.max(target).sum(axis=0), _TINY)
-        self._amounts[:, rows] = self.shares(rows) * target / nodes.repeat(peak)
+        self._amounts[0, rows] = share = self.shares(rows)
+        self._amounts[1:, rows] = share * target / nodes.repeat(peak)
         variance = stats.impurity * stats.unit / stats.weight
         impurity = variance / np.maximum(2 * stats.value.sum(axis=0) * peak, _TINY)
         return stats._replace(impurity=impurity, unit=stats.weight * peak)
 
-    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
-        left_shares = self.left_shares(nodes)
-        peak = stats.unit / stats.weight
-        totals = np.vstack([np.ones(len(nodes)), stats.value / peak])
-        before = nodes.repeat(self.purity(totals))
+    def scan(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> Scan:
+        def amounts(rows: np.ndarray) -> np.ndarray:
+            # Sums in fixed point are exactly zero on a side without a positive target.
+            return (self._amounts.take(rows, axis=1) * FIXED_ONE).astype(np.int64)
+
+        def purity(sums: np.ndarray) -> np.ndarray:
+            return self.purity(sums / FIXED_ONE)
+
+        totals = nodes.sum(amounts(rows[None]))
+        whole, before = nodes.repeat(totals), nodes.repeat(purity(totals))
 
         def gains(rows: np.ndarray) -> np.ndarray:
-            left = np.empty((len(totals), *rows.shape))
-            right = np.empty_like(left)
-            left[0] = left_shares(rows)
-            right[0] = 1 - left[0]
-            for output, amounts in enumerate(self._amounts, start=1):
-                # Sums in fixed point are exactly zero on a side without a positive target.
-                steps = (amounts.take(rows) * FIXED_ONE).astype(np.int64)
-                total = nodes.sum(steps[0])
-                running = nodes.cumsum(steps, total)
-                left[output] = running / FIXED_ONE
-                right[output] = (nodes.repeat(total) - running) / FIXED_ONE
-            return self.purity(left) + self.purity(right) - before
+            left = nodes.cumsum(amounts(rows), totals)
+            return purity(left) + purity(whole - left) - before
 
         return gains
 
@@ -252,10 +220,10 @@ class Poisson(Variance):
         return kl_div(self._target.take(rows, axis=1), mean).sum(axis=0)
 
     def group_sums(self, rows: np.ndarray, groups: Segments) -> np.ndarray:
-        return groups.sum(np.vstack([self.shares(rows), self._amounts.take(rows, axis=1)]))
+        return groups.sum(self._amounts.take(rows, axis=1))
 
     def purity(self, sums: np.ndarray) -> np.ndarray:
-        means = np.maximum(sums[1:], _TINY) / np.maximum(sums[0], MIN_SHARE)
+        means = np.maximum(sums[1:], _TINY) / np.maximum(sums[0], _MIN_SHARE)
         return (sums[1:] * np.log(means)).sum(axis=0)
 
     def explained(self, sums: np.ndarray, nodes: Segments, impurity: np.ndarray) -> np.ndarray:
@@ -310,15 +278,20 @@ class ClassCriterion(Criterion):
         if self._is_even:
             return np.full(len(nodes), _ROUNDING)
         # Running terms lose digits where one side is a single light row.
-        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), MIN_SHARE)
+        return _ROUNDING + 1e-14 / np.maximum(nodes.min(share), _MIN_SHARE)
+
+    def _cells(self, rows: np.ndarray, segments: Segments) -> np.ndarray:
+        """Each row's flat index in an (n_classes, n_segments) array."""
+        return self._labels.take(rows) * np.intp(len(segments)) + segments.index()
 
     def _class_sums(self, rows: np.ndarray, segments: Segments, weight: np.ndarray) -> np.ndarray:
-        cells = self._labels.take(rows) * np.intp(len(segments)) + segments.index()
+        cells = self._cells(rows, segments)
         sums = np.bincount(cells, weight.take(rows), self._n_classes * len(segments))
         return sums.reshape(self._n_classes, len(segments))
 
     def _running_terms(
         self,
+        rows: np.ndarray,
         nodes: Segments,
         value: np.ndarray,
         change: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
@@ -329,38 +302,38 @@ class ClassCriterion(Criterion):
         `change` takes the share of the row, that of its class on the left once it has crossed, and
         that of its class in the node. `totals` is what it sums to in each node.
         """
-        prepared: list[np.ndarray] = []
-        classes: list[tuple[Segments, np.ndarray]] = []
+        # Sorted by class, then node, then value, every ordering has the same segments.
+        sizes = np.bincount(self._cells(rows, nodes))
+        classes, in_node = Segments(sizes[sizes > 0]), value.take(sizes.nonzero()[0])
+
+        def by_class(rows: np.ndarray) -> np.ndarray:
+            order = self._labels.take(rows, mode="wrap").argsort(axis=-1, kind="stable")
+            return order + np.arange(0, rows.size, nodes.n_places)[:, None]
+
+        def changes(rows: np.ndarray) -> np.ndarray:
+            share = self.shares(rows)
+            return change(share, classes.cumsum(share.copy(), in_node), classes.repeat(in_node))
+
+        shared = changes(rows.take(by_class(rows))) if self._is_even else None
 
         def terms(rows: np.ndarray) -> np.ndarray:
-            labels = self._labels.take(rows, mode="wrap")
-            # By class, then node, then value: the same segments in every ordering.
-            order = labels.argsort(axis=-1, kind="stable")
-            if not classes:
-                cells = (labels[0] * np.intp(len(nodes)) + nodes.index()).take(order[0])
-                segments = Segments.of_equal(cells)
-                classes.append((segments, value.take(cells.take(segments.first))))
-            segments, in_node = classes[0]
-            order += np.arange(0, order.size, order.shape[1])[:, None]
-            if not (prepared and self._is_even):
-                share = self._share.take(rows.take(order[:1] if self._is_even else order))
-                crossed = segments.cumsum(share.copy(), in_node)
-                prepared[:] = [change(share, crossed, segments.repeat(in_node))]
-            steps = np.empty(order.shape, prepared[0].dtype)
-            steps.ravel()[order] = prepared[0]
+            order, steps = by_class(rows), np.empty(rows.shape, np.result_type(totals))
+            steps.ravel()[order] = changes(rows.take(order)) if shared is None else shared
             return nodes.cumsum(steps, totals)
 
         return terms
 
 
 class Gini(ClassCriterion):
+    """The summed variance of the classes' indicators."""
+
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         return (value * (1 - value)).sum(axis=0)
 
     def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:
         return 2 - 2 * self._own_probabilities(rows, nodes, stats) - nodes.repeat(stats.impurity)
 
-    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
+    def scan(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> Scan:
         if self._n_classes == 2:
             return self._variance_scan(nodes)
         squares = 1 - stats.impurity
@@ -369,10 +342,8 @@ class Gini(ClassCriterion):
             # One complex number holds both sides, which saves a scatter and a sum.
             return share * ((2 * left - share) + 1j * (2 * (left - total) - share))
 
-        terms = self._running_terms(nodes, stats.value, change, squares * (1 - 1j))
-        sides = self.per_cut(
-            nodes, lambda left: 1 / np.maximum(np.array([left, 1 - left]), MIN_SHARE)
-        )
+        terms = self._running_terms(rows, nodes, stats.value, change, squares * (1 - 1j))
+        sides = self.per_cut(nodes, lambda left: 1 / np.maximum([left, 1 - left], _MIN_SHARE))
         before = nodes.repeat(squares)
 
         def gains(rows: np.ndarray) -> np.ndarray:
@@ -383,6 +354,8 @@ class Gini(ClassCriterion):
 
 
 class Entropy(ClassCriterion):
+    """The information that a split gives about the class."""
+
     def _impurity(self, value: np.ndarray) -> np.ndarray:
         return -_p_log_p(value).sum(axis=0)
 
@@ -392,11 +365,11 @@ class Entropy(ClassCriterion):
     def purity(self, sums: np.ndarray) -> np.ndarray:
         return _p_log_p(sums[1:]).sum(axis=0) - _p_log_p(sums[0])
 
-    def scan(self, nodes: Segments, stats: NodeStats) -> Scan:
+    def scan(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> Scan:
         def change(share: np.ndarray, left: np.ndarray, total: np.ndarray) -> np.ndarray:
             return _both_sides(left, total) - _both_sides(left - share, total)
 
-        terms = self._running_terms(nodes, stats.value, change, 0.0)
+        terms = self._running_terms(rows, nodes, stats.value, change, 0.0)
         sides = self.per_cut(nodes, lambda left: _both_sides(left, 1.0))
         return lambda rows: terms(rows) - sides(rows)
 
@@ -408,6 +381,17 @@ CRITERIA: dict[str, Callable[[Dataset], Criterion]] = {
     "entropy": Entropy,
     "log_loss": Entropy,
 }
+
+
+def balance(left_share: np.ndarray) -> np.ndarray:
+    """``P (1 - P)``, kept away from zero."""
+    return np.maximum(left_share * (1 - left_share), _MIN_SHARE)
+
+
+def centred_cumsum(fixed_point: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Running sums along sorted rows, of numbers that sum to zero in each node and so restart."""
+    steps = fixed_point.take(rows, mode="wrap")
+    return steps.cumsum(axis=-1, out=steps) * FIXED_ONE**-1
 
 
 def _p_log_p(share: np.ndarray) -> np.ndarray:

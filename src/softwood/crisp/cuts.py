@@ -1,19 +1,17 @@
-"""The search for a cut in a column of numbers, in all open nodes at once.
+"""Scoring the cuts of a column of numbers in all open nodes at once, and choosing one in each.
 
-Steadier places for a cut than the top of its jagged score curve.
-
-Both methods work on the share of the node's weight that lies left of a cut, and not on the column's
-values, so that units and wild values do not matter. Both end on a cut that is allowed.
+The top of a node's score curve is jagged, so two rules offer a steadier cut. Both work on the share
+of the node's weight that lies left of a cut, and not on the column's values, so that units and wild
+values do not matter. Both end on a cut that is allowed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from softwood.crisp.criteria import FIXED_ONE, Criterion, NodeStats
+from softwood.crisp.criteria import Criterion, NodeStats
 from softwood.crisp.evidence import Evidence
 from softwood.crisp.orderings import MISSING_RANK, Segments, ranks_of, rows_of
 
@@ -24,9 +22,11 @@ _TIE = 1e-10
 # What reaches a minimum but for rounding counts as reaching it.
 _NEARLY = 1 - 1e-9
 # A smaller sum of residuals is rounding.
-_MIN_RESIDUAL = 1e-12 * FIXED_ONE
+_MIN_RESIDUAL = 1e-12
 
-_WIDEST_REACH = 0.25
+# A moving average reaches over at most this share of a node's weight on either side.
+_MAX_REACH = 0.25
+# Chance could have made a cut the best if it is within this many jitters of the top.
 _RIVAL_JITTERS = 3.0
 
 
@@ -36,6 +36,8 @@ class OpenNodes:
 
     Attributes
     ----------
+    rows : (n_places,)
+        The nodes' rows, in any order within a node.
     count : (n_rows,)
         How many rows each row stands for.
     n_observations : (n_nodes,)
@@ -52,6 +54,7 @@ class OpenNodes:
         What discounts the gains, if anything does.
     """
 
+    rows: np.ndarray
     segments: Segments
     stats: NodeStats
     criterion: Criterion
@@ -65,11 +68,10 @@ class OpenNodes:
 
     def __post_init__(self) -> None:
         self.tolerance = _TIE * self.stats.impurity + self.stats.rounding
-        self._scan = self.criterion.scan(self.segments, self.stats)
+        self._counts_vary = self.min_count > 1 and np.ptp(self.count) > 0
+        self._scan = self.criterion.scan(self.rows, self.segments, self.stats)
 
-    def cut_gains(
-        self, entries: np.ndarray, direction: np.ndarray, has_ties: bool = True
-    ) -> np.ndarray:
+    def cut_gains(self, entries: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The gain of a cut after each entry, (n_orderings, n_places); negative if forbidden.
 
         `direction` is the monotonic constraint at each entry, and broadcasts to that shape.
@@ -80,20 +82,16 @@ class OpenNodes:
             gains = self.evidence.discount_cuts(gains, rows)
         if direction.any():
             gains -= self._runs_against(direction, entries)
-        if has_ties:
-            ranks = ranks_of(entries).ravel()
-            gains.ravel()[:-1] -= ranks[1:] == ranks[:-1]
+        # No cut lies between equal values.
+        ranks = ranks_of(entries).ravel()
+        gains.ravel()[:-1] -= ranks[1:] == ranks[:-1]
         if self.min_count > 1:
-            gains -= self._too_few_rows(rows if self.counts_vary else rows[0])
+            gains -= self._too_few_rows(rows if self._counts_vary else rows[0])
         if self.min_share is not None:
-            left = self.criterion.left_shares(segments)(rows)
+            left = self.criterion.left_shares(rows, segments)
             gains -= is_too_small(left, 1.0, segments.repeat(self.min_share))
         gains[:, segments.last] = -1
         return gains
-
-    @cached_property
-    def counts_vary(self) -> bool:
-        return bool(self.count.min() < self.count.max())
 
     def _runs_against(self, direction: np.ndarray, entries: np.ndarray) -> np.ndarray:
         """Whether each cut's means are in the wrong order. Missing values alone have no order."""
@@ -110,46 +108,13 @@ class OpenNodes:
         return is_too_small(left, self.segments.repeat(total), self.min_count)
 
 
-def is_too_small(left: np.ndarray, total: Any, least: Any) -> np.ndarray:
-    """Whether either side of a split has less than the `least` allowed."""
-    return np.minimum(left, total - left) < least * _NEARLY
+# From the rows of each node in order, and the gain of a cut after each, to each node's cut.
+CutRule = Callable[[np.ndarray, np.ndarray, OpenNodes], np.ndarray]
 
 
-class Cuts(NamedTuple):
-    """One split per node. `missing_share` is NaN where the node has no missing value."""
-
-    position: np.ndarray
-    missing_share: np.ndarray
-    goes_right: np.ndarray  # per place
-
-
-def place_cuts(
-    values: np.ndarray, source: np.ndarray, nodes: Segments, column: np.ndarray, cut: np.ndarray
-) -> Cuts:
-    """The splits that cut each node after the place `cut`.
-
-    `source` has the row of `values` at each place, sorted in each node by that node's `column`.
-    """
-    places = np.array([nodes.first, cut, np.minimum(cut + 1, nodes.last), nodes.last])
-    first, below, above, last = values[source.take(places), column]
-    goes_right = np.arange(nodes.n_places) > nodes.repeat(cut)
-    gaps_alone_left = np.isnan(below)
-    if gaps_alone_left.any():
-        goes_right ^= nodes.repeat(gaps_alone_left)
-    gaps_right = np.isnan(last) | gaps_alone_left
-    missing_share = np.where(gaps_right | np.isnan(first), gaps_right, np.nan)
-    return Cuts(between(below, above), missing_share, goes_right)
-
-
-def between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """The middle of each gap, or infinity if one end is missing.
-
-    It is raised by a few roundings, so that a value exactly midway goes left in any unit.
-    """
-    half_gap = above / 2 - below / 2
-    middle = below + half_gap
-    middle += 1e-15 * np.abs(middle) + 1e-12 * half_gap
-    return np.where(np.isnan(middle), np.inf, np.where(middle < above, middle, below))
+def best_cuts(rows: np.ndarray, gains: np.ndarray, nodes: OpenNodes) -> np.ndarray:
+    """The top of each node's score curve."""
+    return nodes.segments.argmax(gains, nodes.tolerance)
 
 
 def smoothed_cuts(rows: np.ndarray, gains: np.ndarray, nodes: OpenNodes) -> np.ndarray:
@@ -162,13 +127,13 @@ def smoothed_cuts(rows: np.ndarray, gains: np.ndarray, nodes: OpenNodes) -> np.n
     allowed = gains > MIN_ALLOWED_GAIN
     best = np.maximum(segments.max(gains), nodes.tolerance)
     relative = gains / segments.repeat(best)
-    left_share = nodes.criterion.left_shares(segments)(rows)
+    left_share = nodes.criterion.left_shares(rows, segments)
     # Near its top, the curve wanders by about (noise / signal / rows)^(2/3) of its height.
     noise = np.maximum(nodes.stats.impurity - best - nodes.tolerance, 0)
     jitter = (noise / best / nodes.n_observations) ** (2 / 3)
     rivals = allowed & (relative >= segments.repeat(1 - _RIVAL_JITTERS * jitter))
     stretch = segments.max(left_share * rivals) - segments.min(np.where(rivals, left_share, 1))
-    reach = segments.repeat(stretch.clip(0, _WIDEST_REACH))
+    reach = segments.repeat(stretch.clip(0, _MAX_REACH))
 
     # Nodes lie two apart on one axis, so that no window reaches from one into the next.
     axis = 2 * segments.index() + left_share
@@ -189,13 +154,29 @@ def bootstrapped_cuts(
     """The cut nearest to the mean of the best cuts under resampled weights."""
     segments = nodes.segments
     allowed = gains > MIN_ALLOWED_GAIN
-    left_share = nodes.criterion.left_shares(segments)(rows)
+    left_share = nodes.criterion.left_shares(rows, segments)
     found = []
     for criterion in resamples:
-        resampled = criterion.scan(segments, criterion.summarise(rows, segments))(rows[None])[0]
-        found.append(left_share[_best_allowed(resampled, allowed, segments)])
+        scan = criterion.scan(rows, segments, criterion.summarise(rows, segments))
+        found.append(left_share[_best_allowed(scan(rows[None])[0], allowed, segments)])
     distance = np.abs(left_share - segments.repeat(np.mean(found, axis=0)))
     return _best_allowed(-distance, allowed, segments)
+
+
+def between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The middle between each two values, or infinity if one is missing.
+
+    It is raised by a few roundings, so that a value exactly midway goes left in any unit.
+    """
+    half_step = above / 2 - below / 2
+    middle = below + half_step
+    middle += 1e-15 * np.abs(middle) + 1e-12 * half_step
+    return np.where(np.isnan(middle), np.inf, np.where(middle < above, middle, below))
+
+
+def is_too_small(left: np.ndarray, total: Any, minimum: Any) -> np.ndarray:
+    """Whether either side of a split has less than the `minimum`."""
+    return np.minimum(left, total - left) < minimum * _NEARLY
 
 
 def _best_allowed(scores: np.ndarray, allowed: np.ndarray, segments: Segments) -> np.ndarray:

@@ -17,11 +17,12 @@ split that explains most of its chance gain keeps its gain too. Pruning ranks th
 what they gain beyond several times their own node's T.
 """
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from softwood.crisp.criteria import FIXED_ONE, MIN_SHARE, Criterion, NodeStats, centred_cumsum
+from softwood.crisp.criteria import FIXED_ONE, Criterion, NodeStats, balance, centred_cumsum
 from softwood.crisp.orderings import Segments
 
 # How many chance gains a split must exceed. A chi-square passes 3 with probability 0.08.
@@ -51,47 +52,6 @@ def net_gains(gains: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return np.maximum(gains - _MARGIN * noise, _UNPROVEN_SHARE * gains)
 
 
-class _Nodes(NamedTuple):
-    """What the discount needs of each node, or of the node at each cut. Gains' own scale."""
-
-    total: np.ndarray
-    usual: np.ndarray
-    n_observations: np.ndarray
-    rounding: np.ndarray
-
-
-class _Discount(NamedTuple):
-    """The terms of the discount that are the same in every ordering."""
-
-    nodes: _Nodes
-    per_imbalance: np.ndarray
-    explained_share: np.ndarray
-
-    @classmethod
-    def of(cls, nodes: _Nodes, left_share: np.ndarray) -> Self:
-        balance = np.maximum(left_share * (1 - left_share), MIN_SHARE)
-        per_imbalance = nodes.total * (1 - 2 * left_share) / (balance * FIXED_ONE)
-        n_smaller = np.maximum(np.minimum(left_share, 1 - left_share) * nodes.n_observations, 1)
-        return cls(nodes, per_imbalance, (n_smaller - 1) / np.square(n_smaller))
-
-    def apply(self, gains: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
-        """`imbalance` is ``L / T - P`` in fixed point. Both arguments are overwritten."""
-        chance = np.multiply(imbalance, self.per_imbalance, out=imbalance)
-        chance += self.nodes.total
-        explained = gains * self.explained_share
-        is_proven = explained > _PROVEN_SHARE * chance
-        chance -= explained
-        np.maximum(chance, self.nodes.usual, out=chance)
-        min_gain = chance - self.nodes.usual
-        min_gain *= _MARGIN
-        min_gain -= self.nodes.rounding
-        is_forbidden = gains < min_gain
-        factor = np.divide(self.nodes.usual, chance, out=chance)
-        gains *= np.maximum(factor, is_proven, out=factor)
-        gains -= is_forbidden
-        return gains
-
-
 class Evidence:
     """Discounts the gains of splits in the open nodes of one depth.
 
@@ -116,20 +76,39 @@ class Evidence:
         total = np.maximum(segments.sum(noise), _TINY)
         # In a node so quiet that the unit underflows, any finite scale leaves the gains alone.
         unit = np.maximum(stats.unit, 1e-100 * usual + _TINY)
-        self._nodes = _Nodes(total / unit, usual / unit, n_observations, stats.rounding)
-        imbalance = noise / segments.repeat(total) - criterion.shares(rows)
+        self._nodes = np.array([total / unit, usual / unit, n_observations, stats.rounding])
+        # Summed over the rows left of a cut, this is ``L / T - P`` in fixed point.
         self.imbalance = np.empty(rows.max() + 1, dtype=np.int64)
-        self.imbalance[rows] = imbalance * FIXED_ONE
-        per_place = _Nodes(*map(segments.repeat, self._nodes))
-        self._discount = criterion.per_cut(segments, lambda left: _Discount.of(per_place, left))
+        self.imbalance[rows] = (noise / segments.repeat(total) - criterion.shares(rows)) * FIXED_ONE
+        per_place = segments.repeat(self._nodes)
+        self._discount = criterion.per_cut(segments, partial(_discount, per_place))
 
     def discount_cuts(self, gains: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The credited gain of a cut after each of some sorted rows; negative if forbidden."""
-        return self._discount(rows).apply(gains, centred_cumsum(self.imbalance, rows))
+        return self._discount(rows)(gains, centred_cumsum(self.imbalance, rows))
 
     def discount_subsets(
         self, gains: np.ndarray, left_share: np.ndarray, imbalance: np.ndarray, node: np.ndarray
     ) -> np.ndarray:
         """The same for any splits, given each one's `node` and its left sum of `self.imbalance`."""
-        nodes = _Nodes(*(part[node] for part in self._nodes))
-        return _Discount.of(nodes, left_share).apply(gains, imbalance.copy())
+        return _discount(self._nodes[:, node], left_share)(gains, imbalance / FIXED_ONE)
+
+
+def _discount(
+    nodes: np.ndarray, left_share: np.ndarray
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From the gains and the imbalances of splits with these left shares to their credits."""
+    total, usual, n_observations, rounding = nodes
+    per_imbalance = total * (1 - 2 * left_share) / balance(left_share)
+    n_smaller = np.maximum(np.minimum(left_share, 1 - left_share) * n_observations, 1)
+    explained_share = (n_smaller - 1) / np.square(n_smaller)
+
+    def credited(gains: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
+        chance = total + imbalance * per_imbalance
+        explained = gains * explained_share
+        is_proven = explained > _PROVEN_SHARE * chance
+        chance = np.maximum(chance - explained, usual)
+        is_forbidden = gains < _MARGIN * (chance - usual) - rounding
+        return gains * np.maximum(usual / chance, is_proven) - is_forbidden
+
+    return credited

@@ -6,7 +6,7 @@ step between are compared, which loses much less than one separating value for e
 out of order are pooled to their mean, by the generalised pool-adjacent-violators algorithm (GPAV).
 
 A value that takes both branches would tie together leaves that no complete row can step between. So
-gaps and unknown labels are first given one branch at every split.
+missing values and unknown labels are first given one branch at every split.
 """
 
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def make_monotonic(tree: Tree, columns: Columns, directions: np.ndarray) -> tupl
 
 
 def _with_other_labels(columns: Columns, tree: Tree) -> Columns:
-    """Give the new labels of each tested category column a code, so that splits can list them."""
+    """Give the new labels of each category column in use a code, so that splits can list them."""
     items = list(columns)
     for index in np.unique(tree.column[tree.is_categorical]):
         column = items[index]
@@ -55,7 +55,7 @@ def _with_other_labels(columns: Columns, tree: Tree) -> Columns:
 
 
 def _with_one_branch_per_value(tree: Tree, columns: Columns) -> Tree:
-    """Send an unseen label to the heavier branch, and an unseen gap where a typical value goes."""
+    """Send an unseen label to the heavier branch, and an unseen missing value with typical ones."""
     missing_share = tree.missing_share.copy()
     sides = [np.empty(0)] * tree.n_nodes
     for split in tree.splits.tolist():

@@ -5,8 +5,8 @@ rows node by node, and within a node by one column's value. Each node has the sa
 in every ordering, so one array operation serves all nodes and many columns. A stable partition
 keeps the orderings sorted from one depth to the next.
 
-A column with gaps has two orderings, with its missing values last and first, so that trying both
-sides for them needs no search of its own.
+A column with missing values has two orderings, with those last and first, so that trying both sides
+for them needs no search of its own.
 """
 
 from collections.abc import Iterator
@@ -39,16 +39,12 @@ class Segments:
         self.n_places = int(ends[-1])
 
     @classmethod
-    def starting_at(cls, first: np.ndarray, n_places: int) -> Self:
-        sizes = np.empty_like(first)
-        sizes[:-1], sizes[-1] = first[1:], n_places
-        return cls(sizes - first)
-
-    @classmethod
     def of_equal(cls, keys: np.ndarray) -> Self:
-        starts = np.ones(len(keys), dtype=bool)
-        np.not_equal(keys[1:], keys[:-1], out=starts[1:])
-        return cls.starting_at(starts.nonzero()[0], len(keys))
+        """The runs of equal keys."""
+        is_edge = np.ones(len(keys) + 1, dtype=bool)
+        is_edge[1:-1] = keys[1:] != keys[:-1]
+        edges = is_edge.nonzero()[0]
+        return cls(edges[1:] - edges[:-1])
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -100,13 +96,11 @@ class Orderings:
     ----------
     entries : (n_orderings, n_open_rows) int64
     column : (n_orderings,) int
-    has_ties : (n_orderings,) bool
     n_numeric, n_rows : int
     """
 
     entries: np.ndarray
     column: np.ndarray
-    has_ties: np.ndarray
     n_numeric: int
     n_rows: int
 
@@ -119,24 +113,20 @@ class Orderings:
         The entries number the rows by their place in `rows`.
         """
         numeric = np.flatnonzero(~is_category)
-        with_gaps = numeric[np.isnan(values.min(axis=0)[numeric])]
-        column = np.concatenate([numeric, with_gaps, np.flatnonzero(is_category)])
-        n_numeric = len(numeric) + len(with_gaps)
-        gap_key = np.full(len(column), np.inf)
-        gap_key[len(numeric) : n_numeric] = -np.inf
+        incomplete = numeric[np.isnan(values.min(axis=0)[numeric])]
+        column = np.concatenate([numeric, incomplete, np.flatnonzero(is_category)])
+        n_numeric = len(numeric) + len(incomplete)
+        missing_key = np.full(len(column), np.inf)
+        missing_key[len(numeric) : n_numeric] = -np.inf
         entries = np.empty((len(column), len(rows)), dtype=np.int64)
-        has_ties = np.zeros(len(column), dtype=bool)
         for block in _blocks(0, len(column), CACHE_CELLS // len(rows)):
             keys = values.T[column[block]].take(rows, axis=1)
-            gaps = np.isnan(keys)
-            if gaps.any():
-                keys = np.where(gaps, gap_key[block, None], keys)
+            keys = np.where(np.isnan(keys), missing_key[block, None], keys)
             for first, last in zip(roots.first.tolist(), roots.last.tolist(), strict=True):
                 places = slice(first, last + 1)
                 order, ranks = _ranked(keys[:, places], is_category[column[block]])
                 entries[block, places] = ranks << _ROW_BITS | (order + first)
-                has_ties[block] |= (ranks[:, 1:] == ranks[:, :-1]).any(axis=1)
-        return cls(entries, column, has_ties, n_numeric, len(rows))
+        return cls(entries, column, n_numeric, len(rows))
 
     def numeric_blocks(self) -> Iterator[slice]:
         return self._cache_sized(0, self.n_numeric)
@@ -145,12 +135,9 @@ class Orderings:
         # Most of their working arrays have one entry per category, and not per row.
         return _blocks(self.n_numeric, len(self.column), CACHE_CELLS // 2 // self.entries.shape[1])
 
-    def pick(self, ordering: np.ndarray, nodes: Segments) -> np.ndarray:
-        """The entries of each node in that node's own `ordering`, as (n_places,)."""
-        return self.entries[nodes.repeat(ordering), np.arange(nodes.n_places)]
-
-    def partition(self, rows: np.ndarray, sent: np.ndarray, n_left: int, n_right: int) -> None:
+    def partition(self, rows: np.ndarray, sent: np.ndarray) -> None:
         """Keep those of `rows` that are `sent` `LEFT`, then those sent `RIGHT`, each in order."""
+        n_left, n_right = np.count_nonzero(sent == LEFT), np.count_nonzero(sent == RIGHT)
         if n_left == self.entries.shape[1]:
             return
         side = np.full(self.n_rows, CLOSED, dtype=np.int8)

@@ -1,24 +1,22 @@
 """Choosing the size of a crisp tree, by its errors on a pruning set or in cross-validation.
 
-The errors of a crisp tree at every size of its pruning sequence.
-
 With the identity link an error is the squared error, summed over the outputs; over class
 probabilities that is the Brier score. With the log link it is the Poisson deviance.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import kl_div
 from sklearn.utils import Bunch
 
-from softwood.core.links import IDENTITY, LOG, Link
+from softwood.core.links import LOG, Link
 from softwood.core.pruning import pruning_path
 from softwood.core.tree import Tree, subtree
-from softwood.crisp.growing import TreeGrower
+from softwood.crisp.growing import Grower
 from softwood.crisp.orderings import Segments
 from softwood.crisp.sequence import best_first, worst_last
 from softwood.data.dataset import Dataset, FitData
@@ -27,8 +25,8 @@ from softwood.propagation.frontier import descend
 from softwood.utils.blocks import row_blocks
 from softwood.utils.parameters import check_choice, check_splitter
 
-# A fold without a positive target predicts this mean, in place of zero.
-_MIN_MEAN = 1e-100
+# A fold without a positive target predicts this rate, in place of zero.
+_MIN_RATE = 1e-100
 # About how many numbers a held-out row takes for each output, over all the splits on its path.
 _CELLS_PER_OUTPUT = 16
 
@@ -40,99 +38,126 @@ _MAX_CELLS_TOGETHER = 1 << 20
 _CHANCE_GAIN = 4.0
 
 
-class Metric(NamedTuple):
-    """How a crisp tree's means are scored.
+class CrispPruningMixin:
+    """Prunes a crisp tree, worst branch first, to the size with the least held-out error."""
 
-    Attributes
-    ----------
-    link : Link
-    output : callable
-        From means to outputs before the link.
-    error : callable
-        From targets and outputs, both (n, n_outputs), to (n,) errors.
-    degree : int
-        The power of the target's unit in which an error is measured.
-    """
+    pruning: str | None
+    cv: Any
+    random_state: Any
 
-    link: Link
-    output: Callable[[np.ndarray], np.ndarray]
-    error: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    degree: int
+    def _check_pruning_parameters(self) -> None:
+        check_choice("pruning", self.pruning, ("cv", None))
+        check_splitter(self.cv)
 
-
-SQUARED_ERROR = Metric(
-    link=IDENTITY,
-    output=lambda mean: mean,
-    error=lambda target, output: np.square(target - output).sum(axis=1),
-    degree=2,
-)
-POISSON_DEVIANCE = Metric(
-    link=LOG,
-    output=lambda mean: np.log(np.where(mean > 0, mean, _MIN_MEAN)),
-    error=lambda target, output: 2 * kl_div(target, np.exp(output)).sum(axis=1),
-    degree=1,
-)
-
-
-def predicted_means(trees: Tree, train: Dataset, metric: Metric) -> np.ndarray:
-    """What each node predicts. A rate of zero is raised, as if by one more row of the mean rate."""
-    if metric.link != LOG:
-        return trees.value
-    n_observations = trees.weight / trees.weight[trees.root_of] * train.distinct.n_observations
-    least = trees.value[trees.root_of] / (1 + n_observations[:, None])
-    return np.where(trees.value > 0, trees.value, least)
+    def _pruned_tree(self, grow: Grower, data: FitData, link: Link) -> tuple[Tree, Bunch]:
+        """The tree at the chosen size, with means for values, and its pruning path."""
+        train, validation = data.train, data.validation
+        if self.pruning is None:
+            trees = grow([_whole(train)])
+            order, errors = best_first(trees)[0], None
+        elif validation is None:
+            folds = weighted_folds(self.cv, self.random_state, data)
+            trees, order, errors = _cross_validate(grow, train, folds, link)
+        else:
+            trees = grow([_whole(train)])
+            (order,) = worst_last(trees)
+            errors = _held_out_errors(trees, [order], train, validation, [_whole(validation)], link)
+            errors /= len(validation)
+        train_error = _training_errors(trees, order, train, link)
+        path = pruning_path(np.arange(1, len(order) + 2), train_error, errors)
+        if errors is not None and validation is None:
+            n_observations = train.distinct.n_observations
+            by_chance = min(_CHANCE_GAIN, np.log(n_observations)) / n_observations
+            if errors[path.chosen] > (1 - by_chance) * errors[0]:
+                path.chosen = 0
+        return subtree(trees, order[: path.chosen], trees.roots[:1]), path
 
 
 def with_positive_rates(tree: Tree, train: Dataset) -> Tree:
     """Raise a tree's rates of zero, and lower all leaves alike so that they keep their total."""
-    rates = predicted_means(tree, train, POISSON_DEVIANCE)
+    rates = _positive_rates(tree, train)
     before, after = (tree.weight[tree.leaves] @ of[tree.leaves] for of in (tree.value, rates))
     return replace(tree, value=rates * (before / np.where(after > 0, after, 1)))
 
 
-def training_errors(trees: Tree, order: np.ndarray, train: Dataset, metric: Metric) -> np.ndarray:
+def log_rates(rates: np.ndarray) -> np.ndarray:
+    """The outputs that predict some rates through the log link; always finite."""
+    return np.log(np.where(rates > 0, rates, _MIN_RATE))
+
+
+def _cross_validate(
+    grow: Grower, train: Dataset, folds: Iterator[tuple[Part, Part]], link: Link
+) -> tuple[Tree, np.ndarray, np.ndarray | None]:
+    """Grow the trees of the folds in batches, and that of all rows beside the last batch.
+
+    Returns those last trees, of which the first is that of all rows; its splits in order; and the
+    mean held-out error at each of its sizes, if there was a fold.
+    """
+    n_together = min(_MAX_ROWS_TOGETHER // len(train), _MAX_CELLS_TOGETHER // train.values.size)
+    n_together = max(n_together, 1)
+    batch_errors, held_out_weight = [], 0.0
+    while True:
+        batch = list(islice(folds, n_together))
+        is_last = len(batch) < n_together
+        seen, unseen = [part for part, _ in batch], [part for _, part in batch]
+        trees = grow([_whole(train), *seen] if is_last else seen)
+        orders = worst_last(trees)
+        if batch:
+            batch_errors.append(_held_out_errors(trees, orders, train, train, unseen, link))
+            held_out_weight += sum(part.weight.sum() for part in unseen)
+        if is_last:
+            break
+        del trees, orders  # The next batch needs their memory.
+    n_splits = np.arange(len(orders[0]) + 1)
+    total = np.sum([errors.take(n_splits, mode="clip") for errors in batch_errors], axis=0)
+    return trees, orders[0], total / held_out_weight if batch_errors else None
+
+
+def _training_errors(trees: Tree, order: np.ndarray, train: Dataset, link: Link) -> np.ndarray:
     """The mean error of the first tree on its own rows, with 0, 1, ... of the splits in `order`.
 
     Both errors are Bregman divergences, so a child's mean stands in for its rows.
     """
-    output = metric.output(predicted_means(trees, train, metric))
+    output = _outputs(trees, train, link)
     savings = np.zeros(len(order))
     for child in trees.children[order].T:
-        before, after = (metric.error(trees.value[child], output[at]) for at in (order, child))
+        before, after = (_errors(trees.value[child], output[at], link) for at in (order, child))
         savings += trees.weight[child] * (before - after)
     weight = train.loss_weight()
-    at_root = weight @ metric.error(_targets(train), output[:1]) / weight.sum()
+    at_root = weight @ _errors(_targets(train), output[:1], link) / weight.sum()
     return np.maximum(at_root - np.append(0, savings.cumsum()) / trees.weight[0], 0)
 
 
-def held_out_errors(
+def _held_out_errors(
     trees: Tree,
-    root: np.ndarray,
     orders: Sequence[np.ndarray],
     train: Dataset,
-    held_out: Dataset,
-    metric: Metric,
+    data: Dataset,
+    parts: Sequence[Part],
+    link: Link,
 ) -> np.ndarray:
-    """The summed error of rows, each in the tree at its `root`, with 0, 1, ... splits in each tree.
+    """The summed error of parts of `data`, each in one of the last trees, with 0, 1, ... splits.
 
     A tree with fewer splits than the size keeps them all.
     """
+    source = np.concatenate([part.rows for part in parts])
+    weight = np.concatenate([part.of(data).loss_weight() for part in parts])
+    root = trees.roots[-len(parts) :].repeat([len(part.rows) for part in parts])
     step = np.zeros(trees.n_nodes, dtype=np.intp)
     for order in orders:
         step[order] = np.arange(1, len(order) + 1)
-    output = metric.output(predicted_means(trees, train, metric))
+    output = _outputs(trees, train, link)
     changes = np.zeros(step.max() + 1)
-    for rows in row_blocks(len(held_out), _CELLS_PER_OUTPUT * output.shape[1]):
-        block = held_out.take(rows)
-        target = _targets(block)
-        at_root = output[root[rows]]
-        changes[0] += block.weight @ metric.error(target, at_root)
+    for rows in row_blocks(len(source), _CELLS_PER_OUTPUT * output.shape[1]):
+        block = Part(source[rows], weight[rows]).of(data)
+        target, at_root = _targets(block), output[root[rows]]
+        changes[0] += block.weight @ _errors(target, at_root, link)
         row, node, moves = _moves(trees, output, block.values, root[rows], step)
         if not len(row):
             continue
         paths = Segments.of_equal(row)
         after = at_root[row] + paths.cumsum(moves.T.copy(), paths.sum(moves.T)).T
-        added = metric.error(target[row], after) - metric.error(target[row], after - moves)
+        added = _errors(target[row], after, link) - _errors(target[row], after - moves, link)
         changes += np.bincount(step[node], block.weight[row] * added, len(changes))
     return np.maximum(changes.cumsum(), 0)
 
@@ -153,99 +178,28 @@ def _moves(
     return row, node, mass * (left + share * (right - left) - output[node])
 
 
+def _errors(target: np.ndarray, output: np.ndarray, link: Link) -> np.ndarray:
+    """Each row's error, from targets and outputs that are both (n_rows, n_outputs)."""
+    errors = 2 * kl_div(target, np.exp(output)) if link == LOG else np.square(target - output)
+    return errors.sum(axis=1)
+
+
+def _outputs(trees: Tree, train: Dataset, link: Link) -> np.ndarray:
+    """What each node predicts, before the link."""
+    return log_rates(_positive_rates(trees, train)) if link == LOG else trees.value
+
+
+def _positive_rates(trees: Tree, train: Dataset) -> np.ndarray:
+    """Each node's rate. One of zero is raised, as if by one more row of the mean rate."""
+    n_observations = trees.weight / trees.weight[trees.root_of] * train.distinct.n_observations
+    raised = trees.value[trees.root_of] / (1 + n_observations[:, None])
+    return np.where(trees.value > 0, trees.value, raised)
+
+
 def _targets(data: Dataset) -> np.ndarray:
     """The target as (n_rows, n_outputs), with classes one-hot coded."""
     return data.target[:, None] == np.arange(data.n_classes) if data.n_classes else data.target
 
 
-class _Sequence(NamedTuple):
-    """The first of `trees`, its splits in `order`, and the held-out error at each size."""
-
-    trees: Tree
-    order: np.ndarray
-    errors: np.ndarray | None
-
-
-class CrispPruningMixin:
-    """Prunes a crisp tree, worst branch first, to the size with the least held-out error."""
-
-    pruning: str | None
-    cv: Any
-    random_state: Any
-
-    def _check_pruning_parameters(self) -> None:
-        check_choice("pruning", self.pruning, ("cv", None))
-        check_splitter(self.cv)
-
-    def _pruned_tree(self, grower: TreeGrower, data: FitData, metric: Metric) -> tuple[Tree, Bunch]:
-        """The tree at the chosen size, with means for values, and its pruning path."""
-        trees, order, errors = self._sequence(grower, data, metric)
-        train_error = training_errors(trees, order, data.train, metric)
-        path = pruning_path(np.arange(1, len(order) + 2), train_error, errors)
-        if errors is not None and data.validation is None:
-            n_observations = data.train.distinct.n_observations
-            by_chance = min(_CHANCE_GAIN, np.log(n_observations)) / n_observations
-            if errors[path.chosen] > (1 - by_chance) * errors[0]:
-                path.chosen = 0
-        if trees.n_nodes > 2 * path.chosen + 1:
-            trees = subtree(trees, order[: path.chosen], trees.roots[:1])
-        return trees, path
-
-    def _sequence(self, grower: TreeGrower, data: FitData, metric: Metric) -> _Sequence:
-        if self.pruning == "cv" and data.validation is None:
-            return _cross_validate(grower, weighted_folds(self.cv, self.random_state, data), metric)
-        tree = grower.grow([_whole(data.train)])
-        if self.pruning is None or data.validation is None:
-            return _Sequence(tree, best_first(tree)[0], None)
-        orders = worst_last(tree)
-        held_out = replace(data.validation, weight=data.validation.loss_weight())
-        root = np.zeros(len(held_out), dtype=np.intp)
-        errors = held_out_errors(tree, root, orders, data.train, held_out, metric)
-        return _Sequence(tree, orders[0], errors / len(held_out))
-
-
-def _cross_validate(
-    grower: TreeGrower, folds: Iterator[tuple[Part, Part]], metric: Metric
-) -> _Sequence:
-    """Grow the trees of the folds in batches, and that of all rows beside the last batch."""
-    train = grower.train
-    n_together = min(_MAX_ROWS_TOGETHER // len(train), _MAX_CELLS_TOGETHER // train.values.size)
-    n_together = max(n_together, 1)
-    batch_errors = []
-    held_out_weight = 0.0
-    is_last = False
-    while not is_last:
-        batch = list(islice(folds, n_together))
-        is_last = len(batch) < n_together
-        parts = [_whole(train)] if is_last else []
-        first_fold = len(parts)
-        parts += [seen for seen, _ in batch]
-        trees = grower.grow(parts)
-        orders = worst_last(trees)
-        if batch:
-            unseen = [part for _, part in batch]
-            held_out = _held_out_rows(train, unseen)
-            root = np.arange(first_fold, len(parts)).repeat([len(part.rows) for part in unseen])
-            batch_errors.append(held_out_errors(trees, root, orders, train, held_out, metric))
-            held_out_weight += held_out.weight.sum()
-            del held_out
-        if not is_last:
-            del trees, orders  # the next batch needs their memory
-    if not batch_errors:
-        return _Sequence(trees, orders[0], None)
-    n_splits = np.arange(len(orders[0]) + 1)
-    total = np.sum([errors.take(n_splits, mode="clip") for errors in batch_errors], axis=0)
-    return _Sequence(trees, orders[0], total / held_out_weight)
-
-
 def _whole(data: Dataset) -> Part:
     return Part(np.arange(len(data)), data.weight)
-
-
-def _held_out_rows(train: Dataset, parts: list[Part]) -> Dataset:
-    """The rows of some parts end to end, with class weights applied within each part."""
-    weights = [
-        replace(train, target=train.target[part.rows], weight=part.weight).loss_weight()
-        for part in parts
-    ]
-    return Part(np.concatenate([part.rows for part in parts]), np.concatenate(weights)).of(train)

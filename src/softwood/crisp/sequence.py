@@ -1,21 +1,15 @@
 """The order in which a crisp tree gains its splits in best-first growth, and loses them in pruning.
 
-The best-first tree of a given size, out of growth that goes one depth at a time.
-
 Best-first growth reaches a split only after all those above it, so a split's *priority* is the
 least gain on its path. Once enough splits of higher priority are known, a branch cannot make the
 budget and is closed. Best-first growth is then replayed on what was grown.
 
-The order in which pruning removes a crisp tree's splits.
-
-The worst branch is the one that gains least per split: the weakest link of Breiman, Friedman,
-Olshen and Stone, *Classification and Regression Trees* (1984). Its splits are removed from the
-bottom up, one at a time, so the sequence has a tree of every size.
+Pruning removes the branch that gains least per split: the weakest link of Breiman, Friedman, Olshen
+and Stone, *Classification and Regression Trees* (1984). Its splits are removed from the bottom up,
+one at a time, so the sequence has a tree of every size.
 """
 
-import heapq
 from heapq import heappop, heappush
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +30,7 @@ class Budget:
         self._highest = [np.empty(0)] * n_trees
 
     def admits(self, priority: np.ndarray, tree: np.ndarray) -> np.ndarray:
-        """TreeBuilder some splits, and tell which of them may yet be among the best."""
+        """Record some splits, and tell which of them may yet be among the best."""
         bar = np.zeros(len(self._highest))
         for index, known in enumerate(self._highest):
             highest = np.sort(np.concatenate([known, priority[tree == index]]))[-self._n_splits :]
@@ -52,10 +46,10 @@ def best_first_splits(tree: Tree, root: int, n_splits: int) -> np.ndarray:
     chosen: list[int] = []
     candidates = [(0.0, root)] if tree.column[root] != LEAF else []
     while candidates and len(chosen) < n_splits:
-        chosen.append(heapq.heappop(candidates)[1])
+        chosen.append(heappop(candidates)[1])
         for child in tree.children[chosen[-1]].tolist():
             if tree.column[child] != LEAF:
-                heapq.heappush(candidates, (cost.item(child), child))
+                heappush(candidates, (cost.item(child), child))
     return np.array(chosen, dtype=np.intp)
 
 
@@ -71,26 +65,18 @@ def worst_last(trees: Tree) -> list[np.ndarray]:
 
 def _strongest_first(trees: Tree, strength: np.ndarray) -> list[np.ndarray]:
     """A split counts as no stronger than those above it, and so comes after them."""
-    least, root = _min_on_path(trees, strength)
-    order = np.argsort(-rounded_gains(least), kind="stable")
-    splits, root = trees.splits.take(order), root.take(order)
-    return [splits.compress(root == tree) for tree in trees.roots]
+    priority = rounded_gains(_min_on_path(trees, strength)[trees.splits])
+    splits = trees.splits[np.argsort(-priority, kind="stable")]
+    root = trees.root_of[splits]
+    return [splits[root == tree] for tree in trees.roots]
 
 
-def _min_on_path(trees: Tree, per_node: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each split, the least value from its root down to it, and that root. Pointer doubling."""
-    least = per_node[trees.splits]
-    above = (np.cumsum(trees.column != LEAF) - 1)[_parent_or_self(trees)[trees.splits]]
-    for _ in range(len(least).bit_length()):
-        least, higher = np.minimum(least, least.take(above)), above.take(above)
-        if (higher == above).all():
-            break
-        above = higher
-    return least, trees.splits.take(above)
-
-
-def _parent_or_self(trees: Tree) -> np.ndarray:
-    return np.where(trees.parent < 0, np.arange(trees.n_nodes), trees.parent)
+def _min_on_path(trees: Tree, per_node: np.ndarray) -> np.ndarray:
+    """At each split, the least value from its root down to it."""
+    least = per_node.copy()
+    for splits in trees.splits_by_depth[1:]:
+        least[splits] = np.minimum(least[splits], least[trees.parent[splits]])
+    return least
 
 
 def _link_strengths(tree: Tree) -> np.ndarray:
@@ -100,29 +86,25 @@ def _link_strengths(tree: Tree) -> np.ndarray:
     pruned together, and absorbs those that are stronger than itself. A block that is no stronger
     than any split above it will never be absorbed, and is dropped.
     """
-    splits, strengths = tree.splits, tree.gain.copy()
-    weakest, _ = _min_on_path(tree, tree.gain[_parent_or_self(tree)])
+    splits, strengths = tree.splits[::-1], tree.gain.copy()
+    parents = tree.parent[splits]
+    floors = _min_on_path(tree, tree.gain)[parents]
     waiting: dict[int, list[tuple[float, int]]] = {}
-    columns = (splits, tree.parent[splits], tree.gain[splits], weakest)
-    for split, parent, gain, floor in zip(*(part[::-1].tolist() for part in columns), strict=True):
-        blocks, size = waiting.pop(split, None), 1
-        if blocks:
-            while blocks and -blocks[0][0] * size > gain:
-                negated_mean, n_splits = heappop(blocks)
-                gain -= negated_mean * n_splits
-                size += n_splits
-            gain /= size
-            strengths[split] = gain
-        if gain > floor:
-            blocks = blocks or []
-            heappush(blocks, (-gain, size))
-            waiting[parent] = _merged(blocks, waiting[parent]) if parent in waiting else blocks
+    columns = (splits, parents, tree.gain[splits], floors)
+    for split, parent, gain, floor in zip(*(part.tolist() for part in columns), strict=True):
+        blocks, size = waiting.pop(split, []), 1
+        while blocks and -blocks[0][0] * size > gain:
+            negated_mean, n_splits = heappop(blocks)
+            gain -= negated_mean * n_splits
+            size += n_splits
+        strengths[split] = mean = gain / size
+        if mean > floor:
+            heappush(blocks, (-mean, size))
+            # The shorter heap joins the longer one, so that no block moves often.
+            others = waiting.get(parent, [])
+            if len(others) > len(blocks):
+                blocks, others = others, blocks
+            for block in others:
+                heappush(blocks, block)
+            waiting[parent] = blocks
     return strengths
-
-
-def _merged(heap: list[Any], other: list[Any]) -> list[Any]:
-    if len(heap) < len(other):
-        heap, other = other, heap
-    for item in other:
-        heappush(heap, item)
-    return heap

@@ -38,15 +38,15 @@ def best_subsets(
     segments = nodes.segments
     scores = np.full((len(entries), len(segments)), -1.0)
     # Deep in a tree, most columns have a single category left in most nodes.
-    varies = ranks_of(entries.take(segments.first, axis=1)) != ranks_of(
-        entries.take(segments.last, axis=1)
-    )
+    varies = ranks_of(entries[:, segments.first]) != ranks_of(entries[:, segments.last])
     ordering, node = varies.nonzero()
     if not len(ordering):
         return scores, None
     entries = entries.compress(segments.repeat(varies).ravel())
     rows, ranks = rows_of(entries), ranks_of(entries)
-    groups, searches = _group(ranks, Segments(segments.sizes.take(node)))
+    search = Segments(segments.sizes.take(node)).index()
+    groups = Segments.of_equal(search << 32 | ranks)
+    searches = Segments.of_equal(search.take(groups.first))
     scores[ordering, node], goes_right = _search(rows, groups, searches, nodes, node)
     return scores, Groups(
         ordering=searches.repeat(ordering + first_ordering),
@@ -55,17 +55,6 @@ def best_subsets(
         size=groups.sizes,
         goes_right=goes_right,
     )
-
-
-def _group(ranks: np.ndarray, stretches: Segments) -> tuple[Segments, Segments]:
-    """The rows of each group and the groups of each search, from the rows of each search."""
-    starts = np.empty(len(ranks), dtype=bool)
-    np.not_equal(ranks[1:], ranks[:-1], out=starts[1:])
-    starts[stretches.first] = True
-    groups = Segments.starting_at(starts.nonzero()[0], len(ranks))
-    is_first = np.zeros(len(ranks), dtype=bool)
-    is_first[stretches.first] = True
-    return groups, Segments.starting_at(is_first.take(groups.first).nonzero()[0], len(groups))
 
 
 def _search(

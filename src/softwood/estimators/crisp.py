@@ -5,15 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from softwood.core.links import IDENTITY, LOG
 from softwood.core.tree import with_averaged_splits
 from softwood.crisp.growing import CrispGrowingMixin
 from softwood.crisp.monotonic import make_monotonic
-from softwood.crisp.pruning import (
-    POISSON_DEVIANCE,
-    SQUARED_ERROR,
-    CrispPruningMixin,
-    with_positive_rates,
-)
+from softwood.crisp.pruning import CrispPruningMixin, log_rates, with_positive_rates
 from softwood.data.constraints import check_target_domain, read_monotonic
 from softwood.data.dataset import Dataset, FitData
 from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing
@@ -94,27 +90,29 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
     def _fit(self, data: FitData) -> None:
         train = data.train
         directions = read_monotonic(self.monotonic_cst, self.columns_, train.n_outputs)
-        metric = SQUARED_ERROR
-        if self.criterion == "poisson":
-            metric = POISSON_DEVIANCE
+        link = LOG if self.criterion == "poisson" else IDENTITY
+        if link == LOG:
             check_target_domain(train.target, "poisson", kept=data.kept)
             if data.validation is not None:
                 check_target_domain(data.validation.target, "poisson", name="y_val")
 
         data, exponent = _within_unit_range(_without_weightless_classes(data))
-        grower = self._grower(data.train, directions, weighs_evidence=self.pruning is not None)
-        tree, path = self._pruned_tree(grower, data, metric)
-        if metric is POISSON_DEVIANCE:
+        grow = self._grower(data.train, directions, weighs_evidence=self.pruning is not None)
+        tree, path = self._pruned_tree(grow, data, link)
+        if link == LOG:
             tree = with_positive_rates(tree, data.train)
         tree, self.columns_ = make_monotonic(tree, self.columns_, directions)
 
-        tree = replace(tree, value=metric.output(np.ldexp(tree.value, exponent)), link=metric.link)
+        means = np.ldexp(tree.value, exponent)
+        tree = replace(tree, value=log_rates(means) if link == LOG else means, link=link)
         # Neither a logarithm nor pooling leaves a split with the mean of its children.
-        is_stale = metric is POISSON_DEVIANCE or directions.any()
+        is_stale = link == LOG or directions.any()
         self.tree_ = with_averaged_splits(tree) if is_stale else tree
+        # A deviance is in the target's unit, and a squared error in its square.
+        error_exponent = exponent if link == LOG else 2 * exponent
         with np.errstate(over="ignore"):
-            path.train_error = np.ldexp(path.train_error, metric.degree * exponent)
-            path.pruning_error = np.ldexp(path.pruning_error, metric.degree * exponent)
+            path.train_error = np.ldexp(path.train_error, error_exponent)
+            path.pruning_error = np.ldexp(path.pruning_error, error_exponent)
         self.pruning_path_ = path
 
 
