@@ -56,7 +56,7 @@ RECORDS = {
     ],
     ids=["pandas", "nullable", "objects", "polars", "array"],
 )
-def test_numbers_and_dates_move_while_labels_and_gaps_stay(table):
+def test_numbers_and_dates_move_while_labels_and_missing_values_stay(table):
     def read(copies):
         assert type(copies) is type(table)
         count, label, when = read_columns(copies)

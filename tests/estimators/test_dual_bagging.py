@@ -120,7 +120,7 @@ def test_takes_on_a_classifiers_methods(inner, has_probabilities, has_scores, n_
     assert model.score(X, y) > 0.9 * at_zero.score(X, y)
 
 
-def test_takes_on_a_regressors_tags_and_its_refusal_of_gaps():
+def test_takes_on_a_regressors_tags_and_its_refusal_of_missing_values():
     model = DualBaggingWrapper(LinearRegression()).fit(X, Y)
     assert is_regressor(model)
     assert not hasattr(model, "predict_proba")

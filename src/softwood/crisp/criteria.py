@@ -76,7 +76,7 @@ class Criterion(ABC):
 
     @abstractmethod
     def scan(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> Scan:
-        """What scores the cuts of these nodes in any ordering of their rows."""
+        """A function that scores the cuts of these nodes in any ordering of their rows."""
 
     @abstractmethod
     def losses(self, rows: np.ndarray, nodes: Segments, stats: NodeStats) -> np.ndarray:

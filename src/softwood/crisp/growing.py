@@ -123,7 +123,7 @@ class _Growth:
         per_weight = train.distinct.counts / train.distinct.weight
         self.observations = self.data.weight * per_weight[train.distinct.of_row[self.source]]
         is_category = train.columns.n_categories > 0
-        self.orderings = Orderings.sort(train.values, self.source, self.roots, is_category)
+        self.orderings = Orderings(train.values, self.source, self.roots, is_category)
         self.criterion = CRITERIA[parameters.criterion](self.data)
         tree_weight = self.roots.sum(self.data.loss_weight())
         self.min_weight = parameters.min_weight_fraction_leaf * tree_weight
@@ -178,7 +178,7 @@ class _Growth:
             if is_root:
                 self.usual_noise[tree] = node_noise
             usual = self.usual_noise[tree]
-            # A chance gain is a weighted mean of noise over share, so it cannot exceed their max.
+            # A chance gain is a weighted mean of noise over share, and so at most their maximum.
             if (segments.max(noise / self.criterion.shares(rows)) > usual).any():
                 evidence = Evidence(
                     self.criterion, rows, segments, stats, noise, usual, n_observations

@@ -10,7 +10,6 @@ for them needs no search of its own.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -80,15 +79,6 @@ class Segments:
         return good.take(good.searchsorted(self.first))
 
 
-def rows_of(entries: np.ndarray) -> np.ndarray:
-    return entries & _ROW_MASK
-
-
-def ranks_of(entries: np.ndarray) -> np.ndarray:
-    return entries >> _ROW_BITS
-
-
-@dataclass
 class Orderings:
     """The orderings of all columns: those of numbers first, then those of categories.
 
@@ -99,34 +89,27 @@ class Orderings:
     n_numeric, n_rows : int
     """
 
-    entries: np.ndarray
-    column: np.ndarray
-    n_numeric: int
-    n_rows: int
-
-    @classmethod
-    def sort(
-        cls, values: np.ndarray, rows: np.ndarray, roots: Segments, is_category: np.ndarray
-    ) -> Self:
+    def __init__(
+        self, values: np.ndarray, rows: np.ndarray, roots: Segments, is_category: np.ndarray
+    ) -> None:
         """Sort each root's segment of `rows`, which index `values`, by every column.
 
         The entries number the rows by their place in `rows`.
         """
         numeric = np.flatnonzero(~is_category)
         incomplete = numeric[np.isnan(values.min(axis=0)[numeric])]
-        column = np.concatenate([numeric, incomplete, np.flatnonzero(is_category)])
-        n_numeric = len(numeric) + len(incomplete)
-        missing_key = np.full(len(column), np.inf)
-        missing_key[len(numeric) : n_numeric] = -np.inf
-        entries = np.empty((len(column), len(rows)), dtype=np.int64)
-        for block in _blocks(0, len(column), CACHE_CELLS // len(rows)):
-            keys = values.T[column[block]].take(rows, axis=1)
+        self.column = np.concatenate([numeric, incomplete, np.flatnonzero(is_category)])
+        self.n_numeric, self.n_rows = len(numeric) + len(incomplete), len(rows)
+        missing_key = np.full(len(self.column), np.inf)
+        missing_key[len(numeric) : self.n_numeric] = -np.inf
+        self.entries = np.empty((len(self.column), len(rows)), dtype=np.int64)
+        for block in _blocks(0, len(self.column), CACHE_CELLS // len(rows)):
+            keys = values.T[self.column[block]].take(rows, axis=1)
             keys = np.where(np.isnan(keys), missing_key[block, None], keys)
             for first, last in zip(roots.first.tolist(), roots.last.tolist(), strict=True):
                 places = slice(first, last + 1)
-                order, ranks = _ranked(keys[:, places], is_category[column[block]])
-                entries[block, places] = ranks << _ROW_BITS | (order + first)
-        return cls(entries, column, n_numeric, len(rows))
+                order, ranks = _ranked(keys[:, places], is_category[self.column[block]])
+                self.entries[block, places] = ranks << _ROW_BITS | (order + first)
 
     def numeric_blocks(self) -> Iterator[slice]:
         return self._cache_sized(0, self.n_numeric)
@@ -156,6 +139,14 @@ class Orderings:
 
     def _cache_sized(self, start: int, stop: int) -> Iterator[slice]:
         return _blocks(start, stop, CACHE_CELLS // _SCAN_ARRAYS // self.entries.shape[1])
+
+
+def rows_of(entries: np.ndarray) -> np.ndarray:
+    return entries & _ROW_MASK
+
+
+def ranks_of(entries: np.ndarray) -> np.ndarray:
+    return entries >> _ROW_BITS
 
 
 def _blocks(start: int, stop: int, size: int) -> Iterator[slice]:

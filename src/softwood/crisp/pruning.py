@@ -70,7 +70,10 @@ class CrispPruningMixin:
             by_chance = min(_CHANCE_GAIN, np.log(n_observations)) / n_observations
             if errors[path.chosen] > (1 - by_chance) * errors[0]:
                 path.chosen = 0
-        return subtree(trees, order[: path.chosen], trees.roots[:1]), path
+        # A copy of a tree that is kept whole would raise the fit's peak of memory.
+        if trees.n_nodes > 2 * path.chosen + 1:
+            trees = subtree(trees, order[: path.chosen], trees.roots[:1])
+        return trees, path
 
 
 def with_positive_rates(tree: Tree, train: Dataset) -> Tree:

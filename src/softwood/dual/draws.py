@@ -54,6 +54,18 @@ def average_over_draws(
     return np.concatenate(means)
 
 
+def with_takeable_text(table: Any) -> Any:
+    """A table whose rows can be taken, which pandas cannot do in Arrow's `string_view`."""
+    if not is_pandas_dataframe(table):
+        return table
+    views = [key for key, dtype in table.dtypes.items() if dtype.name == "string_view[pyarrow]"]
+    if views:
+        table = table.copy(deep=False)
+    for key in views:
+        table[key] = nw.from_native(table[key], series_only=True).to_arrow().to_pylist()
+    return table
+
+
 def _noisy_copies(table: Any, offsets: np.ndarray) -> Any:
     """Each row once per draw, in a table of the same kind."""
     if sparse.issparse(table):
@@ -104,28 +116,13 @@ def _shifted(old: Any, kind: Kind, values: np.ndarray, shifts: np.ndarray) -> An
 
 
 def _time_steps(times: Any, seconds: np.ndarray) -> np.ndarray:
-    """Shifts as whole steps of a column's own unit."""
-    unit = _unit(times)
+    """Shifts as whole steps of the unit of a series or an array of dates or durations."""
+    unit: Any
+    if not isinstance(times, np.ndarray):
+        unit = getattr(nw.from_native(times, series_only=True).dtype, "time_unit", "D")
+    elif times.dtype == object:
+        unit = "D" if type(times[0]) is dt.date else "us"
+    else:
+        unit = np.datetime_data(times.dtype)[0]
     per_step = np.timedelta64(1, unit) / np.timedelta64(1, "s")
     return np.rint(seconds / per_step).astype(f"m8[{unit}]")
-
-
-def _unit(times: Any) -> Any:
-    """NumPy's name for the resolution of a series or an array of dates or durations."""
-    if not isinstance(times, np.ndarray):
-        return getattr(nw.from_native(times, series_only=True).dtype, "time_unit", "D")
-    if times.dtype == object:
-        return "D" if type(times[0]) is dt.date else "us"
-    return np.datetime_data(times.dtype)[0]
-
-
-def with_takeable_text(table: Any) -> Any:
-    """A table whose rows can be taken, which pandas cannot do in Arrow's `string_view`."""
-    if not is_pandas_dataframe(table):
-        return table
-    views = [key for key, dtype in table.dtypes.items() if dtype.name == "string_view[pyarrow]"]
-    if views:
-        table = table.copy(deep=False)
-    for key in views:
-        table[key] = nw.from_native(table[key], series_only=True).to_arrow().to_pylist()
-    return table

@@ -27,6 +27,7 @@ MAX_REPEATED_ROWS = 10_000_000
 
 
 def unfrozen(estimator: Any) -> Any:
+    """The estimator itself. A FrozenEstimator hands on its attributes, but hides its type."""
     while isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
     return estimator
@@ -39,7 +40,7 @@ def is_frozen(estimator: Any) -> bool:
 
 def class_weights(fitted: Any, counts: np.ndarray) -> np.ndarray:
     """The relative weight that a classifier gives each of its classes, which have these counts."""
-    given = getattr(unfrozen(_last_step(unfrozen(fitted))), "class_weight", None)
+    given = getattr(_last_step(unfrozen(fitted)), "class_weight", None)
     if isinstance(given, dict):
         return np.array([given.get(label, 1.0) for label in fitted.classes_.tolist()])
     if given in ("balanced", "balanced_subsample"):
@@ -49,8 +50,7 @@ def class_weights(fitted: Any, counts: np.ndarray) -> np.ndarray:
 
 def has_scores(estimator: Any) -> bool:
     """Whether a classifier has a decision function with one score per class, or one for two."""
-    last = unfrozen(_last_step(unfrozen(estimator)))
-    by_pair = getattr(last, "decision_function_shape", None) == "ovo"
+    by_pair = getattr(_last_step(unfrozen(estimator)), "decision_function_shape", None) == "ovo"
     return hasattr(estimator, "decision_function") and not by_pair
 
 
@@ -80,6 +80,41 @@ def columns_read_as_categories(fitted: Any, names: list[str]) -> np.ndarray:
     for part, columns in _parts(fitted, names):
         found[columns] |= columns_read_as_categories(part, [names[index] for index in columns])
     return found
+
+
+def fit_clone(
+    estimator: Any, table: Any, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
+) -> Any:
+    """Fit a fresh copy. One that takes no weights gets whole weights as repeated rows."""
+    arguments = {}
+    groups_keyword = None if groups is None else _keyword(estimator, "groups")
+    if groups_keyword:
+        arguments[groups_keyword] = groups
+    if (weight != 1).any():
+        keyword = _keyword(estimator, "sample_weight")
+        if keyword is None:
+            rows = _repeated_rows(estimator, weight)
+            return fit_rows(estimator, table, y, groups, Part(rows, np.ones(len(rows))))
+        arguments[keyword] = weight
+    unprefixed = {keyword.rpartition("__")[2]: value for keyword, value in arguments.items()}
+    if get_config()["enable_metadata_routing"]:
+        return clone(estimator).fit(table, y, **unprefixed)
+    try:
+        return clone(estimator).fit(table, y, **arguments)
+    except ValueError as error:
+        # Some meta-estimators pass arguments on by metadata routing alone, and nothing else tells.
+        if "enable_metadata_routing=True" not in str(error):
+            raise
+    with config_context(enable_metadata_routing=True):
+        return _requesting(clone(estimator), list(unprefixed)).fit(table, y, **unprefixed)
+
+
+def fit_rows(
+    estimator: Any, table: Any, y: np.ndarray, groups: np.ndarray | None, part: Part
+) -> Any:
+    """Fit a fresh copy on some rows, with the weights that they have in that part."""
+    groups = None if groups is None else groups[part.rows]
+    return fit_clone(estimator, take_rows(table, part.rows), y[part.rows], part.weight, groups)
 
 
 def _parts(fitted: Any, names: list[str]) -> Iterator[tuple[Any, np.ndarray]]:
@@ -129,41 +164,6 @@ def _positions(chosen: Any, names: list[str]) -> np.ndarray:
     if keys.dtype.kind in "biu":
         return keys
     return np.array([names.index(key) for key in keys], dtype=np.intp)
-
-
-def fit_clone(
-    estimator: Any, table: Any, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
-) -> Any:
-    """Fit a fresh copy. One that takes no weights gets whole weights as repeated rows."""
-    arguments = {}
-    groups_keyword = None if groups is None else _keyword(estimator, "groups")
-    if groups_keyword:
-        arguments[groups_keyword] = groups
-    if (weight != 1).any():
-        keyword = _keyword(estimator, "sample_weight")
-        if keyword is None:
-            rows = _repeated_rows(estimator, weight)
-            return fit_rows(estimator, table, y, groups, Part(rows, np.ones(len(rows))))
-        arguments[keyword] = weight
-    unprefixed = {keyword.rpartition("__")[2]: value for keyword, value in arguments.items()}
-    if get_config()["enable_metadata_routing"]:
-        return clone(estimator).fit(table, y, **unprefixed)
-    try:
-        return clone(estimator).fit(table, y, **arguments)
-    except ValueError as error:
-        # Some meta-estimators pass arguments on by metadata routing alone, and nothing else tells.
-        if "enable_metadata_routing=True" not in str(error):
-            raise
-    with config_context(enable_metadata_routing=True):
-        return _requesting(clone(estimator), list(unprefixed)).fit(table, y, **unprefixed)
-
-
-def fit_rows(
-    estimator: Any, table: Any, y: np.ndarray, groups: np.ndarray | None, part: Part
-) -> Any:
-    """Fit a fresh copy on some rows, with the weights that they have in that part."""
-    groups = None if groups is None else groups[part.rows]
-    return fit_clone(estimator, take_rows(table, part.rows), y[part.rows], part.weight, groups)
 
 
 def _keyword(estimator: Any, name: str) -> str | None:

@@ -11,7 +11,6 @@ from sklearn.base import is_classifier
 
 from softwood.core.columns import Columns
 from softwood.core.links import IDENTITY
-from softwood.core.scales import distribution, robust_scale
 from softwood.core.tree import LEAF, Noise, Tree, weighted_sum, with_averaged_splits
 from softwood.data.encoding import encode
 from softwood.data.learning import learn_columns
@@ -35,16 +34,6 @@ _FORESTS = (
     ensemble.RandomForestRegressor,
 )
 _MAX_COMPARED_ROWS = 2000
-
-
-def column_scales(values: np.ndarray, weight: np.ndarray, is_measure: np.ndarray) -> np.ndarray:
-    """A robust standard deviation for each measurement with more than two values; else zero."""
-    scales = np.zeros(values.shape[1])
-    for column in np.flatnonzero(is_measure):
-        distinct, cumulative = distribution(values[:, column], weight)
-        if len(distinct) > 2:
-            scales[column] = robust_scale(distinct, cumulative)
-    return scales
 
 
 def soften(tree: Tree, deviations: np.ndarray, noise: Noise) -> Tree:
@@ -88,8 +77,19 @@ def convert(estimator: Any) -> Tree:
     """A `Tree` that predicts the same. A forest becomes a sum of trees."""
     members = estimator.estimators_ if type(estimator) in _FORESTS else [estimator]
     trees = [_converted(member.tree_, is_classifier(estimator)) for member in members]
-    tree = weighted_sum(trees, np.full(len(trees), 1 / len(trees)))
-    return with_mean_values(tree)
+    return with_averaged_splits(weighted_sum(trees, np.full(len(trees), 1 / len(trees))))
+
+
+def numeric_columns(table: Any) -> Columns:
+    """The columns as scikit-learn's trees read them: numbered categories are plain numbers."""
+    return Columns(
+        tuple(
+            replace(column, kind="number", labels=(), shares=(), quantiles=(), is_free=False)
+            if column.labels
+            else replace(column, is_free=False)
+            for column in learn_columns(table)[0]
+        )
+    )
 
 
 def _converted(source: Any, holds_classes: bool) -> Tree:
@@ -109,18 +109,6 @@ def _converted(source: Any, holds_classes: bool) -> Tree:
         value=source.value[:, 0, :] if holds_classes else source.value[:, :, 0],
         weight=source.weighted_n_node_samples,
         gain=np.where(is_split, gain, 0.0),
-    )
-
-
-def numeric_columns(table: Any) -> Columns:
-    """The columns as scikit-learn's trees read them: numbered categories are plain numbers."""
-    return Columns(
-        tuple(
-            replace(column, kind="number", labels=(), shares=(), quantiles=(), is_free=False)
-            if column.labels
-            else replace(column, is_free=False)
-            for column in learn_columns(table)[0]
-        )
     )
 
 

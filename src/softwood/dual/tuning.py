@@ -1,4 +1,4 @@
-"""The held-out error of dual bagging, and the noise level that makes it least."""
+"""The scale of each column's noise, and the level of it that has the least held-out error."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
 from softwood.core.pruning import first_minimum
+from softwood.core.scales import distribution, robust_scale
 from softwood.data.dataset import FitData
 from softwood.data.folds import Part, weighted_folds
 
@@ -41,6 +42,16 @@ class HeldOut(NamedTuple):
         # Scores and votes are no probabilities, so only the decisions that they lead to are judged.
         decisions = np.eye(len(fitted.classes_))
         return cls(lambda noise: decisions[outputs(noise).argmax(axis=1)], target, weight)
+
+
+def column_scales(values: np.ndarray, weight: np.ndarray, is_measure: np.ndarray) -> np.ndarray:
+    """A robust standard deviation for each measurement with more than two values; else zero."""
+    scales = np.zeros(values.shape[1])
+    for column in np.flatnonzero(is_measure):
+        distinct, cumulative = distribution(values[:, column], weight)
+        if len(distinct) > 2:
+            scales[column] = robust_scale(distinct, cumulative)
+    return scales
 
 
 def choose_noise(
@@ -92,7 +103,7 @@ def search_noise(error: Callable[[float], float]) -> tuple[np.ndarray, np.ndarra
     """
     tried = {0.0: error(0.0)}
 
-    def probe(log_noise: float) -> float:
+    def error_at(log_noise: float) -> float:
         noise = float(np.exp(log_noise))
         tried[noise] = error(noise)
         return tried[noise]
@@ -100,10 +111,10 @@ def search_noise(error: Callable[[float], float]) -> tuple[np.ndarray, np.ndarra
     # `inner` is the best point so far. It lies between the bracket's ends, nearer to `near`.
     far, near = np.log([_MIN_SEARCHED, _MAX_SEARCHED])
     inner = far + _GOLDEN * (near - far)
-    least = probe(inner)
+    least = error_at(inner)
     for _ in range(_BRACKETING_STEPS - 1):
         other = near + _GOLDEN * (far - near)
-        found = probe(other)
+        found = error_at(other)
         if _is_lower(found, least):
             near, far, inner, least = inner, far, other, found
         else:

@@ -116,31 +116,6 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
         self.pruning_path_ = path
 
 
-def _without_weightless_classes(data: FitData) -> FitData:
-    train = data.train
-    if train.class_weight is None or train.class_weight.all():
-        return data
-    has_weight = train.class_weight[train.target] > 0
-    kept = data.kept.copy()
-    kept[data.kept] = has_weight
-    return replace(
-        data, train=train.part(np.flatnonzero(has_weight), train.weight[has_weight]), kept=kept
-    )
-
-
-def _within_unit_range(data: FitData) -> tuple[FitData, int]:
-    """Divide a numeric target by a power of two, which is exact, so that no square overflows."""
-    if data.train.n_classes:
-        return data, 0
-    exponent = int(np.frexp(np.abs(data.train.target).max())[1])
-
-    def scaled(rows: Dataset) -> Dataset:
-        return replace(rows, target=np.ldexp(rows.target, -exponent))
-
-    validation = None if data.validation is None else scaled(data.validation)
-    return replace(data, train=scaled(data.train), validation=validation), exponent
-
-
 class CrispTreeRegressor(_CrispTree, TreeRegressor):
     __doc__ = f"""A regression tree of sharp splits, sized by cross-validation.
 
@@ -247,3 +222,28 @@ class CrispTreeClassifier(_CrispTree, TreeClassifier):
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.class_weight = class_weight
+
+
+def _without_weightless_classes(data: FitData) -> FitData:
+    train = data.train
+    if train.class_weight is None or train.class_weight.all():
+        return data
+    has_weight = train.class_weight[train.target] > 0
+    kept = data.kept.copy()
+    kept[data.kept] = has_weight
+    return replace(
+        data, train=train.part(np.flatnonzero(has_weight), train.weight[has_weight]), kept=kept
+    )
+
+
+def _within_unit_range(data: FitData) -> tuple[FitData, int]:
+    """Divide a numeric target by a power of two, which is exact, so that no square overflows."""
+    if data.train.n_classes:
+        return data, 0
+    exponent = int(np.frexp(np.abs(data.train.target).max())[1])
+
+    def scaled(rows: Dataset) -> Dataset:
+        return replace(rows, target=np.ldexp(rows.target, -exponent))
+
+    validation = None if data.validation is None else scaled(data.validation)
+    return replace(data, train=scaled(data.train), validation=validation), exponent

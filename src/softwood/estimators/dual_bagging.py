@@ -26,18 +26,9 @@ from softwood.data.dataset import (
 from softwood.data.encoding import encode
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.tables import as_table, categorical_mask, column_names, read_columns
-from softwood.dual import inner
+from softwood.dual import inner, trees
 from softwood.dual.draws import average_over_draws, unit_draws, with_takeable_text
-from softwood.dual.inner import fit_clone, fit_rows
-from softwood.dual.trees import (
-    column_scales,
-    convert,
-    converts_faithfully,
-    numeric_columns,
-    soften,
-    with_mean_values,
-)
-from softwood.dual.tuning import HeldOut, Outputs, choose_noise, held_out_folds
+from softwood.dual.tuning import HeldOut, Outputs, choose_noise, column_scales, held_out_folds
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.propagation import prediction
@@ -182,7 +173,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             y = self._read_target(y, table.shape[0])
             weight, groups = read_weights(sample_weight, len(y)), read_groups(groups, len(y))
             noise = self._given_noise()
-            self.estimator_ = fit_clone(self.estimator, table, y, weight, groups)
+            self.estimator_ = inner.fit_clone(self.estimator, table, y, weight, groups)
             if is_classifier(self):
                 self.classes_ = self.estimator_.classes_
             check_columns(inner.unfrozen(self.estimator_), table)
@@ -200,7 +191,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             self.noise_ = noise
             if draws is None:
                 tree, self.columns_ = _tree_of(self.estimator_, table)
-                self.tree_ = soften(tree, noise * self.scales_, self.distribution)
+                self.tree_ = trees.soften(tree, noise * self.scales_, self.distribution)
             else:
                 self.offsets_ = draws * (noise * self.scales_)
         return self
@@ -326,12 +317,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         return draws
 
     def _held_out(
-        self,
-        data: FitData,
-        y: np.ndarray,
-        draws: np.ndarray | None,
-        X_val: Any,
-        y_val: Any,
+        self, data: FitData, y: np.ndarray, draws: np.ndarray | None, X_val: Any, y_val: Any
     ) -> Iterator[HeldOut]:
         """Fitted models, each with rows that it has not seen. `y` has all the user's rows."""
 
@@ -352,7 +338,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             yield held_out(self.estimator_, table, y[data.kept], data.train.weight)
         else:
             for seen, unseen in held_out_folds(data, self.cv, self.random_state):
-                fitted = fit_rows(self.estimator, data.table, y, data.groups, seen)
+                fitted = inner.fit_rows(self.estimator, data.table, y, data.groups, seen)
                 table = take_rows(data.table, unseen.rows)
                 yield held_out(fitted, table, y[unseen.rows], unseen.weight)
 
@@ -375,7 +361,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         tree, columns = _tree_of(fitted, table)
         values = encode(columns, table)
         return lambda deviations: prediction.outputs(
-            soften(tree, deviations, self.distribution), values
+            trees.soften(tree, deviations, self.distribution), values
         )
 
 
@@ -385,11 +371,11 @@ def _is_word(value: Any, word: str) -> bool:
 
 def _is_tree(fitted: Any, table: Any) -> bool:
     model = inner.unfrozen(fitted)
-    return isinstance(model, _CRISP_TREES) or converts_faithfully(model, table)
+    return isinstance(model, _CRISP_TREES) or trees.converts_faithfully(model, table)
 
 
 def _tree_of(fitted: Any, table: Any) -> tuple[Tree, Columns]:
     model = inner.unfrozen(fitted)
     if isinstance(model, _CRISP_TREES):
-        return with_mean_values(model.tree_), model.columns_
-    return convert(model), numeric_columns(table)
+        return trees.with_mean_values(model.tree_), model.columns_
+    return trees.convert(model), trees.numeric_columns(table)

@@ -26,7 +26,7 @@ from softwood.propagation import prediction
     ],
     ids=repr,
 )
-def test_predicts_the_same_on_gaps_and_on_either_side_of_every_threshold(model):
+def test_predicts_the_same_on_missing_values_and_on_either_side_of_every_threshold(model):
     generator = np.random.default_rng(0)
     X, y = generator.normal(size=(100, 1)) * 1000, generator.integers(3, size=(100, 2))
     X[::7], y[::7] = np.nan, 3
@@ -39,7 +39,7 @@ def test_predicts_the_same_on_gaps_and_on_either_side_of_every_threshold(model):
     assert_allclose(prediction.outputs(tree, rows), expected, atol=1e-12)
 
 
-def test_a_test_holds_the_mean_of_its_children_even_in_a_tree_of_medians():
+def test_a_split_holds_the_mean_of_its_children_even_in_a_tree_of_medians():
     X, y = np.arange(9.0)[:, None], np.arange(9.0) ** 3
     tree = convert(DecisionTreeRegressor(criterion="absolute_error").fit(X, y))
     assert tree.value[0, 0] == pytest.approx(y.mean())
