@@ -7,6 +7,8 @@ import numpy as np
 _SPREAD_LEVELS = np.array([0.05, 0.95])
 _SPREAD_IN_DEVIATIONS = 3.2
 _MAX_SPREAD_OVER_CORE = 8
+# This factor keeps rounding in sums of weights from deciding a share that is reached exactly.
+QUANTILE_SLACK = 1 - 1e-10
 
 
 def distribution(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,8 +28,7 @@ def distribution(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def quantile_indices(cumulative: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The first distinct value at which the cumulative weight reaches each share."""
-    # The slack keeps rounding in the sums from deciding a share that is reached exactly.
-    return cumulative.searchsorted(levels * (cumulative[-1] * (1 - 1e-10)))
+    return cumulative.searchsorted(levels * (cumulative[-1] * QUANTILE_SLACK))
 
 
 def robust_scale(distinct: np.ndarray, cumulative: np.ndarray) -> float:

@@ -112,7 +112,7 @@ def _sorted_by_content(values: np.ndarray, target: np.ndarray) -> tuple[np.ndarr
     is_tied[repeats - 1] = True
     rows = order[is_tied]
     keys = [*target[rows].T]
-    # Rounding can give different inputs one projection.
+    # Rounding can give different inputs one projection. Only then is the slow sort by them needed.
     has_collisions = _differ(values, order[repeats], order[repeats - 1]).any()
     if has_collisions:
         keys += [*values[rows].T]

@@ -12,6 +12,7 @@ from scipy.special import chdtri
 from sklearn.utils import Bunch
 
 from softwood.core.columns import Columns
+from softwood.core.scales import QUANTILE_SLACK
 from softwood.core.splits import ramp
 from softwood.data.dataset import Dataset
 
@@ -82,8 +83,7 @@ def side_scales(
 
 
 def _quantiles(x: np.ndarray, weight: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
-    # The slack keeps rounding in the sums from deciding a share that is reached exactly.
-    return np.quantile(x, shares * (1 - 1e-10), weights=weight, method="inverted_cdf")
+    return np.quantile(x, shares * QUANTILE_SLACK, weights=weight, method="inverted_cdf")
 
 
 def _prediction_knots(prediction: np.ndarray) -> np.ndarray:

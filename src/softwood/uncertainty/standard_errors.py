@@ -60,6 +60,7 @@ def prediction_errors(
 
 def column_norms(matrices: np.ndarray) -> np.ndarray:
     """Lengths along the middle axis of (n_outputs, n_terms, n_rows). No square overflows."""
+    # `np.hypot.reduce` gives the same lengths, but several times as slowly.
     largest = np.maximum(matrices.max(axis=(1, 2)), -matrices.min(axis=(1, 2)))
     # Scaling by a power of two is exact, so a row's length does not depend on its batch.
     factor = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
