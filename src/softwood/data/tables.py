@@ -45,6 +45,11 @@ def as_table(X: Any) -> Any:
     )
 
 
+def take_rows(table: Any, rows: np.ndarray) -> Any:
+    """A copy of some rows of a table from `as_table`."""
+    return table.take(rows) if hasattr(table, "iloc") else table[rows]
+
+
 def column_keys(frame: Any) -> list[Any]:
     """A frame's column names, of whatever type they are."""
     return np.asarray(frame.columns, dtype=object).tolist()

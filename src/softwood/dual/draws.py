@@ -16,10 +16,9 @@ from scipy.stats import qmc
 
 from softwood.core.columns import Kind
 from softwood.core.tree import Noise
-from softwood.data.tables import is_frame, read_columns
+from softwood.data.tables import is_frame, read_columns, take_rows
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 from softwood.utils.blocks import STREAM_ROWS, block_rows, slices
-from softwood.utils.parameters import take_rows
 
 
 def unit_draws(n_draws: int, n_columns: int, noise: Noise, seed: int) -> np.ndarray:

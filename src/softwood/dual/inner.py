@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from softwood.core.columns import Columns
 from softwood.data.folds import Part
-from softwood.utils.parameters import take_rows
+from softwood.data.tables import take_rows
 
 # Where scikit-learn's searches and other meta-estimators keep the one model that they fitted.
 _FITTED_PARTS = ("best_estimator_", "regressor_", "estimator_")

@@ -14,11 +14,10 @@ from softwood.core.links import IDENTITY
 from softwood.core.tree import LEAF, Noise, Tree, weighted_sum, with_averaged_splits
 from softwood.data.encoding import encode
 from softwood.data.learning import learn_columns
-from softwood.data.tables import read_columns
+from softwood.data.tables import read_columns, take_rows
 from softwood.dual.inner import averaged_method
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
 from softwood.propagation.prediction import outputs
-from softwood.utils.parameters import take_rows
 
 # Exact types: a subclass may predict in a way of its own.
 _TREES = (

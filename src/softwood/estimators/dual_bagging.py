@@ -25,21 +25,14 @@ from softwood.data.dataset import (
 )
 from softwood.data.encoding import encode
 from softwood.data.frames import warn_if_misaligned
-from softwood.data.tables import as_table, categorical_mask, column_names, read_columns
+from softwood.data.tables import as_table, categorical_mask, column_names, read_columns, take_rows
 from softwood.dual import inner, trees
 from softwood.dual.draws import average_over_draws, unit_draws, with_takeable_text
 from softwood.dual.tuning import HeldOut, Outputs, choose_noise, column_scales, held_out_folds
 from softwood.estimators.base import TreeModel, all_or_nothing, check_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.propagation import prediction
-from softwood.utils.parameters import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_splitter,
-    seed_of,
-    take_rows,
-)
+from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter, seed_of
 
 MAX_DRAWS = 100_000
 MAX_NOISE = 1000

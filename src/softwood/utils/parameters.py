@@ -1,4 +1,4 @@
-"""Checks of constructor parameters, whose errors name the parameter; seeds; and taking rows."""
+"""Checking parameters, with errors that name the parameter and its value, and reading seeds."""
 
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -46,8 +46,3 @@ def check_splitter(cv: Any) -> None:
 def seed_of(random_state: Any) -> int:
     """A seed from scikit-learn's kinds of `random_state`. None always gives the same one."""
     return 0 if random_state is None else check_random_state(random_state).randint(MAX_SEED)
-
-
-def take_rows(table: Any, rows: np.ndarray) -> Any:
-    """A copy of some rows of a table from `as_table`."""
-    return table.take(rows) if hasattr(table, "iloc") else table[rows]

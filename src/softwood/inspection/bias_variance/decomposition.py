@@ -10,10 +10,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import Bunch
 
 from softwood.data.dataset import read_class_target, read_numeric_target
-from softwood.data.tables import as_table
+from softwood.data.tables import as_table, take_rows
 from softwood.inspection.bias_variance.problems import SyntheticClassification, SyntheticProblem
 from softwood.utils.parallel import run_all
-from softwood.utils.parameters import MAX_SEED, check_count, seed_of, take_rows
+from softwood.utils.parameters import MAX_SEED, check_count, seed_of
 
 Draw = Callable[[np.random.Generator], tuple[Any, np.ndarray]]
 
