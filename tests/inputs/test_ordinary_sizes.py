@@ -284,3 +284,11 @@ def test_a_huge_claim_is_not_absurd(n_claims, r):
     y[-1] = 2e4
     model = regressor("tree").fit(np.zeros((len(y), 1)), y)
     assert model.predict([[0]]) == pytest.approx(y.mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sum_of_many_redundant_splits_survives_pruning(seed):
+    r = np.random.default_rng(seed)
+    X, codes = labels(r, 12_000, 8, 3, 5, 12)
+    y = r.normal(size=(3, 12))[codes[:, 1], codes[:, 3]]
+    assert regressor("sum").fit(X, y).score(X, y) > 0.999

@@ -16,6 +16,7 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from softwood.core.losses import Loss
 from softwood.core.tree import Tree
@@ -170,14 +171,23 @@ class Pruner:
         if not self.refits:
             covariance[:, live, live] = 1 / _diagonals(hessian)
             return coefficients, covariance
-        inverse = np.linalg.inv(hessian)
-        covariance[:, live[:, None], live] = (inverse + inverse.swapaxes(1, 2)) / 2
+        covariance[:, live[:, None], live] = [_inverse(of_output) for of_output in hessian]
         gradient = gradients @ self.basis.T / objective.dispersion + coefficients * precision
         step, value = -(covariance @ gradient[:, :, None])[:, :, 0], self._objective(coefficients)
         for length in (1, 0.3, 0.1):
             if self._objective(coefficients + length * step) <= value:
                 return coefficients + length * step, covariance
         return coefficients, covariance
+
+
+def _inverse(hessian: np.ndarray) -> np.ndarray:
+    """Where splits repeat each other, rounding can outweigh the jitter, which is then raised."""
+    for jitter in _JITTER * (10.0 ** np.arange(7) - 1):
+        factor, failed = dpotrf(hessian + np.diag(jitter * hessian.diagonal()), lower=1)
+        if not failed:
+            break
+    root, _ = dtrtri(factor, lower=1)
+    return root.T @ root
 
 
 def _diagonals(matrices: np.ndarray) -> np.ndarray:
