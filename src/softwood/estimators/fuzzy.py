@@ -9,7 +9,8 @@ from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_l
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.fuzzy import settings
 from softwood.fuzzy.constraints import MAX_LEAVES, Constraints
-from softwood.fuzzy.fit import Fitter, covariances, fit_tree
+from softwood.fuzzy.covariance import covariances
+from softwood.fuzzy.fit import Fitter, fit_tree
 from softwood.fuzzy.sample import LossFactory
 from softwood.fuzzy.state import State
 from softwood.utils.parallel import one_blas_thread

@@ -32,7 +32,7 @@ class Codes:
         `MISSING`, or from 1 to the feature's `n_codes`.
     column, n_codes : (n_features,) int
     is_category, has_missing : (n_features,) bool
-    cuts : (n_features, most codes + 1) float
+    cuts : (n_features, max codes + 1) float
         The greatest encoded value that has each code: a threshold between two numbers, infinity
         after the last, or a category's label.
     """
@@ -75,12 +75,12 @@ class Codes:
     def draw_bins(
         self, features: np.ndarray, n_bins: int, generator: np.random.Generator
     ) -> np.ndarray:
-        """A bin for each code of some features, as (n_features, most codes + 1) uint8."""
+        """A bin for each code of some features, as (n_features, max codes + 1) uint8."""
         n_codes = self.n_codes[features, None]
         ranks = np.arange(self.cuts.shape[1]) - 1
         offsets, sides = generator.random((2, len(features), 1))
         bins = np.minimum(ranks * ((n_bins - 2) / n_codes) + offsets, n_bins - 1).astype(np.intp)
-        # Gaps join the lowest numbers, or have the last bin to themselves.
+        # Missing values join the lowest numbers, or have the last bin to themselves.
         bins[:, :1] = np.where(sides < 0.5, 0, n_bins - 1)
         categories = np.flatnonzero(self.is_category[features])
         if len(categories):

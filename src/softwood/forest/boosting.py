@@ -12,7 +12,7 @@ import numpy as np
 from softwood.core.losses import Loss
 from softwood.core.tree import LEAF, Tree
 from softwood.forest.bins import MISSING, Codes
-from softwood.forest.growing import NO_SPLIT, CompleteTrees, TreeGrower
+from softwood.forest.growing import NO_SPLIT, CompleteTrees, LevelwiseGrower
 from softwood.fuzzy.sample import Sample
 from softwood.utils.blocks import CACHE_CELLS
 
@@ -48,14 +48,14 @@ _N_PROJECTIONS = 2
 
 
 @dataclass(frozen=True)
-class Round:
+class BoostingRound:
     """One tree for each member.
 
     Attributes
     ----------
     features : (n_drawn,) int
         The features of `Codes` that the round drew, which `trees` numbers from zero.
-    bins : (n_drawn, most codes + 1) uint8
+    bins : (n_drawn, max codes + 1) uint8
         The bin of each of their codes.
     trees : CompleteTrees
     values : (n_outputs, n_leaves) float
@@ -70,9 +70,9 @@ class Round:
 
     def evidence(self, n_features: int) -> np.ndarray:
         """What each feature gained beyond chance, in the mean tree."""
-        tested = self.features[np.concatenate(self.trees.features)]
+        split_on = self.features[np.concatenate(self.trees.features)]
         excess = np.maximum(np.concatenate(self.trees.gains) - _CHANCE_GAIN, 0)
-        return np.bincount(tested, excess, n_features) / len(self.trees.gains[0])
+        return np.bincount(split_on, excess, n_features) / len(self.trees.gains[0])
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Boosted:
     """The members' outputs after some rounds, which began with their fuzzy trees at a strength."""
 
     strength: float
-    rounds: list[Round]
+    rounds: list[BoostingRound]
     outputs: np.ndarray
 
 
@@ -121,7 +121,7 @@ class Booster:
         start = strength * smooth + (1 - strength) * self.sample.null_output[:, None]
         least = loss.deviance(*self._held_out(start))
         outputs, kept_outputs = start.copy(), start
-        rounds: list[Round] = []
+        rounds: list[BoostingRound] = []
         evidence = np.zeros(len(self.codes))
         n_best = n_kept = n_splits = 0
         while len(rounds) < min(max_rounds, _OVERRUN * n_best + _PATIENCE):
@@ -150,7 +150,7 @@ class Booster:
         weight = self.sample.weight[rows] * (1 - self.bags.take(places))
         return places, self.sample.target.take(rows, axis=1), weight
 
-    def _next_round(self, outputs: np.ndarray, loss: Loss, priority: np.ndarray) -> Round:
+    def _next_round(self, outputs: np.ndarray, loss: Loss, priority: np.ndarray) -> BoostingRound:
         """Grow a tree for each member, and add it to `outputs`."""
         n_members, n_rows = self.bags.shape
         n_drawn = min(len(priority), _MAX_DRAWN)
@@ -158,7 +158,7 @@ class Booster:
         features = self.generator.choice(len(priority), n_drawn, replace=False, p=chances)
         n_bins = int(np.clip(np.sqrt(n_rows), _MIN_BINS, _MAX_BINS))
         bins = self.codes.draw_bins(features, n_bins, self.generator)
-        grower = TreeGrower(
+        grower = LevelwiseGrower(
             self.codes.binned(features, bins),
             n_bins,
             self._draw_offered(priority[features]),
@@ -174,7 +174,7 @@ class Booster:
             strict=True,
         )
         joined = CompleteTrees.joined(trees)
-        return Round(features, bins, joined, np.hstack(values), np.hstack(weights))
+        return BoostingRound(features, bins, joined, np.hstack(values), np.hstack(weights))
 
     def _draw_offered(self, priority: np.ndarray) -> np.ndarray:
         """The features that each depth may split. Trees are a split deeper for 8 times the rows."""
@@ -186,7 +186,7 @@ class Booster:
         return self.generator.choice(len(priority), (depth, n_offered), p=priority / priority.sum())
 
     def _step(
-        self, outputs: np.ndarray, members: slice, grower: TreeGrower, loss: Loss
+        self, outputs: np.ndarray, members: slice, grower: LevelwiseGrower, loss: Loss
     ) -> tuple[CompleteTrees, np.ndarray, np.ndarray]:
         """Add a tree to some members' outputs. Returns the trees, leaf values and leaf weights."""
         bags = self.bags[members]
@@ -212,7 +212,7 @@ class Booster:
         return projections.astype(gradients.dtype) @ gradients
 
 
-def freeze_round(fitted: Round, codes: Codes, sample: Sample) -> Tree:
+def freeze_round(fitted: BoostingRound, codes: Codes, sample: Sample) -> Tree:
     """The sum of a round's trees, without the nodes that do not split or that no row reaches."""
     n_trees = len(fitted.trees.thresholds[0])
     thresholds = np.concatenate(fitted.trees.thresholds)
@@ -265,7 +265,7 @@ def freeze_round(fitted: Round, codes: Codes, sample: Sample) -> Tree:
     )
 
 
-def _node_means(fitted: Round) -> tuple[np.ndarray, np.ndarray]:
+def _node_means(fitted: BoostingRound) -> tuple[np.ndarray, np.ndarray]:
     """The weight and the (n_nodes, n_outputs) mean value of each node of the complete trees."""
     weights, values = [fitted.weights], [fitted.values.T]
     for _ in fitted.trees.thresholds:

@@ -55,7 +55,7 @@ CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate
 # A sum has room for this many leaves, and one more for each so many observations.
 _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
 # Beyond this, boosting adds detail more cheaply.
-_USUAL_MOST_LEAVES = 48
+_USUAL_MAX_LEAVES = 48
 _KNOT_ROWS = 2000
 
 
@@ -158,13 +158,13 @@ def _units(sample: Sample) -> np.ndarray:
 
 
 class _MemberFitter(Fitter):
-    def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
+    def grow_round(self, state: State, search: Search) -> tuple[State, bool] | None:
         """Offer all features at first, and after a round that may have failed for lack of one."""
         if not len(state.tree.splits):
             state = _with_feature_share(state, 1.0)
-        grown = super().grow(state, search)
+        grown = super().grow_round(state, search)
         if grown is None and state.settings.feature_share < 1:
-            grown = super().grow(_with_feature_share(state, 1.0), search)
+            grown = super().grow_round(_with_feature_share(state, 1.0), search)
         if grown is None:
             return None
         larger, pays = grown
@@ -192,11 +192,11 @@ class SmoothFitter:
         generator = np.random.default_rng([self.seed, 2, member])
         rows = _with_random_knots(self._bag(member), generator)
         affordable = min(_FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, rows.n_observations)
-        n_leaves = min(self.max_leaves or _USUAL_MOST_LEAVES, int(affordable))
+        n_leaves = min(self.max_leaves or _USUAL_MAX_LEAVES, int(affordable))
         constraints = Constraints(n_leaves, MAX_LEAVES, min_rows=1, monotonic=self.monotonic)
         fitter = _MemberFitter(self.settings, constraints)
         with one_blas_thread():
-            fit = fitter.finished(fitter.grown(rows, generator), rows)
+            fit = fitter.finish(fitter.grow(rows, generator), rows)
             return fit.frozen(), BlockedPass(fit.state.tree, self.sample).output
 
     def _bag(self, member: int) -> Sample:

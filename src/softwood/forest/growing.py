@@ -64,14 +64,14 @@ class Leaves:
 
 
 @dataclass(frozen=True)
-class TreeGrower:
+class LevelwiseGrower:
     """Grows trees on binned rows.
 
     Attributes
     ----------
     bins : (n_features, n_rows) uint8
     offered : (depth, n_offered) int
-        The features that may be tested at each depth, perhaps with repeats.
+        The features that each depth may split, perhaps with repeats.
     directions : (n_features,) int
         1 or -1 where the output may only rise or only fall.
     """

@@ -1,10 +1,4 @@
-"""Backfitting: the ramps, the shares and the leaves together.
-
-Moving a narrow ramp to the best sharp cut, which descent cannot do: few rows lie on it.
-
-With the leaves held, the output is linear in a split's share. So each row's loss for going wholly
-left and wholly right is known to second order, and cumulative sums give that of every cut.
-"""
+"""Backfitting: the ramps, the shares and the leaves together."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,10 +8,10 @@ import numpy as np
 
 from softwood.fuzzy.objective import Objective
 from softwood.fuzzy.passes import ForwardPass
-from softwood.fuzzy.sample import in_order
+from softwood.fuzzy.sample import in_order, snapped
 from softwood.fuzzy.shares import refit_shares
 from softwood.fuzzy.solver import descend
-from softwood.fuzzy.state import State
+from softwood.fuzzy.state import Stages, State
 
 HeldOutError = Callable[[ForwardPass], float]
 
@@ -25,32 +19,36 @@ HeldOutError = Callable[[ForwardPass], float]
 _NARROW = 0.15
 
 
-class BackfittingMixin:
-    """Tunes the splits. The host has `backfits`, and `refits`, without which the leaves stay."""
-
-    backfits: bool
-    refits: bool
+class BackfittingMixin(Stages):
+    """Tunes the splits. Without `refits`, the leaves stay where they are."""
 
     def backfit(self, state: State, n_steps: int, error_of: HeldOutError | None = None) -> State:
         """Take up to `n_steps`; with `error_of`, stop before the first that raises that error."""
-        rows = state.rows
+        if self.scores_locally or not (self.backfits and self.refits and n_steps):
+            # Otherwise the steps themselves fit the leaves.
+            state = state.moved_to(self.refit(state.rows, state.objective))
         if not self.backfits:
             return state
+        rows = state.rows
         shared = recut(rows, state.objective)
         shared = refit_shares(shared, state.objective, state.min_leaf_rows)
         objective = replace(state.objective, split_ridges=shared.tree.splits.level_ridge)
         steps = descend(shared, objective, moves_ramps=True, moves_leaves=self.refits)
-        least = error_of(rows) if error_of else 0.0
+        min_error = error_of(rows) if error_of else 0.0
         for step in chain([shared], islice(steps, n_steps)):
             error = error_of(step) if error_of else 0.0
-            if error > least:
+            if error > min_error:
                 break
-            rows, least = step, error
+            rows, min_error = step, error
         return state.moved_to(rows)
 
 
 def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
-    """The pass with the narrow ramps that gain by it made sharp."""
+    """Move narrow ramps to the best sharp cut, which descent cannot do: few rows lie on them.
+
+    With the leaves held, the output is linear in a split's share. So each row's loss for going
+    wholly left and wholly right is known to second order, and cumulative sums give every cut's.
+    """
     splits, sample = rows.tree.splits, rows.sample
     stretch = objective.high - objective.low
     narrow = np.flatnonzero(splits.width[rows.ramps] < _NARROW * np.minimum(stretch, 1))
@@ -82,3 +80,15 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     start[at[pays]], width[at[pays]] = numbers[each, cut][pays], new_width[pays]
     trial = rows.moved_to(rows.tree.with_splits(start=start, width=width))
     return trial if objective(trial) < objective(rows) else rows
+
+
+def with_snapped_ramps(state: State) -> State:
+    """Put the ends of ramps on values of the data, which read better."""
+    splits, ramps = state.tree.splits, state.rows.ramps
+    start, width = splits.start.copy(), splits.width.copy()
+    start[ramps], width[ramps] = snapped(
+        state.sample, splits.feature[ramps], start[ramps], width[ramps]
+    )
+    return replace(
+        state, rows=state.rows.moved_to(state.tree.with_splits(start=start, width=width))
+    )

@@ -1,12 +1,4 @@
-"""What the user allows a tree to be.
-
-Monotonic constraints, as an order among the leaves.
-
-The output's derivative in a column is a sum, over the splits of that column, of a non-negative
-factor times ``F[right] - F[left]``, and each F is a mean of the leaves below it. So the output
-rises if, at each such split, no leaf on the left exceeds one on the right. No pair can be spared:
-a row with gaps or new labels reaches all of them.
-"""
+"""What the user allows a tree to be: its size, its interactions, and the order of its leaves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from softwood.fuzzy.features import Kind
+from softwood.fuzzy.features import FeatureKind
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import NEW_ROOT, WorkingTree
 
 MAX_LEAVES = 1024
 # Without `min_samples_leaf`, a leaf has this many observations, or a tenth of a smaller table's.
-USUAL_LEAST_ROWS = 3
+_USUAL_MIN_ROWS = 3
 
 # Rounds of adding the pairs that a step would put out of order.
 _MAX_ROUNDS = 4
@@ -40,15 +32,17 @@ class Constraints:
 
     def min_leaf_rows(self, sample: Sample) -> float:
         """A little less than the least summed membership of a leaf, to allow for rounding."""
-        usual = min(USUAL_LEAST_ROWS, max((sample.total_weight + 0.5) // 10, 1))
+        usual = min(_USUAL_MIN_ROWS, max((sample.total_weight + 0.5) // 10, 1))
         return (self.min_rows or usual) - 1e-3
 
     def directions(self, sample: Sample) -> np.ndarray | None:
         """The sign that the output's slope must have in each feature, or zero."""
         if self.monotonic is None or not self.monotonic.any():
             return None
-        is_gap = [feature.kind is Kind.GAP for feature in sample.inputs.features]
-        return np.where(is_gap, 0, self.monotonic[sample.inputs.columns])
+        is_missing_flag = [
+            feature.kind is FeatureKind.MISSING for feature in sample.inputs.features
+        ]
+        return np.where(is_missing_flag, 0, self.monotonic[sample.inputs.columns])
 
     def has_room_for_tree(self, tree: WorkingTree) -> bool:
         topology = tree.topology
@@ -59,7 +53,7 @@ class Constraints:
         return tree.topology.above.sum(axis=1) < (self.max_depth or MAX_LEAVES)
 
     def allowed(self, tree: WorkingTree, sample: Sample, nodes: np.ndarray) -> np.ndarray:
-        """Whether each feature may be tested at each node, as (n_features, n_nodes)."""
+        """Whether each feature may split each node, as (n_features, n_nodes)."""
         columns = sample.inputs.columns
         if self.interactions is None:
             return np.ones((len(columns), len(nodes)), dtype=bool)
@@ -67,18 +61,23 @@ class Constraints:
 
 
 def columns_above(tree: WorkingTree, sample: Sample, nodes: np.ndarray) -> np.ndarray:
-    """Whether each column is tested on the path to each node, as (n_nodes, n_columns)."""
-    is_tested = np.zeros((len(nodes), len(sample.data.columns)), dtype=bool)
+    """Whether each column is split on the path to each node, as (n_nodes, n_columns)."""
+    is_split_on = np.zeros((len(nodes), len(sample.data.columns)), dtype=bool)
     node, split = (tree.topology.above[nodes] & (nodes != NEW_ROOT)[:, None]).nonzero()
-    is_tested[node, sample.inputs.columns[tree.splits.feature[split]]] = True
-    return is_tested
+    is_split_on[node, sample.inputs.columns[tree.splits.feature[split]]] = True
+    return is_split_on
 
 
 @dataclass(frozen=True)
 class LeafOrder:
     """The leaves that must be lower and higher at each constrained split, parents first.
 
-    Both are (n_constrained, n_leaves) booleans. There is one output.
+    The output's derivative in a column is a sum, over the splits of that column, of a non-negative
+    factor times ``F[right] - F[left]``, and each F is a mean of the leaves below it. So the output
+    rises if, at each such split, no leaf on the left exceeds one on the right. No pair can be
+    spared: a row with missing values or new labels reaches all of them.
+
+    Both arrays are (n_constrained, n_leaves) booleans. There is one output.
     """
 
     lower: np.ndarray

@@ -1,21 +1,16 @@
-"""The noise that a tree leaves, and the one criterion by which splits are grown and pruned.
+"""The one criterion by which splits are grown and pruned, and the noise that it charges for.
 
-The noise that a tree leaves in its rows, as a sandwich estimate.
+    deviance / dispersion  +  sum over splits of (noise around the split) * (its cost)
+
+This is Takeuchi's information criterion. The cost is a multiple of the logarithm of each choice
+that the search made for the split: its increment, its width, its feature and its levels' shares.
 
 A split adds a basis function b to the output. With g and h the rows' gradients and hessians, noise
 alone lets it gain ``sum(b**2 var(g)) / sum(b**2 h)`` on average. The variance is the observed one,
 summed over the observations (White, 1980, "A heteroskedasticity-consistent covariance matrix
-estimator"). So the scale of the weights cancels, copies of a row are worth one row, and a wild row
-raises the noise around a split as fast as its gain.
-
-With the user's groups, the noise is further multiplied by each feature's design effect (Moulton,
-1986, "Random group effects and the precision of regression estimates").
-
-The one criterion by which splits are grown and pruned.
-
-It is the deviance over the dispersion, plus each split's cost times the noise around that split, as
-in Takeuchi's information criterion. The cost is a multiple of the logarithm of each choice that the
-search made for the split: its increment, its width, its feature and its levels' shares.
+estimator"). So the scale of the weights cancels, and a wild row raises the noise around a split as
+fast as its gain. With the user's groups, the noise is further multiplied by each feature's design
+effect (Moulton, 1986, "Random group effects and the precision of regression estimates").
 """
 
 from dataclasses import dataclass
@@ -60,7 +55,7 @@ def degrees_of_freedom(splits: Splits) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Noise:
+class Sandwich:
     """The noise that a tree leaves in its rows.
 
     Attributes
@@ -220,7 +215,7 @@ class Prices:
 
 def prices(
     rows: ForwardPass,
-    noise: Noise,
+    noise: Sandwich,
     objective: Objective,
     splits: Splits,
     nodes: np.ndarray,
@@ -229,7 +224,7 @@ def prices(
 ) -> Prices:
     """Those of splits at `nodes`, given what `noise_around` finds for them."""
     sample, settings, (relative_noise, information) = rows.sample, objective.settings, around
-    # Where other splits have large increments, a faint one is the more likely to be chance.
+    # Where other splits have large increments, a weak one is the more likely to be chance.
     costs = settings.split_cost + settings.occam_cost * np.log(information / objective.ridge)
     size = min(len(rows.tree.splits) / _SMALL_TREE, 1)
     costs += settings.size_cost * size * max(np.log(sample.n_observations / 100), 0)
@@ -255,12 +250,12 @@ def prices(
 
 def noise_around(
     rows: ForwardPass,
-    noise: Noise,
+    noise: Sandwich,
     objective: Objective,
     basis: np.ndarray,
     unexplained: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`Noise.around` for splits that add the (n_splits, n_rows) `basis`, with its floor."""
+    """`Sandwich.around` for splits that add the (n_splits, n_rows) `basis`, with its floor."""
     squares = np.square(basis)
     relative_noise, information = noise.around(squares, objective.ridge, unexplained)
     floor = min_noise(rows, noise, squares, objective.settings)
@@ -278,7 +273,7 @@ def _greatest_squares(rows: ForwardPass, objective: Objective) -> np.ndarray:
 
 
 def min_noise(
-    rows: ForwardPass, noise: Noise, squares: np.ndarray, settings: Settings
+    rows: ForwardPass, noise: Sandwich, squares: np.ndarray, settings: Settings
 ) -> np.ndarray:
     """The least dispersion around each split, over the mean, as a few rows may be quiet by luck."""
     if not rows.sample.loss.has_fixed_dispersion:

@@ -22,15 +22,15 @@ _SPAN_IN_DEVIATIONS = 12**0.5
 # Features are taken in blocks of at most so many rows x features, and so many features.
 _BLOCK_CELLS, _BLOCK_FEATURES = 1 << 21, 128
 
-# The most bins of the search for sharp cuts, beside one for gaps.
+# The most bins of the search for sharp cuts, beside one for missing values.
 _MAX_FINE_BINS = 255
 
 
-class Kind(Enum):
-    NUMBER = auto()  # tested by a ramp
+class FeatureKind(Enum):
+    NUMBER = auto()  # split by a ramp
     BINARY = auto()  # a column of two values, as 0 and 1
-    GAP = auto()  # 1 where a column is missing
-    CATEGORY = auto()  # tested by a share for each level
+    MISSING = auto()  # 1 where a column is missing
+    CATEGORY = auto()  # split by a share for each level
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Feature:
     """One way to read a column.
 
     A *level* is a label with enough rows to learn from. Level 0 stands for all rarer labels, and
-    the last level for a missing one. Numbers with gaps have two levels: present and missing.
+    the last level for a missing one. A number with missing values has two: present, missing.
 
     Attributes
     ----------
@@ -55,7 +55,7 @@ class Feature:
     """
 
     column: int
-    kind: Kind
+    kind: FeatureKind
     centre: float = 0.0
     scale: float = 1.0
     knots: np.ndarray | None = None
@@ -66,9 +66,9 @@ class Feature:
 
     def numbers(self, x: np.ndarray) -> np.ndarray:
         """An encoded column, scaled; zero where it is missing."""
-        if self.kind is Kind.GAP:
+        if self.kind is FeatureKind.MISSING:
             return np.isnan(x)
-        if self.kind is Kind.BINARY:
+        if self.kind is FeatureKind.BINARY:
             return x > self.extremes[0]
         numbers = _scaled(x, self.centre, self.scale)
         return np.nan_to_num(numbers, copy=False) if self.n_levels else numbers
@@ -80,27 +80,27 @@ class Feature:
 
 
 def features_of(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> list[Feature]:
-    """The features of one encoded column: none if it does not vary, and a further one for gaps."""
+    """The features of one encoded column: none if it does not vary, one more if any is missing."""
     is_missing = np.isnan(x)
-    has_gaps = bool(is_missing.any())
+    has_missing = bool(is_missing.any())
     features = (
         _category(column, x, counts, n_labels)
         if n_labels > 2
-        else _numeric(column, x, counts, has_gaps)
+        else _numeric(column, x, counts, has_missing)
     )
-    if has_gaps and not is_missing.all():
-        features.append(Feature(column, Kind.GAP, knots=_TWO_KNOTS))
+    if has_missing and not is_missing.all():
+        features.append(Feature(column, FeatureKind.MISSING, knots=_TWO_KNOTS))
     return features
 
 
-def _numeric(column: int, x: np.ndarray, counts: np.ndarray, has_gaps: bool) -> list[Feature]:
+def _numeric(column: int, x: np.ndarray, counts: np.ndarray, has_missing: bool) -> list[Feature]:
     distinct, cumulative = distribution(x, counts)
     if len(distinct) > 2:
-        return [_number(column, distinct, cumulative, has_gaps)]
+        return [_number(column, distinct, cumulative, has_missing)]
     if len(distinct) < 2:
         return []
     extremes = float(distinct[0]), float(distinct[1])
-    return [Feature(column, Kind.BINARY, 0, 1, _TWO_KNOTS, extremes, 2 * has_gaps)]
+    return [Feature(column, FeatureKind.BINARY, 0, 1, _TWO_KNOTS, extremes, 2 * has_missing)]
 
 
 def _scaled(x: np.ndarray, centre: float, scale: float) -> np.ndarray:
@@ -108,7 +108,9 @@ def _scaled(x: np.ndarray, centre: float, scale: float) -> np.ndarray:
         return ((x - centre) / scale).clip(-_FARTHEST, _FARTHEST)
 
 
-def _number(column: int, distinct: np.ndarray, cumulative: np.ndarray, has_gaps: bool) -> Feature:
+def _number(
+    column: int, distinct: np.ndarray, cumulative: np.ndarray, has_missing: bool
+) -> Feature:
     n_distinct = len(distinct)
     if n_distinct <= N_KNOTS:
         knots = distinct[np.minimum(np.arange(N_KNOTS), n_distinct - 1)]
@@ -122,7 +124,7 @@ def _number(column: int, distinct: np.ndarray, cumulative: np.ndarray, has_gaps:
     bulk = _SPAN_IN_DEVIATIONS * robust_scale(distinct, cumulative)
     scale = min(bulk, extremes[1] - extremes[0], 1e308)
     knots = _scaled(knots, centre, scale)
-    return Feature(column, Kind.NUMBER, centre, scale, knots, extremes, 2 * has_gaps)
+    return Feature(column, FeatureKind.NUMBER, centre, scale, knots, extremes, 2 * has_missing)
 
 
 def _category(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> list[Feature]:
@@ -135,10 +137,9 @@ def _category(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -> 
     is_level[-1] = True
     level_of = np.where(is_level, np.cumsum(is_level), 0)
     codes = np.flatnonzero(by_label[:-1])
+    n_levels = int(level_of[-1]) + 1
     return [
-        Feature(
-            column, Kind.CATEGORY, n_levels=int(level_of[-1]) + 1, level_of=level_of, codes=codes
-        )
+        Feature(column, FeatureKind.CATEGORY, n_levels=n_levels, level_of=level_of, codes=codes)
     ]
 
 
@@ -204,21 +205,23 @@ class Inputs:
 
     @cached_property
     def has_ramp(self) -> np.ndarray:
-        return np.array([feature.kind is Kind.NUMBER for feature in self.features], dtype=bool)
+        return np.array(
+            [feature.kind is FeatureKind.NUMBER for feature in self.features], dtype=bool
+        )
 
     @cached_property
     def pairs_with_missing(self) -> list[int]:
         """The features of two values that some rows lack."""
-        return [index for index in self.levels if self.features[index].kind is Kind.BINARY]
+        return [index for index in self.levels if self.features[index].kind is FeatureKind.BINARY]
 
     @cached_property
     def missing(self) -> np.ndarray | None:
-        """Where `numbers` has gaps; None if nowhere."""
-        gapped = [feature for feature in self.levels if feature < len(self.numbers)]
-        if not gapped:
+        """Where `numbers` are missing; None if nowhere."""
+        with_missing = [feature for feature in self.levels if feature < len(self.numbers)]
+        if not with_missing:
             return None
         missing = np.zeros(self.numbers.shape, dtype=bool)
-        missing[gapped] = [self.levels[feature] for feature in gapped]
+        missing[with_missing] = [self.levels[feature] for feature in with_missing]
         return missing
 
     @cached_property
@@ -263,7 +266,7 @@ class Inputs:
 
     @cached_property
     def knot_binning(self) -> Binning:
-        """Each numeric feature's knots, then its gaps."""
+        """Each numeric feature's knots, then its missing values."""
         return Binning(self.knot_bins, np.arange(len(self.numbers) + 1) * (N_KNOTS + 1))
 
     @cached_property
@@ -273,7 +276,7 @@ class Inputs:
 
     @cached_property
     def fine_binning(self) -> Binning:
-        """For each feature of a ramp, bins of about equally many rows, then its gaps."""
+        """For each feature of a ramp, bins of about equally many rows, then its missing values."""
         features, n_rows = np.flatnonzero(self.has_ramp), self.numbers.shape[1]
         n_bins = min(_MAX_FINE_BINS, max(n_rows // 8, 2))
         bins = np.empty((len(features), n_rows), dtype=np.uint8)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree
-from softwood.fuzzy.features import Kind
+from softwood.fuzzy.features import FeatureKind
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import Topology
@@ -42,7 +42,7 @@ def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
     for split, index in enumerate(splits.feature.tolist()):
         feature = sample.inputs.features[index]
         n_labels = sample.data.columns.n_categories[feature.column]
-        if feature.kind is Kind.GAP:
+        if feature.kind is FeatureKind.MISSING:
             missing_share[split] = 1
         elif sample.data.columns[feature.column].has_missing:
             by_level = splits.level_shares[split]
@@ -53,9 +53,9 @@ def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
         elif n_labels:
             codes.append(np.arange(n_labels))
             shares.append(feature.numbers(codes[-1]).astype(float))
-        elif feature.kind is Kind.GAP:
+        elif feature.kind is FeatureKind.MISSING:
             position[split] = np.inf
-        elif feature.kind is Kind.BINARY:
+        elif feature.kind is FeatureKind.BINARY:
             position[split] = _between(*feature.extremes)
         else:
             position[split], width[split] = _ramp(

@@ -1,20 +1,19 @@
 """Growing: each round screens all features, rescores a short list, and takes the best greedily.
 
-Exact gains for the short list of new splits, kept up to date as some are taken.
-
-A split with share v at a node of membership m adds the basis function ``m (v - c)``, where c is the
-node's mean share. It is scored by what it gains after every other parameter has adapted, that is,
-orthogonalised against the tree's Jacobian and against the splits that were taken before it.
+Rounds, each followed by a few steps of backfitting, go on until no split pays. A large table is
+met gradually: the subsample widens with the tree, and whenever growth stalls, until it has all rows
+or all that could show a split worth having.
 """
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
-from softwood.core.links import IDENTITY
-from softwood.fuzzy.criterion import clipped_evidence, first_use_costs, noise_around, prices
+from softwood.fuzzy.criterion import first_use_costs
 from softwood.fuzzy.features import N_KNOTS
 from softwood.fuzzy.passes import NormalEquations, right_shares, values_read
+from softwood.fuzzy.rescoring import Rescoring
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.screening import (
     Candidates,
@@ -27,16 +26,18 @@ from softwood.fuzzy.screening import (
     screen_cuts,
     screened_candidates,
 )
-from softwood.fuzzy.solver import Cholesky, gradient_of, pushing, step_bounds
-from softwood.fuzzy.state import State
+from softwood.fuzzy.state import Stages, State
+from softwood.fuzzy.subsampling import (
+    Subsampler,
+    first_rows,
+    is_worth_subsampling,
+    is_worth_widening,
+    rows_wanted,
+)
 from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 
-# Ramps adapt less freely than their linear model says.
-_DAMPING = 0.03
-# Toward a rare class or count, a Newton step overshoots without limit.
-_MAX_FIRST_INCREMENT = 4.0
-# Above this many times the mean noise, a few wild rows may be hiding the evidence for a split.
-_NOISY = 15.0
+# A full tree grows again while that removes this share of the deviance.
+_REGROWTH_GAIN = 0.01
 
 # The short list has each probe's best few features, and so many entries beyond three per new split.
 _FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
@@ -54,115 +55,12 @@ _SPLITS_PER_PAIR, _PAIR_COST = 3, 12.0
 _GROUP = 512
 
 
-class Rescoring:
-    """The gains of candidate splits.
+class Stop(Enum):
+    """Why growth on one set of rows ended."""
 
-    Attributes
-    ----------
-    gradient : (n_outputs, n_candidates) float
-    hessian : (n_outputs, n_candidates, n_candidates) float
-        In the candidates' increments, after the other parameters have adapted.
-    prices : Prices
-    smaller_side : (n_candidates,) float
-        The observations on the side that has fewer.
-    """
-
-    gradient: np.ndarray
-    hessian: np.ndarray
-    unadapted: np.ndarray
-
-    def __init__(
-        self, state: State, equations: NormalEquations, candidates: Candidates, probes: Probes
-    ) -> None:
-        sample, self.state, splits = state.sample, state, candidates.splits
-        memberships = probes.memberships[candidates.probe]
-        basis = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
-        basis *= memberships
-        right_size, size = basis @ sample.sizes, memberships @ sample.sizes
-        self.centre = (basis @ sample.weight) / (memberships @ sample.weight + 1e-30)
-        basis -= memberships * self.centre[:, None]
-        self.smaller_side = np.minimum(right_size, size - right_size)
-        self.ridges = state.objective.ridge + splits.level_ridge
-        directions = state.constraints.directions(sample)
-        self.directions = None if directions is None else directions[splits.feature]
-        self._orthogonalise(basis, equations)
-        judged = state.rows, state.noise, state.objective
-        around = noise_around(*judged, basis, self._unexplained(basis))
-        noisy = np.flatnonzero(around[0] > _NOISY)
-        if len(noisy) and not sample.loss.has_fixed_dispersion:
-            splits.clipped_evidence[noisy] = clipped_evidence(state.rows, basis[noisy])
-        nodes = probes.nodes[candidates.probe]
-        self.prices = prices(*judged, splits, nodes, around, candidates.narrowness)
-
-    def gains(self) -> np.ndarray:
-        curvatures = self._curvatures()
-        increments = self._limited(self.gradient / curvatures)
-        gains = (increments * (2 * self.gradient - curvatures * increments)).sum(axis=0)
-        if self.directions is not None:
-            gains *= self.gradient[0] * self.directions <= 0
-        return gains
-
-    def take(self, index: int) -> np.ndarray:
-        """Adapt the others to a candidate. Returns what its (2, n_outputs) leaves add at first."""
-        curvature = self._curvatures()[:, index]
-        # The other parameters have yet to adapt, so the increment starts short of its goal.
-        caution = np.sqrt(min(curvature.sum() / self.unadapted[:, index].sum(), 1))
-        increment = self._limited(-caution * self.gradient[:, index] / curvature)
-        column = self.hessian[:, :, index] / curvature[:, None]
-        self.gradient = self.gradient - column * self.gradient[:, index, None]
-        self.hessian = self.hessian - column[:, :, None] * self.hessian[:, None, index]
-        centre = float(self.centre[index])
-        return np.outer([-centre, 1 - centre], increment)
-
-    def _unexplained(self, basis: np.ndarray) -> np.ndarray | None:
-        """The share of each row's squared gradient that each candidate would leave.
-
-        Without this, a split that fits a few rows exactly would take its own signal for noise.
-        """
-        gradients, hessians = self.state.rows.derivatives
-        if len(gradients) > 1:
-            return None
-        increments = -(basis @ gradients[0]) / (self.unadapted[0] * self.state.objective.dispersion)
-        left = basis * increments.astype(basis.dtype)[:, None]
-        left *= hessians[0] / np.where(np.abs(gradients[0]) > 1e-9, gradients[0], 1e-9)
-        left += 1
-        return np.square(left, out=left)
-
-    def _limited(self, increments: np.ndarray) -> np.ndarray:
-        if self.state.sample.loss.link == IDENTITY:
-            return increments
-        return increments.clip(-_MAX_FIRST_INCREMENT, _MAX_FIRST_INCREMENT)
-
-    def _curvatures(self) -> np.ndarray:
-        # Below the floor, the diagonal is rounding.
-        floor = self.ridges + 1e-5 * self.unadapted
-        return np.maximum(self.hessian.diagonal(axis1=1, axis2=2), floor)
-
-    def _orthogonalise(self, basis: np.ndarray, equations: NormalEquations) -> None:
-        rows, objective = self.state.rows, self.state.objective
-        with_ramps = len(equations.ramp_gradient) > 0
-        system = objective.system(rows, equations)
-        gradient = gradient_of(system)
-        held = pushing(gradient, *step_bounds(rows, objective, with_ramps)) != 0
-        factors = Cholesky.stable(system, _DAMPING, held)
-        step = -factors.solve(gradient)
-        leaf_step = step[: system.leaf_gradient.size].reshape(system.leaf_gradient.shape)
-        ramp_step = step[system.leaf_gradient.size :]
-        gradients, hessians = rows.derivatives
-        self.gradient = (gradients @ basis.T).astype(float) / objective.dispersion
-        self.hessian = np.empty((len(gradients), len(basis), len(basis)))
-        self.unadapted = np.empty_like(self.gradient)
-        for output, hessian in enumerate(hessians / objective.dispersion):
-            weighted = (basis * hessian).T
-            leaf_overlap = (rows.at_leaves @ weighted).astype(float)
-            ramp_overlap = np.zeros((0, len(basis)))
-            if with_ramps:
-                ramp_overlap = (rows.ramp_jacobian[output] @ weighted).astype(float)
-            own = basis @ weighted + np.diag(self.ridges)
-            explained = factors.whiten(output, leaf_overlap, ramp_overlap)
-            self.unadapted[output] = own.diagonal()
-            self.hessian[output] = own - explained.T @ explained
-            self.gradient[output] += leaf_step[output] @ leaf_overlap + ramp_step @ ramp_overlap
+    STALLED = auto()
+    FULL = auto()
+    OUTGROWN = auto()
 
 
 @dataclass(frozen=True)
@@ -179,6 +77,106 @@ class Round:
 
     tree: WorkingTree
     pays: bool
+
+
+class GrowingMixin(Stages):
+    """Adds splits."""
+
+    def grow(self, whole: Sample, seed: int | np.random.Generator = 0) -> State:
+        """A tree that is somewhat too large, on as many rows as its growth needed."""
+        search = Search(Ramps.of(whole.inputs, self.settings), np.random.default_rng(seed))
+        leaf, sample, subsampler = WorkingTree.single_leaf(whole.best_constant), whole, None
+        n_rows: float = first_rows(whole, self.constraints.max_leaves)
+        if is_worth_subsampling(whole, n_rows):
+            subsampler = Subsampler.at(leaf, whole)
+            sample = subsampler.draw(n_rows)
+        state = State.of(leaf, sample, self.settings, self.constraints, self.settings.ridge)
+        while True:
+            state, stop = self._grow_on_sample(state, whole, search)
+            if stop is Stop.FULL:
+                return self._with_finished_ramps(self._regrown(state, whole, search))
+            if stop is Stop.STALLED:
+                if not self._can_widen(state, whole):
+                    before, state = state.rows.deviance, self._with_finished_ramps(state)
+                    # Growth resumes if unfinished ramps hid splits. But the deviance of classes
+                    # that can be separated falls without end.
+                    has_settled = whole.loss.has_fixed_dispersion
+                    if has_settled or state.rows.deviance >= (1 - _TELLING_SHARE) * before:
+                        return state
+                    continue
+                state = self.prune(state)
+                subsampler = Subsampler.at(state.tree, whole)
+            assert subsampler is not None
+            n_rows = self._rows_wanted(state, whole, stop is Stop.STALLED)
+            state = self.backfit(state.on_subsample(subsampler.draw(n_rows)), 1)
+
+    def grow_round(self, state: State, search: Search) -> tuple[State, bool] | None:
+        """One round, and whether it is expected to pay; None if no split gains anything."""
+        rows = state.rows
+        if not rows.sample.inputs.features:
+            return None
+        adapts_ramps = self.backfits and not self.scores_locally
+        equations = rows.equations if adapts_ramps else rows.leaf_equations
+        state = replace(state, objective=state.objective.with_estimated_ridge(rows.tree, equations))
+        if self.scores_locally:
+            grown = grow_locally(state, search)
+        else:
+            grown = grow_globally(state, equations, search)
+        if grown is None or not grown.pays:
+            paired = with_best_pair(state)
+            grown = Round(paired, pays=True) if paired else grown
+        return (state.on(grown.tree), grown.pays) if grown else None
+
+    def _grow_on_sample(self, state: State, whole: Sample, search: Search) -> tuple[State, Stop]:
+        n_idle_rounds = 0
+        while state.tree.topology.n_leaves < self.constraints.max_leaves:
+            if self._is_outgrown(state, whole):
+                return state, Stop.OUTGROWN
+            grown = self.grow_round(state, search)
+            if grown is None:
+                return state, Stop.STALLED
+            larger, pays = grown
+            n_idle_rounds = 0 if pays else n_idle_rounds + 1
+            patience = 0 if self._can_widen(state, whole) else self.settings.patience
+            if n_idle_rounds > patience and self.prunes and not self.scores_locally:
+                return state, Stop.STALLED
+            state = _with_adapted_loss(self.backfit(larger, self.settings.round_steps))
+            if self.report:
+                self.report(state)
+        return state, Stop.FULL
+
+    def _with_finished_ramps(self, state: State) -> State:
+        """Finish the ramps, so that splits which only made up for them show as useless."""
+        return state if self.scores_locally else self.backfit(state, self.settings.final_steps)
+
+    def _regrown(self, state: State, whole: Sample, search: Search) -> State:
+        """Trade a full tree's weakest splits for better ones."""
+        # A tree that had to widen its subsample to fill up has only weak splits left to find.
+        has_more = state.sample.n_drawn < 2 * self._rows_wanted(state, whole, is_stalled=False)
+        may_regrow = self.prunes and not self.scores_locally and has_more
+        for _ in range(self.settings.regrowths if may_regrow else 0):
+            thinned = self.backfit(self.thin(state), 0)
+            regrown, _ = self._grow_on_sample(thinned, whole, search)
+            gain = 1 - regrown.rows.deviance / (state.rows.deviance + 1e-30)
+            state = regrown if gain > 0 else state
+            if gain < _REGROWTH_GAIN:
+                break
+        return state
+
+    def _rows_wanted(self, state: State, whole: Sample, is_stalled: bool) -> float:
+        return rows_wanted(state.rows, whole, self.settings.rows_per_leaf, is_stalled)
+
+    def _is_outgrown(self, state: State, whole: Sample) -> bool:
+        return is_worth_widening(state.sample, self._rows_wanted(state, whole, is_stalled=False))
+
+    def _can_widen(self, state: State, whole: Sample) -> bool:
+        return is_worth_widening(state.sample, self._rows_wanted(state, whole, is_stalled=True))
+
+
+def _with_adapted_loss(state: State) -> State:
+    sample = state.sample
+    loss = sample.loss.adapted(state.rows.output, sample.target, sample.weight)
+    return state if loss is sample.loss else state.on(state.tree, replace(sample, loss=loss))
 
 
 def grow_globally(state: State, equations: NormalEquations, search: Search) -> Round | None:
@@ -298,7 +296,7 @@ def _short_list(
 
 
 def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
-    """Whether each feature may be tested at each node, as (n_features, n_nodes)."""
+    """Whether each feature may split each node, as (n_features, n_nodes)."""
     allowed = state.constraints.allowed(state.tree, state.sample, nodes)
     if state.settings.merges_trees and (nodes == NEW_ROOT).any():
         allowed[np.ix_(_features_with_own_tree(state), nodes == NEW_ROOT)] = False
@@ -394,27 +392,3 @@ def _halves(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     halves = np.where(bins >= cuts[:, None], 1, -1).astype(weight.dtype) * is_present
     halves -= (halves @ weight)[:, None]
     return halves, cuts
-
-
-class GrowingMixin:
-    """Adds splits. The host has `scores_locally` and `backfits`."""
-
-    scores_locally: bool
-    backfits: bool
-
-    def grow(self, state: State, search: Search) -> tuple[State, bool] | None:
-        """One round, and whether it is expected to pay; None if no split gains anything."""
-        rows = state.rows
-        if not rows.sample.inputs.features:
-            return None
-        adapts_ramps = self.backfits and not self.scores_locally
-        equations = rows.equations if adapts_ramps else rows.leaf_equations
-        state = replace(state, objective=state.objective.with_estimated_ridge(rows.tree, equations))
-        if self.scores_locally:
-            grown = grow_locally(state, search)
-        else:
-            grown = grow_globally(state, equations, search)
-        if grown is None or not grown.pays:
-            paired = with_best_pair(state)
-            grown = Round(paired, pays=True) if paired else grown
-        return (state.on(grown.tree), grown.pays) if grown else None

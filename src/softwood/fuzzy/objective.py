@@ -1,19 +1,17 @@
 """What refitting and backfitting minimise: twice a negative log posterior.
 
-    deviance / dispersion  +  ridge on increments  +  cost of narrow ramps  +  leaf gaps
+    (deviance + gap penalty) / dispersion  +  ridge on increments  +  cost of narrow ramps
 
 A node's value is the mean of the leaves below it, by weight, and a split's *increment* is its right
 child's value less its left child's, so the ridge shrinks each child to its parent. The cost of a
 ramp grows only linearly in the log of its width, so that data can make a split as crisp as it
 likes.
 
-The penalty that keeps each leaf's value close to what its own rows are predicted.
-
 A leaf's *core* is the rows that belong to it most, and its *gap* is its value less its tree's mean
-output on the core. A leaf that no row reaches wholly could otherwise take any value, and would
-read as an outcome that nobody has. With C the matrix that averages over each core and J the
-output's Jacobian, the gaps are ``values - C output``, and their Jacobian is ``[I, 0] - C J``. So
-the penalty both draws leaves in and narrows the ramps above them.
+output on the core. Without a penalty on that, a leaf that no row reaches wholly could take any
+value, and would read as an outcome that nobody has. With C the matrix that averages over each core
+and J the output's Jacobian, the gaps are ``values - C output``, and their Jacobian is
+``[I, 0] - C J``. So the penalty both draws leaves in and narrows the ramps above them.
 """
 
 from dataclasses import dataclass, replace
@@ -164,7 +162,7 @@ class Objective:
 def ridge_factors(increments: np.ndarray, ridge: float) -> np.ndarray:
     """The reweighting that gives (n_splits, n_outputs) increments a Student prior's heavy tails.
 
-    Many faint splits then cannot hold back the large increment of a rare class.
+    Many weak splits then cannot hold back the large increment of a rare class.
     """
     return np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + ridge * np.square(increments).mean(axis=1)), 1)
 

@@ -1,7 +1,5 @@
 """Pruning: removing the splits that do not pay, say nothing, or have too few rows.
 
-The nested trees that pruning passes through, with the leaves refitted at each.
-
 In terms of the splits' increments, removing a *twig*, a split with two leaves, sets one coefficient
 d to zero. With S the coefficients' covariance, that raises the objective by ``d**2 / S[t, t]``, and
 a rank-one downdate refits the rest (Hassibi and Stork, 1993, "Optimal brain surgeon"). This is
@@ -26,7 +24,7 @@ from softwood.fuzzy.criterion import first_use_costs, noise_around, prices
 from softwood.fuzzy.freezing import freeze
 from softwood.fuzzy.passes import right_shares
 from softwood.fuzzy.sample import clipped
-from softwood.fuzzy.state import State
+from softwood.fuzzy.state import Stages, State
 from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.prediction import leaf_memberships
 from softwood.utils.blocks import row_blocks
@@ -41,6 +39,8 @@ _JITTER = 20 * float(np.finfo(np.float32).eps)
 
 # A full tree makes room by losing one in so many of its splits.
 _THINNING = 6
+# Bounds on the leaves have broken a subtree if they multiply its deviance by this much.
+_BROKEN_FIT = 2
 
 # A ramp is slid if its node has rows for this many leaves. In a smaller node it is removed.
 _ROOM = 4
@@ -141,8 +141,8 @@ class Pruner:
     def tree(self, subtree: Subtree) -> WorkingTree:
         tree = self.state.tree
         removed = np.flatnonzero(~subtree.kept).tolist()
-        heirs = {split: tree.topology.children[split][0] for split in removed}
-        return tree.with_values(self.leaves(subtree)).contracted(heirs)
+        successors = {split: tree.topology.children[split][0] for split in removed}
+        return tree.with_values(self.leaves(subtree)).contracted(successors)
 
     def output(self, coefficients: np.ndarray) -> np.ndarray:
         return coefficients.astype(self.basis.dtype) @ self.basis
@@ -258,38 +258,55 @@ class FuzzyPath:
         return leaves * (loss.scale / scale) + shift
 
 
-class PruningMixin:
-    """Removes splits. The host has `refits`, and `prunes`, without which faint splits stay."""
+class PruningMixin(Stages):
+    """Removes splits. Without `prunes`, only those that have too few rows go."""
 
-    refits: bool
-    prunes: bool
+    def path(self, state: State, scorer: Loss) -> FuzzyPath:
+        """The nested subtrees of a grown tree."""
+        return FuzzyPath(Pruner(self.remove_useless_splits(state), self.refits), scorer)
 
-    def pruner(self, state: State) -> Pruner:
-        return Pruner(state, self.refits)
+    def prune(self, state: State) -> State:
+        """The subtree with the least criterion."""
+        pruner = Pruner(state, self.refits)
+        return state.on(pruner.tree(min(pruner.subtrees(), key=pruner.criterion)))
+
+    def prune_within_bounds(self, path: FuzzyPath, chosen: int) -> tuple[State, int]:
+        """The chosen subtree, backfitted; or a larger one, if its leaves left their bounds."""
+        pruner, last = path.pruner, len(path.subtrees) - 1
+        grown = pruner.state
+        while chosen < last:
+            subtree = path.subtrees[chosen]
+            state = self.backfit(grown.on(pruner.tree(subtree)), 1)
+            rise = (state.rows.deviance - grown.rows.deviance) / grown.objective.dispersion
+            saved = pruner.cost(path.subtrees[last]) - pruner.cost(subtree)
+            if rise <= saved or state.rows.deviance < _BROKEN_FIT * subtree.deviance:
+                return state, chosen
+            chosen = (chosen + last + 1) // 2
+        return self.backfit(grown, 1), last
 
     def thin(self, state: State) -> State:
         """Make room in a full tree, for better splits than its weakest."""
-        pruner = self.pruner(state)
+        pruner = Pruner(state, self.refits)
         *_, subtree = islice(pruner.subtrees(), 2 + len(state.tree.splits) // _THINNING)
         return state.on(pruner.tree(subtree))
 
-    def lift(self, state: State, settle: Callable[[State], State]) -> State:
-        """Remove inner splits while that lowers the criterion, once the tree has settled."""
-        while lift := best_lift(state, self.pruner(state).usual_costs):
+    def lift(self, state: State) -> State:
+        """Remove inner splits while that lowers the criterion, once the tree is backfitted."""
+        while lift := best_lift(state, Pruner(state, self.refits).usual_costs):
             tree, saved = lift
-            lifted = settle(state.on(tree))
+            lifted = self.backfit(state.on(tree), 2)
             if (lifted.rows.deviance - state.rows.deviance) / state.objective.dispersion > saved:
                 break
             state = lifted
         return state
 
-    def remove_void_splits(self, state: State) -> State:
+    def remove_useless_splits(self, state: State) -> State:
         """The tree of the result is within the bounds that its own memberships set."""
         state = replace(state, rows=state.rows.moved_to(with_filled_sides(state)))
         while True:
             settled = state.on(state.tree)
-            tree = without_void_splits(settled, keeps_faint_splits=not self.prunes)
-            if tree is None and settled.tree.splits is state.tree.splits:
+            tree = without_useless_splits(settled, keeps_weak_splits=not self.prunes)
+            if tree is None and settled.tree.has_ramps_of(state.tree):
                 return settled
             state = settled if tree is None else settled.on(tree)
 
@@ -317,43 +334,45 @@ def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | No
         made_up = np.vecdot(overlap.T, np.linalg.solve(hessian[output], overlap).T)
         own = np.vecdot(changes, weighted)
         rises += own - np.minimum(made_up, own) + 2 * changes @ gradients
-    heirs, dropped = topology.pairs[inner].T.ravel(), topology.pairs[inner, ::-1].T.ravel()
+    successors, dropped = topology.pairs[inner].T.ravel(), topology.pairs[inner, ::-1].T.ravel()
     splits = np.tile(inner, 2)
     is_dropped = (topology.below[: topology.n_splits] <= topology.below[dropped, None]).all(axis=2)
     saved = is_dropped @ costs + costs[splits]
-    profits = np.where(heirs < topology.n_splits, saved - rises / objective.dispersion / 2, -np.inf)
+    profits = np.where(
+        successors < topology.n_splits, saved - rises / objective.dispersion / 2, -np.inf
+    )
     best = profits.argmax()
     if profits[best] <= 0:
         return None
-    return state.tree.contracted({int(splits[best]): int(heirs[best])}), float(saved[best])
+    return state.tree.contracted({int(splits[best]): int(successors[best])}), float(saved[best])
 
 
-def without_void_splits(state: State, keeps_faint_splits: bool) -> WorkingTree | None:
+def without_useless_splits(state: State, keeps_weak_splits: bool) -> WorkingTree | None:
     """None if there are none. A split yields its place to its larger side."""
     rows, tree, topology = state.rows, state.tree, state.tree.topology
     sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
-    is_void = sizes.min(axis=1) < state.min_leaf_rows
-    is_void[rows.ramps[state.is_cramped]] = True
+    is_useless = sizes.min(axis=1) < state.min_leaf_rows
+    is_useless[rows.ramps[state.lacks_room]] = True
     if state.settings.share_steps:
-        is_void |= _lacks_whole_label(state)
+        is_useless |= _lacks_whole_label(state)
     # Removing a split gives those below it more rows, so they are judged again afterwards.
-    is_void &= ~(topology.above[: topology.n_splits] & is_void).any(axis=1)
-    if state.settings.min_chi_square and not keeps_faint_splits:
+    is_useless &= ~(topology.above[: topology.n_splits] & is_useless).any(axis=1)
+    if state.settings.min_chi_square and not keeps_weak_splits:
         # Shrinking may have left two leaves within a standard error of each other.
         chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
-        is_void |= topology.is_twig & (chi_squares < state.settings.min_chi_square)
-    if not is_void.any():
+        is_useless |= topology.is_twig & (chi_squares < state.settings.min_chi_square)
+    if not is_useless.any():
         return None
     larger = topology.pairs[np.arange(len(sizes)), sizes.argmax(axis=1)]
     # A twig's two leaves merge into their mean.
     values = tree.values.copy()
-    for twig in np.flatnonzero(is_void & topology.is_twig):
+    for twig in np.flatnonzero(is_useless & topology.is_twig):
         leaves = topology.pairs[twig] - topology.n_splits
         values[leaves] = np.average(
             values[leaves], axis=0, weights=rows.leaf_weights[leaves] + 1e-30
         )
-    heirs = {split: int(larger[split]) for split in np.flatnonzero(is_void).tolist()}
-    return tree.with_values(values).contracted(heirs)
+    successors = {split: int(larger[split]) for split in np.flatnonzero(is_useless).tolist()}
+    return tree.with_values(values).contracted(successors)
 
 
 def _lacks_whole_label(state: State) -> np.ndarray:
@@ -374,7 +393,7 @@ def with_filled_sides(state: State) -> WorkingTree:
     sizes = (rows.memberships @ state.sample.sizes)[tree.topology.pairs[ramps]]
     wanted = state.min_leaf_rows + 0.01
     is_short = (sizes.min(axis=1) < state.min_leaf_rows) & (sizes.sum(axis=1) > _ROOM * wanted)
-    is_short &= ~state.is_cramped
+    is_short &= ~state.lacks_room
     if not is_short.any():
         return tree
     at, is_right = ramps[is_short], sizes[is_short].argmin(axis=1) == 1

@@ -1,11 +1,4 @@
-"""The data of a fuzzy fit: merged, scaled rows in an order that depends on their content alone.
-
-The stretch of a feature that a node's rows cover, within which its ramp must stay.
-
-Only rows that belong to the node at least half as much as any does count. So the many rows that
-barely reach a node cannot stand in for those that belong to it, and a ramp below another on the
-same column stays in the part that its branch names.
-"""
+"""The rows of a fuzzy fit: merged, scaled, and in an order that depends on their content alone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,7 +9,7 @@ import numpy as np
 
 from softwood.core.losses import Loss
 from softwood.data.dataset import Dataset
-from softwood.fuzzy.features import Feature, Inputs, Kind, features_of, take_rows
+from softwood.fuzzy.features import Feature, FeatureKind, Inputs, features_of, take_rows
 
 # Up to here the time goes to calls and not to arithmetic, so float64 is free.
 _MAX_FLOAT64_ROWS = 500
@@ -109,7 +102,7 @@ class Sample:
         codes = [
             generator.standard_normal(feature.n_levels)[inputs.levels[index]]
             for index, feature in enumerate(inputs.features)
-            if feature.kind is Kind.CATEGORY
+            if feature.kind is FeatureKind.CATEGORY
         ]
         counts, n_observations = self.counts.astype(np.float64), self.n_observations
         n_pairs = np.square(np.bincount(self.groups, counts)).sum() - n_observations
@@ -168,7 +161,7 @@ def _inputs(data: Dataset, rows: np.ndarray, counts: np.ndarray, dtype: type) ->
         for feature in features_of(column, x, counts, count):
             if feature.n_levels:
                 levels[column] = feature.levels(x)
-            if feature.kind is Kind.CATEGORY:
+            if feature.kind is FeatureKind.CATEGORY:
                 categories.append(feature)
             else:
                 numbers[len(numeric)] = feature.numbers(x)
@@ -194,6 +187,10 @@ def supports(
     sample: Sample, features: np.ndarray, memberships: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The lowest start and the highest end of a ramp on each feature.
+
+    Only rows that belong to the node at least half as much as any does count. So the many rows that
+    barely reach a node cannot stand in for those that belong to it, and a ramp below another on
+    the same column stays in the part that its branch names.
 
     `memberships` is (n_features, n_rows). No ramp fits where the two bounds meet or cross.
     """

@@ -10,7 +10,7 @@ class Settings:
     # True rules.
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
     gap_penalty: float = 0.08
-    # Shares of labels and gaps are multiples of one over this, so that they print in groups.
+    # Shares of labels and missing values are multiples of one over this, to print in groups.
     share_steps: int | None = 4
     # Whether a ramp stays among its node's rows, and not just within its column.
     keeps_ramps_in_node: bool = True

@@ -83,8 +83,8 @@ def refit_shares(
         for levels in [slice(offsets[split], offsets[split + 1])]
     ]
     # Too few missing numbers to learn from go wholly with most rows, which reads more plainly.
-    gaps = starts[~is_category] + 1
-    few = gaps[sizes[gaps] < min_leaf_rows] if objective.settings.share_steps else gaps[:0]
+    missing = starts[~is_category] + 1
+    few = missing[sizes[missing] < (min_leaf_rows if objective.settings.share_steps else 0)]
     ridges = np.add.reduceat(np.square(best.clip(0, 1) - mean), starts) / variance
     df = level_df(hessian / precision, starts)
     described = {

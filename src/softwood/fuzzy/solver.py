@@ -1,10 +1,8 @@
-"""Levenberg-Marquardt descent of the objective, which never rises.
+"""Levenberg-Marquardt descent of the objective within bounds.
 
 Each step solves the Gauss-Newton model with a damped diagonal. The damping falls after a step that
 gains about what the model foresaw, and rises after one that does not (Marquardt, 1963, "An
 algorithm for least-squares estimation of nonlinear parameters").
-
-Damped Newton steps within bounds.
 
 Each output's leaves meet the other outputs' only through the ramps. So the leaves are eliminated
 output by output, and the ramps solved from their Schur complement, in time linear in the outputs.

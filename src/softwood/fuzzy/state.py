@@ -1,16 +1,19 @@
-"""What the stages of a fit hand to each other: a tree on some rows, and its objective."""
+"""What the stages of a fit share: their options, and the tree that they hand to each other."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from softwood.fuzzy.constraints import Constraints, LeafOrder
-from softwood.fuzzy.criterion import Noise, null_dispersion
+from softwood.fuzzy.criterion import Sandwich, null_dispersion
 from softwood.fuzzy.freezing import node_means
 from softwood.fuzzy.objective import Objective, cores_of, gap_weights, ridge_factors
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import Sample, clipped, supports
 from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.solver import Rows
 from softwood.fuzzy.tree import WorkingTree
 
 
@@ -22,16 +25,16 @@ class State:
     ----------
     null_dispersion : float
         That of the best constant on these rows.
-    is_cramped : (n_ramps,) bool
+    lacks_room : (n_ramps,) bool
         Whether the ramp's node had too few rows to hold it, when the objective was made.
     """
 
     rows: ForwardPass
     objective: Objective
     constraints: Constraints
-    noise: Noise
+    noise: Sandwich
     null_dispersion: float
-    is_cramped: np.ndarray
+    lacks_room: np.ndarray
 
     @classmethod
     def of(
@@ -48,7 +51,7 @@ class State:
         order = LeafOrder.of(tree, constraints.directions(sample))
         values = tree.values.clip(sample.loss.lower, sample.loss.upper)
         rows = ForwardPass(tree.with_values(order.restored(values) if order else values), sample)
-        low, high, is_cramped = _bounds(rows, settings)
+        low, high, lacks_room = _bounds(rows, settings)
         rows = _within(rows, low, high)
         weights, means = node_means(tree.topology, rows.leaf_weights)
         gaps = None
@@ -56,7 +59,7 @@ class State:
             rows.cores = cores_of(rows)
             gaps = settings.gap_penalty * gap_weights(rows, weights[len(tree.splits) :])
         left, right = tree.topology.pairs.T
-        increments, noise = means[right] - means[left], Noise.of(rows, null)
+        increments, noise = means[right] - means[left], Sandwich.of(rows, null)
         objective = Objective(
             settings=settings,
             dispersion=noise.dispersion,
@@ -70,7 +73,7 @@ class State:
             gap_weights=gaps,
             order=order,
         )
-        return cls(rows, objective, constraints, noise, null, is_cramped)
+        return cls(rows, objective, constraints, noise, null, lacks_room)
 
     @property
     def tree(self) -> WorkingTree:
@@ -94,12 +97,44 @@ class State:
         sample = sample or self.sample
         return State.of(tree, sample, self.settings, self.constraints, self.objective.ridge, null)
 
+    def on_subsample(self, sample: Sample) -> "State":
+        """The same tree on other rows, under the loss as it has adapted so far."""
+        return self.on(self.tree, replace(sample, loss=self.sample.loss))
+
     def moved_to(self, rows: ForwardPass) -> "State":
         """The state after a descent, with the dispersion that is now left."""
-        noise = Noise.of(rows, self.null_dispersion)
+        noise = Sandwich.of(rows, self.null_dispersion)
         ridges = rows.tree.splits.level_ridge
         objective = replace(self.objective, dispersion=noise.dispersion, split_ridges=ridges)
         return replace(self, rows=rows, objective=objective, noise=noise)
+
+
+@dataclass(frozen=True)
+class Stages(ABC):
+    """The base of the four stages' mixins: a fit's options, and what one stage asks of another.
+
+    `report` is told of the state after each round of growing.
+    """
+
+    settings: Settings
+    constraints: Constraints
+    refits: bool = True
+    backfits: bool = True
+    prunes: bool = True
+    scores_locally: bool = False
+    report: Callable[[State], None] | None = None
+
+    @abstractmethod
+    def refit(self, rows: Rows, objective: Objective) -> Rows: ...
+
+    @abstractmethod
+    def backfit(self, state: State, n_steps: int) -> State: ...
+
+    @abstractmethod
+    def prune(self, state: State) -> State: ...
+
+    @abstractmethod
+    def thin(self, state: State) -> State: ...
 
 
 def ramp_bounds(
@@ -115,9 +150,9 @@ def _bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarr
     """A ramp without room is bound to where it is, until pruning removes it."""
     splits, ramps = rows.tree.splits, rows.ramps
     low, high = ramp_bounds(rows.sample, splits.feature[ramps], rows.memberships[ramps], settings)
-    is_cramped = high <= low
+    lacks_room = high <= low
     start, end = splits.start[ramps], splits.start[ramps] + splits.width[ramps]
-    return np.where(is_cramped, start, low), np.where(is_cramped, end, high), is_cramped
+    return np.where(lacks_room, start, low), np.where(lacks_room, end, high), lacks_room
 
 
 def _within(rows: ForwardPass, low: np.ndarray, high: np.ndarray) -> ForwardPass:

@@ -75,7 +75,7 @@ def first_rows(whole: Sample, max_leaves: int) -> int:
 
 def rows_wanted(rows: ForwardPass, whole: Sample, rows_per_leaf: int, is_stalled: bool) -> float:
     """How many rows a tree should go on growing on."""
-    # The larger the table, the fainter the splits that it can show.
+    # The larger the table, the weaker the splits that it can show.
     wanted: float = rows.tree.topology.n_leaves * max(rows_per_leaf, len(whole) // 4000)
     if is_stalled:
         wanted = max(wanted, _WIDENING * rows.sample.n_drawn)

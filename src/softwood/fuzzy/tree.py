@@ -1,6 +1,6 @@
 """The tree that a fit works on, in scaled units, and the edits of its structure."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -111,7 +111,7 @@ class Splits:
         return Splits(*map(np.concatenate, zip(self._arrays(), other._arrays(), strict=True)))
 
     def _arrays(self) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return list(vars(self).values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +132,11 @@ class WorkingTree:
     def with_splits(self, **arrays: np.ndarray) -> "WorkingTree":
         return WorkingTree(self.topology, replace(self.splits, **arrays), self.values)
 
+    def has_ramps_of(self, other: "WorkingTree") -> bool:
+        """Whether an edit of `other` has kept every split, and moved none."""
+        ours, tsuccessors = self.splits, other.splits
+        return np.array_equal([ours.start, ours.width], [tsuccessors.start, tsuccessors.width])
+
     def split(self, nodes: list[int], splits: Splits, values: np.ndarray) -> "WorkingTree":
         """Put a split at each given leaf or `NEW_ROOT`, with (n_nodes, 2, n_outputs) new leaves."""
         n_splits, n_leaves = self.topology.n_splits, self.topology.n_leaves
@@ -148,17 +153,19 @@ class WorkingTree:
         splits = (self.splits + splits)[[split_at[node] for node in kept_splits]]
         return WorkingTree(topology, splits, values[np.array(kept_leaves) - n_splits])
 
-    def contracted(self, heirs: dict[int, int]) -> "WorkingTree":
+    def contracted(self, successors: dict[int, int]) -> "WorkingTree":
         """The tree in which each given split yields its place to one of its children."""
 
-        def heir(node: int) -> int:
-            while node in heirs:
-                node = heirs[node]
+        def successor(node: int) -> int:
+            while node in successors:
+                node = successors[node]
             return node
 
         old = self.topology
-        children = {split: [heir(left), heir(right)] for split, left, right in old.branching}
-        roots = [heir(root) for root in old.roots]
+        children = {
+            split: [successor(left), successor(right)] for split, left, right in old.branching
+        }
+        roots = [successor(root) for root in old.roots]
         # The trees of a sum that are left as one leaf go into the first that is not.
         bare = [root - old.n_splits for root in roots if root >= old.n_splits]
         constant = self.values[bare].sum(axis=0)

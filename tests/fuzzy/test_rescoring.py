@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from softwood.fuzzy import growing
+from softwood.fuzzy import rescoring
 from softwood.fuzzy.passes import right_shares, values_read
 from softwood.fuzzy.screening import Ramps, global_probes, screen, screened_candidates
 from tests.sample_fits import random_state
@@ -9,15 +9,15 @@ from tests.sample_fits import random_state
 
 @pytest.mark.parametrize("seed", range(4))
 def test_gains_are_those_of_refitting_everything(seed, monkeypatch):
-    monkeypatch.setattr(growing, "_DAMPING", 0)
+    monkeypatch.setattr(rescoring, "_DAMPING", 0)
     state = random_state(seed, n_splits=2, gap_penalty=0)
     rows, sample, objective = state.rows, state.sample, state.objective
     probes, ramps = global_probes(state), Ramps.of(sample.inputs, state.settings)
     found = screen(sample.inputs, ramps, probes, np.ones(5))
     candidates = screened_candidates(state, probes, ramps, found, np.arange(5), np.arange(5) % 2)
-    tests, memberships = candidates.splits, probes.memberships[candidates.probe]
-    scores = growing.Rescoring(state, rows.leaf_equations, candidates, probes)
-    shares = right_shares(sample.inputs, tests, values_read(sample.inputs, tests))
+    splits, memberships = candidates.splits, probes.memberships[candidates.probe]
+    scores = rescoring.Rescoring(state, rows.leaf_equations, candidates, probes)
+    shares = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
     basis = memberships * (shares - scores.centre[:, None])
 
     def least_objective(chosen):
@@ -25,7 +25,7 @@ def test_gains_are_those_of_refitting_everything(seed, monkeypatch):
             np.vstack([rows.at_leaves, basis[chosen]]),
             sample.weight / objective.dispersion,
         )
-        precision = np.diag(np.append(np.zeros(3), objective.ridge + tests.level_ridge[chosen]))
+        precision = np.diag(np.append(np.zeros(3), objective.ridge + splits.level_ridge[chosen]))
         precision[:3, :3] = objective.precision
         moments = design @ (weight * sample.target[0])
         return -moments @ np.linalg.solve((design * weight) @ design.T + precision, moments)

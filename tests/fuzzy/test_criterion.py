@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from softwood.fuzzy.criterion import Noise
+from softwood.fuzzy.criterion import Sandwich
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.tree import WorkingTree
 from tests.sample_fits import random_sample
@@ -23,7 +23,7 @@ def test_the_noise_around_a_test_is_its_mean_gain_by_chance(has_groups):
         rows = ForwardPass(
             WorkingTree.single_leaf(np.zeros(1)), replace(sample, target=noise[None])
         )
-        found = Noise.of(rows, null_dispersion=1)
+        found = Sandwich.of(rows, null_dispersion=1)
         gains.append((basis @ rows.derivatives[0][0]) ** 2 / (basis**2 @ sample.weight))
         relative, _ = found.around(basis[None] ** 2, ridge=0)
         estimates.append(relative[0] * found.dispersion * found.design_effects[0])
