@@ -302,13 +302,13 @@ class PruningMixin(Stages):
 
     def remove_useless_splits(self, state: State) -> State:
         """The tree of the result is within the bounds that its own memberships set."""
-        state = replace(state, rows=state.rows.moved_to(with_filled_sides(state)))
+        tree = with_filled_sides(state)
         while True:
-            settled = state.on(state.tree)
-            tree = without_useless_splits(settled, keeps_weak_splits=not self.prunes)
-            if tree is None and settled.tree.has_ramps_of(state.tree):
-                return settled
-            state = settled if tree is None else settled.on(tree)
+            state = state.on(tree)
+            smaller = without_useless_splits(state, keeps_weak_splits=not self.prunes)
+            if smaller is None and state.tree.has_ramps_of(tree):
+                return state
+            tree = smaller or state.tree
 
 
 def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | None:
