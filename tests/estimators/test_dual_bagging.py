@@ -147,8 +147,16 @@ def test_weights_pass_through_a_search():
     assert_allclose(model.predict(NEW), LinearRegression().fit(X, Y, weight).predict(NEW))
 
 
-def test_the_level_is_tuned_under_the_estimators_class_weights():
+def test_pairwise_scores_inside_a_search_are_not_taken_for_those_of_classes():
+    search = GridSearchCV(SVC(decision_function_shape="ovo"), {}, cv=2)
+    model = DualBaggingWrapper(search, noise=0).fit(X, LABELS)
+    assert_array_equal(model.predict(NEW), model.estimator_.predict(NEW))
+
+
+@pytest.mark.parametrize("is_searched", [False, True])
+def test_the_level_is_tuned_under_the_estimators_class_weights(is_searched):
     inner = CrispTreeClassifier(max_depth=2, pruning=None, class_weight="balanced")
+    inner = GridSearchCV(inner, {}, cv=2) if is_searched else inner
     y, new_y = Y > 19, NEW_Y > 19
     model = DualBaggingWrapper(inner).fit(X, y, X_val=NEW, y_val=new_y)
     squares = 2 * np.square(model.predict_proba(NEW)[:, 1] - new_y)

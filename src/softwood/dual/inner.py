@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 from softwood.core.columns import Columns
 from softwood.data.folds import Part
 from softwood.data.tables import take_rows
+from softwood.fitted import unwrap
 
 # Where scikit-learn's searches and other meta-estimators keep the one model that they fitted.
 _FITTED_PARTS = ("best_estimator_", "regressor_", "estimator_")
@@ -35,12 +36,14 @@ def unfrozen(estimator: Any) -> Any:
 
 def is_frozen(estimator: Any) -> bool:
     """Whether fitting leaves the part that predicts as it is."""
-    return isinstance(_last_step(estimator), FrozenEstimator)
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[-1][1]
+    return isinstance(estimator, FrozenEstimator)
 
 
 def class_weights(fitted: Any, counts: np.ndarray) -> np.ndarray:
     """The relative weight that a classifier gives each of its classes, which have these counts."""
-    given = getattr(_last_step(unfrozen(fitted)), "class_weight", None)
+    given = getattr(unwrap(fitted)[0], "class_weight", None)
     if isinstance(given, dict):
         return np.array([given.get(label, 1.0) for label in fitted.classes_.tolist()])
     if given in ("balanced", "balanced_subsample"):
@@ -50,7 +53,7 @@ def class_weights(fitted: Any, counts: np.ndarray) -> np.ndarray:
 
 def has_scores(estimator: Any) -> bool:
     """Whether a classifier has a decision function with one score per class, or one for two."""
-    by_pair = getattr(_last_step(unfrozen(estimator)), "decision_function_shape", None) == "ovo"
+    by_pair = getattr(unwrap(estimator)[0], "decision_function_shape", None) == "ovo"
     return hasattr(estimator, "decision_function") and not by_pair
 
 
@@ -146,12 +149,6 @@ def _keeps_columns(step: Any) -> bool:
 
 def _score_per_class(scores: np.ndarray) -> np.ndarray:
     return scores if scores.ndim == 2 else scores[:, None] * [-0.5, 0.5]
-
-
-def _last_step(estimator: Any) -> Any:
-    while isinstance(estimator, Pipeline):
-        estimator = estimator.steps[-1][1]
-    return estimator
 
 
 def _positions(chosen: Any, names: list[str]) -> np.ndarray:
