@@ -168,6 +168,17 @@ def test_a_factorial_design_of_sixteen_runs(name, r):
     assert root_mean_squared_error(truth, model.predict(X)) < 0.5
 
 
+@pytest.mark.parametrize("name", ["tree", "sum"])
+def test_a_leaf_for_nearly_every_run_leaves_the_intervals_their_width(name):
+    r = np.random.default_rng(0)
+    X = np.array(list(itertools.product([-1.0, 1.0], repeat=4)))
+    y, *repeats = np.exp(X @ [0.1, 0.5, 0.6, 0.55] + 0.03 * r.normal(size=(50, 16)))
+    model = regressor(name).fit(X, y)
+    low, high = model.predict_quantiles(X, [0.05, 0.95]).T
+    assert model.get_n_leaves() > 8
+    assert np.mean((low <= repeats) & (repeats <= high)) > 0.75
+
+
 @pytest.mark.parametrize("seed", [0, 3])
 def test_a_third_class_of_25_rows_beside_600_000(seed):
     r = np.random.default_rng(seed)

@@ -78,6 +78,10 @@ def fit_noise_model(
             leverage += _SEARCH_ALLOWANCE * len(tree.splits) / n_effective
             leverage += _label_leverage(tree, sample, drawn.counts, n_effective)[:, None]
             residual /= 1 - np.minimum(leverage, _MAX_LEVERAGE)
+            if 2 * len(tree.leaves) > whole.counts.sum():
+                unseen = output + _without_lone_leaves(tree, sample.values, drawn.counts)
+                missed = (sample.target - tree.link.inverse(unseen)) * precision
+                residual = np.where(unseen == output, residual, missed)
         if exposure is not None:
             columns, values = with_exposure(sample.columns, sample.values, exposure[drawn.rows])
             sample = replace(sample, columns=columns, values=values)
@@ -156,6 +160,18 @@ def _unseen(
     cell = np.unique(output[:, 0], return_inverse=True)[1]
     is_shared = (np.bincount(cell, counts)[cell] >= _SHARED_ROWS) & (not has_groups)
     return np.where(is_shared[:, None] | np.isnan(out_of_bag), output, out_of_bag)
+
+
+def _without_lone_leaves(tree: Tree, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How each row's output changes if each leaf of one observation takes its sibling's value.
+
+    Such a leaf leaves no residual to enlarge, and would not exist without its row.
+    """
+    memberships = node_memberships(tree, shares_at_splits(tree, values))
+    pairs = tree.children[tree.splits]
+    nodes, siblings = pairs.ravel(), pairs[:, ::-1].ravel()
+    is_lone = memberships[nodes] @ counts < 1.5
+    return memberships[nodes].T @ ((tree.value[siblings] - tree.value[nodes]) * is_lone[:, None])
 
 
 def _root_mean_square(residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
