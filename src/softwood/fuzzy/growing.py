@@ -349,7 +349,8 @@ def with_best_pair(state: State) -> WorkingTree | None:
     n_pairs = (state.constraints.max_leaves - tree.topology.n_leaves) // _SPLITS_PER_PAIR
     if len(sample.inputs.numbers) < 2 or not n_pairs:
         return None
-    output = state.noise.variances.sum(axis=1).argmax()
+    # The output that is fitted worst; weighted by its precision, it would be the one fitted best.
+    output = (state.noise.variances / np.square(sample.loss.precision)).sum(axis=1).argmax()
     gradients, variances = rows.derivatives[0][output], state.noise.variances[output]
     halves, cuts = _halves(sample)
     gain, pair = 0.0, (0, 0)
