@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -15,7 +17,8 @@ def test_each_subtree_has_the_leaves_of_a_fresh_ridge_fit(n_trees, seed):
     state = random_state(seed, n_trees=n_trees)
     pruner, sample, objective = Pruner(state), state.sample, state.objective
     weight = sample.weight / objective.dispersion
-    subtrees = list(pruner.subtrees())
+    with mock.patch("softwood.fuzzy.pruning._JITTER", 0):
+        subtrees = list(pruner.subtrees())
     assert [subtree.kept.sum() for subtree in subtrees] == [5, 4, 3, 2, 1, 0]
     for subtree in subtrees:
         live = np.append(subtree.kept, [True] * n_trees)

@@ -41,7 +41,7 @@ def mixed_table(seed, n_rows=600):
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @pytest.mark.parametrize("has_classes", [False, True])
 @for_seeds(2)
-def test_each_side_of_every_test_takes_some_row_wholly(options, has_classes, seed):
+def test_each_side_of_every_split_takes_some_row_wholly(options, has_classes, seed):
     X, y = mixed_table(seed)
     kind = FuzzyTreeClassifier if has_classes else FuzzyTreeRegressor
     model = kind(**options).fit(X, y > np.median(y) if has_classes else y)
@@ -49,27 +49,28 @@ def test_each_side_of_every_test_takes_some_row_wholly(options, has_classes, see
     shares = shares_at_splits(tree, values)
     memberships = node_memberships(tree, shares)
     assert len(tree.splits) > 2
-    for test, share in zip(tree.splits, shares, strict=True):
-        reaches, x = memberships[test] > 0, values[:, tree.column[test]]
+    for split, share in zip(tree.splits, shares, strict=True):
+        reaches, x = memberships[split] > 0, values[:, tree.column[split]]
         assert (share[reaches].min(), share[reaches].max()) == (0, 1)
-        if tree.width[test]:
-            assert np.nanmin(x[reaches]) <= tree.position[test] - tree.width[test] / 2
-            assert np.nanmax(x[reaches]) >= tree.position[test] + tree.width[test] / 2
-        if X.columns[tree.column[test]] in ("flag", "pair"):
+        if tree.width[split]:
+            assert np.nanmin(x[reaches]) <= tree.position[split] - tree.width[split] / 2
+            assert np.nanmax(x[reaches]) >= tree.position[split] + tree.width[split] / 2
+        if X.columns[tree.column[split]] in ("flag", "pair"):
             assert set(share[~np.isnan(x)]) <= {0, 1}
-        assert set(tree.levels(test)[1]) <= {0, 0.25, 0.5, 0.75, 1}
+        assert set(tree.levels(split)[1]) <= {0, 0.25, 0.5, 0.75, 1}
     assert memberships[tree.leaves].sum(axis=1).min() > 2.99
 
 
-def test_a_leaf_says_what_its_own_rows_are_predicted():
-    X, y = mixed_table(0, 2000)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leaf_says_what_its_own_rows_are_predicted(seed):
+    X, y = mixed_table(seed, 2000)
     model = FuzzyTreeRegressor().fit(X, y)
     memberships, predicted = model.memberships(X), model.predict(X)
     gaps = [
         value - predicted[membership.argsort()[-max(int(0.05 * membership.sum()), 3) :]].mean()
         for value, membership in zip(model.leaf_values_, memberships.T, strict=True)
     ]
-    assert np.average(np.abs(gaps), weights=memberships.sum(axis=0)) < 0.33 * y.std()
+    assert np.average(np.abs(gaps), weights=memberships.sum(axis=0)) < 0.28 * y.std()
 
 
 def test_the_titanic_leaves_agree_with_a_group_by():
