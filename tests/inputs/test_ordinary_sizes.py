@@ -179,6 +179,17 @@ def test_a_leaf_for_nearly_every_run_leaves_the_intervals_their_width(name):
     assert np.mean((low <= repeats) & (repeats <= high)) > 0.75
 
 
+@pytest.mark.parametrize("name", ["tree", "sum"])
+def test_the_peak_of_a_skewed_target_does_not_hide_the_curve_below_it(name):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(12_000, 3))
+    truth = np.exp(np.minimum(3 * X[:, 0], 10))
+    predicted = regressor(name).fit(X, r.gamma(100, truth / 100)).predict(X)
+    is_usual = truth < np.quantile(truth, 0.98)
+    error = root_mean_squared_error(truth[is_usual], predicted[is_usual])
+    assert error < truth[is_usual].std() / 2
+
+
 @pytest.mark.parametrize("seed", [0, 3])
 def test_a_third_class_of_25_rows_beside_600_000(seed):
     r = np.random.default_rng(seed)

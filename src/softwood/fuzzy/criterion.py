@@ -48,6 +48,9 @@ _PROOF_POWER = 3
 # A further ramp on a column must move the output by this share of the column's greatest increment,
 # in root mean square. Without noise, nothing else would stop ramps from retracing one curve.
 _RESOLUTION = 0.004
+# That increment counts up to this many deviations of the target, or the peak of a skewed one would
+# hide the curve under all other rows.
+_MAX_DEVIATIONS = 8.0
 
 
 def degrees_of_freedom(splits: Splits) -> np.ndarray:
@@ -267,6 +270,8 @@ def _greatest_squares(rows: ForwardPass, objective: Objective) -> np.ndarray:
     values, n_features = rows.tree.values, len(rows.sample.inputs.features)
     greatest = np.zeros((n_features, values.shape[1]))
     squares = np.square(objective.contrasts[rows.ramps] @ values)
+    if rows.sample.loss.is_quadratic:
+        squares = np.minimum(squares, _MAX_DEVIATIONS**2)
     np.maximum.at(greatest, rows.tree.splits.feature[rows.ramps], squares)
     weighted = greatest * np.ravel(rows.sample.loss.precision)
     return weighted[np.arange(n_features), greatest.argmax(axis=1)]
