@@ -82,6 +82,6 @@ def test_one_class_of_several_and_awkward_names():
 
 
 def test_a_constant_model_and_a_single_row():
-    assert "tests no column" in plot_effects(model_of(TABLE, 1.0), TABLE).get_supxlabel()
+    assert "splits on no column" in plot_effects(model_of(TABLE, 1.0), TABLE).get_supxlabel()
     _, y = curve(plot_effects(model_of(TABLE, Split(0, 0.0, 4.0, 50, 30)), TABLE[:1]).axes[0])
     assert np.ptp(y) == pytest.approx(4)

@@ -30,7 +30,7 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
         1 or -1 for each column in which the prediction may only rise or only fall, for any input.
         With two classes, that is the second class's probability.
     interaction_cst : {"pairwise", "no_interactions"}, list of sets or None, default=None
-        Which columns, by name or index, may be tested on one path. Those not listed form one set.
+        Which columns, by name or index, may be split on in one path. Those not listed form one set.
     pruning : {"criterion", "cv", None}, default="criterion"
         What chooses the size: the training deviance plus a cost per split, or cross-validation.
         `X_val` and `y_val`, if passed to `fit`, replace either. None grows as far as it can.

@@ -197,7 +197,7 @@ class Inputs:
 
     def take(self, rows: slice | np.ndarray) -> "Inputs":
         levels = {feature: levels[rows] for feature, levels in self.levels.items()}
-        return Inputs(self.features, take_rows(self.numbers, rows), levels)
+        return Inputs(self.features, along_rows(self.numbers, rows), levels)
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -294,7 +294,7 @@ class Inputs:
         return Binning(bins, np.arange(len(features) + 1) * (n_bins + 1))
 
 
-def take_rows(matrix: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+def along_rows(matrix: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
     """Some rows, which lie along the last axis."""
     # Indexing by an array would give column-major order.
     return matrix[..., rows] if isinstance(rows, slice) else matrix.take(rows, axis=-1)

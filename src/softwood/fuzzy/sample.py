@@ -9,7 +9,7 @@ import numpy as np
 
 from softwood.core.losses import Loss
 from softwood.data.dataset import Dataset
-from softwood.fuzzy.features import Feature, FeatureKind, Inputs, features_of, take_rows
+from softwood.fuzzy.features import Feature, FeatureKind, Inputs, along_rows, features_of
 
 # Up to here the time goes to calls and not to arithmetic, so float64 is free.
 _MAX_FLOAT64_ROWS = 500
@@ -64,7 +64,7 @@ class Sample:
     def take(self, rows: slice | np.ndarray) -> "Sample":
         arrays = {name: getattr(self, name) for name in _PER_ROW}
         taken: dict[str, Any] = {
-            name: take_rows(array, rows) for name, array in arrays.items() if array is not None
+            name: along_rows(array, rows) for name, array in arrays.items() if array is not None
         }
         return replace(self, inputs=self.inputs.take(rows), **taken)
 

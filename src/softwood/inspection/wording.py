@@ -112,7 +112,7 @@ class Wording:
         """What a reader must know about the model as a whole."""
         yield from unit_notes(self.fitted)
         if self.tree.noise and self.tree.width.any():
-            yield f"Tests see each row with {self.tree.noise} noise of the ± standard deviation."
+            yield f"Splits see each row with {self.tree.noise} noise of the ± standard deviation."
         if self.fitted.is_sum:
             yield self._sum_note()
 

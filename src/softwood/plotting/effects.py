@@ -116,7 +116,7 @@ def _caption(
         subject += f" of {fmt.shortened(fmt.label(fitted.output_names[0]), 24)}"
     title = f"Factors on the {subject}" if fitted.has_factors else f"Effects on the {subject}"
     if not effects:
-        return title, ["The model tests no column."]
+        return title, ["The model splits on no column."]
 
     notes = []
     if len(baseline) == 1:
