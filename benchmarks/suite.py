@@ -72,7 +72,7 @@ SIZES = {"leaves": "Leaves", "depth": "Depth", "carrying": "Leaves carrying 80 %
 TRUTH = {
     "leaf gap": "Leaf gap",
     "stray ramps": "Ramps with an end outside their rows",
-    "vague categories": "Category tests with a side that no label takes wholly",
+    "vague categories": "Category splits with a side that no label takes wholly",
     "steady root": "Folds with the commonest root column",
 }
 
