@@ -14,6 +14,7 @@ effect (Moulton, 1986, "Random group effects and the precision of regression est
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -105,6 +106,11 @@ class Sandwich:
         shared = sample.loss.precision, sample.counts, dispersion, inflation, design_effects
         return cls(variances, hessians, *shared, expected)
 
+    @cached_property
+    def mean_hessians(self) -> np.ndarray:
+        """Each row's hessian, averaged over the outputs without their precisions."""
+        return (self.hessians / self.precision).mean(axis=0)
+
     def around(
         self, squared_basis: np.ndarray, ridge: float, unexplained: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +120,7 @@ class Sandwich:
         For an increment that is yet to be fitted, `unexplained` is the share of each squared
         residual that it would leave.
         """
-        hessians = (self.hessians / self.precision).mean(axis=0) / self.dispersion
+        hessians = self.mean_hessians / self.dispersion
         information = squared_basis @ hessians + ridge
         # One less each row's leverage, squared.
         kept = squared_basis * (hessians / self.counts)
@@ -246,7 +252,7 @@ def prices(
     proofs = np.maximum(splits.clipped_evidence / whole_costs, 1) ** _PROOF_POWER
     relative_noise = np.minimum(np.maximum(relative_noise / proofs, 1), relative_noise)
     relative_noise *= design_effects
-    of_all_rows = (noise.hessians / noise.precision).mean(axis=0).sum() / noise.dispersion
+    of_all_rows = noise.mean_hessians.sum() / noise.dispersion
     min_gains = _RESOLUTION**2 * _greatest_squares(rows, objective)[splits.feature] * of_all_rows
     return Prices(relative_noise, relative_noise * costs, min_gains)
 

@@ -35,15 +35,14 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
         if is_worth_widening(state.sample, n_rows):
             state = state.on_subsample(Subsampler.at(state.tree, whole).draw(n_rows))
         state = with_snapped_ramps(self.backfit(state, self.settings.final_steps, error_of))
-        state = self.remove_useless_splits(_by_importance(state))
-        fit = self.refit_on_all_rows(state, whole, with_shares=self.backfits)
-        # The refit's shrinking and shares can make further splits useless.
-        state = self.remove_useless_splits(fit.state)
-        while not state.tree.has_ramps_of(fit.state.tree):
+        with_shares = self.backfits
+        while True:
             state = self.remove_useless_splits(_by_importance(state))
-            fit = self.refit_on_all_rows(state, whole, with_shares=False)
-            state = self.remove_useless_splits(fit.state)
-        return fit
+            fit = self.refit_on_all_rows(state, whole, with_shares)
+            # The refit's shrinking and shares can make further splits useless.
+            state, with_shares = self.remove_useless_splits(fit.state), False
+            if state.tree.has_ramps_of(fit.state.tree):
+                return fit
 
 
 def fit_tree(

@@ -412,5 +412,6 @@ def with_filled_sides(state: State) -> WorkingTree:
         is_enough = np.where(is_right, right, weights.sum(axis=1) - right) >= wanted
         short, enough = np.where(is_enough, short, middle), np.where(is_enough, middle, enough)
     start, width = tree.splits.start.copy(), tree.splits.width.copy()
-    start[at], width[at] = slid(enough).start, slid(enough).width
+    filled = slid(enough)
+    start[at], width[at] = filled.start, filled.width
     return tree.with_splits(start=start, width=width)
