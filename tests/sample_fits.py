@@ -12,6 +12,7 @@ from softwood.data.dataset import Dataset
 from softwood.data.learning import learn_columns
 from softwood.estimators.criteria import classification_loss
 from softwood.fuzzy.constraints import Constraints
+from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import prepare
 from softwood.fuzzy.settings import REGRESSION_TREE
 from softwood.fuzzy.state import State
@@ -51,9 +52,9 @@ def random_state(seed, task="one output", n_splits=5, n_trees=1, constraints=Non
     tree = WorkingTree.single_leaf(np.zeros(len(sample.target)))
     for index in range(n_splits):
         node = index + int(generator.integers(tree.topology.n_leaves))
-        test = Splits.on(generator.integers(N_NUMBERS, size=1))
-        test.start[0], test.width[0] = generator.uniform(-0.3, -0.1), generator.uniform(0.3, 0.6)
+        split = Splits.on(generator.integers(N_NUMBERS, size=1))
+        split.start[0], split.width[0] = generator.uniform(-0.3, -0.1), generator.uniform(0.3, 0.6)
         values = generator.normal(0, 0.5, (1, 2, len(sample.target)))
-        tree = tree.split([NEW_ROOT if 0 < index < n_trees else node], test, values)
+        tree = tree.split([NEW_ROOT if 0 < index < n_trees else node], split, values)
     chosen = replace(REGRESSION_TREE, **changes)
-    return State.of(tree, sample, chosen, constraints or Constraints(), ridge=0.7)
+    return State.of(ForwardPass(tree, sample), chosen, constraints or Constraints(), ridge=0.7)

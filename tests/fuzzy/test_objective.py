@@ -76,6 +76,6 @@ def test_the_evidence_update_finds_the_most_probable_ridge(seed):
         system = objective.system(rows, rows.leaf_equations)
         step = np.linalg.solve(system.leaf_hessian[0], -system.leaf_gradient[0])
         rows = rows.moved_to(rows.tree.with_values(rows.tree.values + step[:, None]))
-        objective = objective.with_estimated_ridge(rows.tree, rows.leaf_equations)
+        objective = objective.with_estimated_ridge(rows)
     best = minimize_scalar(minus_log_posterior, bounds=(-5, 5), method="bounded")
     assert objective.ridge == pytest.approx(np.exp(best.x), rel=0.01)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -9,16 +8,16 @@ from softwood.fuzzy.tree import Splits
 from tests.sample_fits import N_NUMBERS, for_seeds, random_state
 
 
-def with_category_test(seed, **changes):
+def with_category_split(seed, **changes):
     state = random_state(seed, n_splits=1, **changes)
-    test = Splits.on(np.array([N_NUMBERS]))
-    test.level_shares[0], test.level_variance[0] = np.array([0.5, 0, 0.5, 0.5, 0.5, 1, 0.5]), 0.3
-    return state.on(state.tree.split([1], test, np.array([[[-0.8], [0.8]]])))
+    split = Splits.on(np.array([N_NUMBERS]))
+    split.level_shares[0], split.level_variance[0] = np.array([0.5, 0, 0.5, 0.5, 0.5, 1, 0.5]), 0.3
+    return state.on(state.tree.split([1], split, np.array([[[-0.8], [0.8]]])))
 
 
 @for_seeds(8)
 def test_each_share_is_its_posterior_mode_and_the_extremes_are_whole(seed):
-    state = with_category_test(seed, share_steps=None)
+    state = with_category_split(seed, is_read=False)
     rows, objective = state.rows, state.objective
     mean, precision = objective.mean_shares[1], 1.6**2 / 0.3 + 1
 
@@ -40,7 +39,8 @@ def test_each_share_is_its_posterior_mode_and_the_extremes_are_whole(seed):
 
 @for_seeds(4)
 def test_shares_are_rounded_to_their_steps(seed):
-    state = with_category_test(seed)
-    objective = replace(state.objective, settings=replace(state.settings, share_steps=4))
-    shares = refit_shares(state.rows, objective, 3, is_last=True).tree.splits.level_shares[1][1:]
+    state = with_category_split(seed)
+    shares = refit_shares(state.rows, state.objective, 3, is_last=True).tree.splits.level_shares[1][
+        1:
+    ]
     assert {0, 1} <= set(shares) <= {0, 0.25, 0.5, 0.75, 1}

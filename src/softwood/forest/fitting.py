@@ -16,11 +16,9 @@ from softwood.forest.boosting import Booster, freeze_round
 from softwood.fuzzy.constraints import MAX_LEAVES, Constraints
 from softwood.fuzzy.features import N_KNOTS, Feature
 from softwood.fuzzy.fit import Fitter
-from softwood.fuzzy.growing import Search
 from softwood.fuzzy.passes import BlockedPass
 from softwood.fuzzy.sample import LossFactory, Sample, prepare
-from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.state import State
+from softwood.fuzzy.settings import CLASSIFICATION_MEMBER, REGRESSION_MEMBER, Settings
 from softwood.utils.parallel import one_blas_thread, run_all
 
 # Boosting needs rows to stop on, however large the members' bags are.
@@ -29,33 +27,10 @@ _MAX_BOOSTED_SHARE = 0.9
 # Fewer independent units than this are a list of cases, and none can be spared.
 _MIN_UNITS = 8
 
-# Nobody reads a member, so it is free of the rules for true trees. Shrinking and averaging do the
-# work of pruning, so it grows in a few large rounds.
-REGRESSION = Settings(
-    gap_penalty=0.0,
-    size_cost=0.0,
-    min_chi_square=0.0,
-    share_steps=None,
-    keeps_ramps_in_node=False,
-    usual_width=1.3,
-    selection_bias=1.5,
-    split_cost=2.0,
-    occam_cost=0.3,
-    interaction_cost=1.5,
-    output_cost=0.0,
-    search_cost=0.3,
-    growth_rate=1.0,
-    regrowths=0,
-    rows_per_leaf=200,
-    round_steps=1,
-    final_steps=1,
-)
-CLASSIFICATION = replace(REGRESSION, ridge=0.02, selection_bias=0.0, growth_rate=0.7, round_steps=2)
-
 # A sum has room for this many leaves, and one more for each so many observations.
 _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
-# Beyond this, boosting adds detail more cheaply.
-_USUAL_MAX_LEAVES = 48
+# Beyond this many, for one output and for several, boosting adds detail more cheaply.
+_USUAL_MAX_LEAVES = 32, 48
 _KNOT_ROWS = 2000
 
 
@@ -77,7 +52,7 @@ class ForestFittingMixin:
         train, n_members = data.train, self.n_estimators
         sample, places = prepare(train, make_loss)
         bags = draw_bags(sample, n_members, self.max_samples, seed)
-        settings = CLASSIFICATION if train.n_classes else REGRESSION
+        settings = CLASSIFICATION_MEMBER if train.n_classes else REGRESSION_MEMBER
         settings = replace(settings, feature_share=self.max_features)
         smooth = SmoothFitter(sample, bags, settings, self.max_leaf_nodes, monotonic, seed)
         fitted = run_all(smooth.fit, n_members, self.n_jobs, bool(self.verbose))
@@ -157,25 +132,6 @@ def _units(sample: Sample) -> np.ndarray:
     return first.argsort().argsort()[units]
 
 
-class _MemberFitter(Fitter):
-    def grow_round(self, state: State, search: Search) -> tuple[State, bool] | None:
-        """Offer all features at first, and after a round that may have failed for lack of one."""
-        if not len(state.tree.splits):
-            state = _with_feature_share(state, 1.0)
-        grown = super().grow_round(state, search)
-        if grown is None and state.settings.feature_share < 1:
-            grown = super().grow_round(_with_feature_share(state, 1.0), search)
-        if grown is None:
-            return None
-        larger, pays = grown
-        return _with_feature_share(larger, self.settings.feature_share if pays else 1.0), pays
-
-
-def _with_feature_share(state: State, share: float) -> State:
-    settings = replace(state.settings, feature_share=share)
-    return replace(state, objective=replace(state.objective, settings=settings))
-
-
 @dataclass(frozen=True)
 class SmoothFitter:
     """All that a worker needs to fit the sum of any member."""
@@ -192,9 +148,10 @@ class SmoothFitter:
         generator = np.random.default_rng([self.seed, 2, member])
         rows = _with_random_knots(self._bag(member), generator)
         affordable = min(_FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, rows.n_observations)
-        n_leaves = min(self.max_leaves or _USUAL_MAX_LEAVES, int(affordable))
+        usual = _USUAL_MAX_LEAVES[len(rows.target) > 1]
+        n_leaves = min(self.max_leaves or usual, int(affordable))
         constraints = Constraints(n_leaves, MAX_LEAVES, min_rows=1, monotonic=self.monotonic)
-        fitter = _MemberFitter(self.settings, constraints)
+        fitter = Fitter(self.settings, constraints)
         with one_blas_thread():
             fit = fitter.finish(fitter.grow(rows, generator), rows)
             return fit.frozen(), BlockedPass(fit.state.tree, self.sample).output

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from softwood.fuzzy.objective import Objective
+from softwood.fuzzy.objective import NARROW_COST, Objective
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import in_order, snapped
 from softwood.fuzzy.shares import refit_shares
@@ -14,9 +14,6 @@ from softwood.fuzzy.solver import descend
 from softwood.fuzzy.state import Stages, State
 
 HeldOutError = Callable[[ForwardPass], float]
-
-# A ramp is narrow below this share of its node's stretch.
-_NARROW = 0.15
 
 
 class BackfittingMixin(Stages):
@@ -50,8 +47,7 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     wholly left and wholly right is known to second order, and cumulative sums give every cut's.
     """
     splits, sample = rows.tree.splits, rows.sample
-    stretch = objective.high - objective.low
-    narrow = np.flatnonzero(splits.width[rows.ramps] < _NARROW * np.minimum(stretch, 1))
+    narrow = np.flatnonzero(objective.is_narrow(rows))
     if not len(narrow):
         return rows
     at, each = rows.ramps[narrow], np.arange(len(narrow))
@@ -73,7 +69,7 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     start, width = splits.start.copy(), splits.width.copy()
     new_width = np.maximum(numbers[each, cut + 1].astype(float) - numbers[each, cut], 1e-30)
     rise = (rises[each, cut] + going_right.sum(axis=1)) / objective.dispersion
-    rise += objective.settings.narrow_cost * np.log(width[at] / new_width)
+    rise += NARROW_COST * np.log(width[at] / new_width)
     pays = rise < -1
     if not pays.any():
         return rows

@@ -28,6 +28,8 @@ from softwood.fuzzy.tree import Splits
 
 # Noise below this share of the target's variance is taken for rounding.
 _MIN_DISPERSION = 1e-7
+# The noise around a split counts as at least this share of the mean noise.
+_MIN_NOISE = 0.7
 # A split has an increment and two ends, and was the best of many.
 _SPLIT_DF = 3.0
 # A few rows that agree by chance leave small residuals, so this share of the noise around a new
@@ -42,6 +44,8 @@ _CLIPPED_MEDIANS = 4.5
 _HANDFUL = 20
 # What a feature's first use costs more, per e-fold of rivals, if features far outnumber rows.
 _WIDE_TABLE_COST = 5.0
+# What a split costs more per e-fold by which its ramp is narrow.
+WIDTH_COST = 2.5
 # A tree of fewer splits is easy to read, and pays only that part of `size_cost`.
 _SMALL_TREE = 4
 # The noise around a split is divided by this power of its clipped evidence over its cost.
@@ -237,14 +241,17 @@ def prices(
     costs = settings.split_cost + settings.occam_cost * np.log(information / objective.ridge)
     size = min(len(rows.tree.splits) / _SMALL_TREE, 1)
     costs += settings.size_cost * size * max(np.log(sample.n_observations / 100), 0)
-    costs += settings.width_cost * narrowness
+    costs += WIDTH_COST * narrowness
     if settings.interaction_cost:
         above = columns_above(rows.tree, sample, nodes)
         is_known = above[np.arange(len(nodes)), sample.inputs.columns[splits.feature]]
         costs += settings.interaction_cost * np.where(is_known, 0, above.sum(axis=1))
     if sample.n_observations < _HANDFUL:
         costs[:] = np.log(sample.n_observations)
-    costs += settings.output_cost * (len(sample.target) - 1) + 2 * splits.level_df
+    costs += 2 * splits.level_df
+    if not sample.loss.has_fixed_dispersion:
+        # Each further output gains one by chance. The classes' logits mostly do not move.
+        costs += len(sample.target) - 1
 
     design_effects = noise.design_effects[splits.feature]
     whole_costs = design_effects * (np.maximum(costs, 0) + first_use_costs(sample, settings)[0] + 1)
@@ -267,7 +274,7 @@ def noise_around(
     """`Sandwich.around` for splits that add the (n_splits, n_rows) `basis`, with its floor."""
     squares = np.square(basis)
     relative_noise, information = noise.around(squares, objective.ridge, unexplained)
-    floor = min_noise(rows, noise, squares, objective.settings)
+    floor = min_noise(rows, noise, squares)
     return np.maximum(relative_noise, floor), information
 
 
@@ -283,19 +290,17 @@ def _greatest_squares(rows: ForwardPass, objective: Objective) -> np.ndarray:
     return weighted[np.arange(n_features), greatest.argmax(axis=1)]
 
 
-def min_noise(
-    rows: ForwardPass, noise: Sandwich, squares: np.ndarray, settings: Settings
-) -> np.ndarray:
+def min_noise(rows: ForwardPass, noise: Sandwich, squares: np.ndarray) -> np.ndarray:
     """The least dispersion around each split, over the mean, as a few rows may be quiet by luck."""
     if not rows.sample.loss.has_fixed_dispersion:
-        return np.full(len(squares), settings.min_noise)
+        return np.full(len(squares), _MIN_NOISE)
     # A fixed dispersion does not fall as the classes separate, though the noise does.
     unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
     # The rows of a rare class, which a subsample holds in full, lack its sampling noise.
     inflation = np.minimum(
         sampling_inflation(rows.sample, noise.variances, squares) / noise.inflation, 1
     )
-    return settings.min_noise * unexplained**0.5 * inflation
+    return unexplained**0.5 * inflation
 
 
 def first_use_costs(sample: Sample, settings: Settings) -> np.ndarray:

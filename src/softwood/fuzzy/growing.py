@@ -1,8 +1,11 @@
 """Growing: each round screens all features, rescores a short list, and takes the best greedily.
 
-Rounds, each followed by a few steps of backfitting, go on until no split pays. A large table is
-met gradually: the subsample widens with the tree, and whenever growth stalls, until it has all rows
-or all that could show a split worth having.
+Each round is followed by a few steps of backfitting. Rounds are quick until one does not pay. Its
+splits stay on trial, and the search is *thorough* from then on, until another round does not pay.
+A thorough round, as the first one is too, tries sharp cuts beside the ramps and hides no feature.
+
+A large table is met gradually: the subsample widens with the tree, and whenever growth stalls,
+until it has all rows or all that could show a split worth having.
 """
 
 from dataclasses import dataclass, replace
@@ -10,9 +13,9 @@ from enum import Enum, auto
 
 import numpy as np
 
-from softwood.fuzzy.criterion import first_use_costs
+from softwood.fuzzy.criterion import WIDTH_COST, first_use_costs
 from softwood.fuzzy.features import N_KNOTS
-from softwood.fuzzy.passes import NormalEquations, right_shares, values_read
+from softwood.fuzzy.passes import ForwardPass, right_shares, values_read
 from softwood.fuzzy.rescoring import Rescoring
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.screening import (
@@ -39,8 +42,8 @@ from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 # A full tree grows again while that removes this share of the deviance.
 _REGROWTH_GAIN = 0.01
 
-# The short list has each probe's best few features, and so many entries beyond three per new split.
-_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
+# The short list has each probe's best few features, and so many entries beyond two per new split.
+_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 6
 # About what the best of the many cuts of a feature gains by chance.
 _CUT_CHANCE = 8.0
 # A side is rare below this share of all rows or, if a flag, below the rows of so many leaves.
@@ -65,10 +68,11 @@ class Stop(Enum):
 
 @dataclass(frozen=True)
 class Search:
-    """What all rounds of one fit share. `generator` draws the features that a round may use."""
+    """What a round may try. `generator` draws the features that a quick round hides."""
 
     ramps: Ramps
     generator: np.random.Generator
+    is_thorough: bool
 
 
 @dataclass(frozen=True)
@@ -84,19 +88,23 @@ class GrowingMixin(Stages):
 
     def grow(self, whole: Sample, seed: int | np.random.Generator = 0) -> State:
         """A tree that is somewhat too large, on as many rows as its growth needed."""
-        search = Search(Ramps.of(whole.inputs, self.settings), np.random.default_rng(seed))
+        search = Search(
+            Ramps.of(whole.inputs, self.settings), np.random.default_rng(seed), not self._may_stall
+        )
         leaf, sample, subsampler = WorkingTree.single_leaf(whole.best_constant), whole, None
         n_rows: float = first_rows(whole, self.constraints.max_leaves)
         if is_worth_subsampling(whole, n_rows):
             subsampler = Subsampler.at(leaf, whole)
             sample = subsampler.draw(n_rows)
-        state = State.of(leaf, sample, self.settings, self.constraints, self.settings.ridge)
+        state = State.of(
+            ForwardPass(leaf, sample), self.settings, self.constraints, self.settings.ridge
+        )
         while True:
             state, stop = self._grow_on_sample(state, whole, search)
             if stop is Stop.FULL:
                 return self._with_finished_ramps(self._regrown(state, whole, search))
             if stop is Stop.STALLED:
-                if not self._can_widen(state, whole):
+                if not _can_widen(state, whole):
                     before, state = state.rows.deviance, self._with_finished_ramps(state)
                     # Growth resumes if unfinished ramps hid splits. But the deviance of classes
                     # that can be separated falls without end.
@@ -107,42 +115,41 @@ class GrowingMixin(Stages):
                 state = self.prune(state)
                 subsampler = Subsampler.at(state.tree, whole)
             assert subsampler is not None
-            n_rows = self._rows_wanted(state, whole, stop is Stop.STALLED)
+            n_rows = rows_wanted(state.rows, whole, stop is Stop.STALLED)
             state = self.backfit(state.on_subsample(subsampler.draw(n_rows)), 1)
 
-    def grow_round(self, state: State, search: Search) -> tuple[State, bool] | None:
-        """One round, and whether it is expected to pay; None if no split gains anything."""
-        rows = state.rows
-        if not rows.sample.inputs.features:
+    def grow_round(self, state: State, search: Search) -> Round | None:
+        """One round of new splits; None if none gains anything."""
+        if not state.sample.inputs.features:
             return None
-        adapts_ramps = self.backfits and not self.scores_locally
-        equations = rows.equations if adapts_ramps else rows.leaf_equations
-        state = replace(state, objective=state.objective.with_estimated_ridge(rows.tree, equations))
-        if self.scores_locally:
-            grown = grow_locally(state, search)
-        else:
-            grown = grow_globally(state, equations, search)
+        state = replace(state, objective=state.objective.with_estimated_ridge(state.rows))
+        grown = (grow_locally if self.scores_locally else grow_globally)(state, search)
         if grown is None or not grown.pays:
             paired = with_best_pair(state)
             grown = Round(paired, pays=True) if paired else grown
-        return (state.on(grown.tree), grown.pays) if grown else None
+        return grown
+
+    @property
+    def _may_stall(self) -> bool:
+        """Whether the criterion ends growth, and not just the limits on the tree."""
+        return self.prunes and not self.scores_locally
 
     def _grow_on_sample(self, state: State, whole: Sample, search: Search) -> tuple[State, Stop]:
         n_idle_rounds = 0
         while state.tree.topology.n_leaves < self.constraints.max_leaves:
-            if self._is_outgrown(state, whole):
+            if _is_outgrown(state, whole):
                 return state, Stop.OUTGROWN
-            grown = self.grow_round(state, search)
-            if grown is None:
+            is_thorough = search.is_thorough or n_idle_rounds > 0 or _calls_for_cuts(state)
+            grown = self.grow_round(state, replace(search, is_thorough=is_thorough))
+            n_idle_rounds += not (grown and grown.pays)
+            patience = 0 if _can_widen(state, whole) else self.settings.patience
+            if (self._may_stall and n_idle_rounds > patience) or (is_thorough and grown is None):
                 return state, Stop.STALLED
-            larger, pays = grown
-            n_idle_rounds = 0 if pays else n_idle_rounds + 1
-            patience = 0 if self._can_widen(state, whole) else self.settings.patience
-            if n_idle_rounds > patience and self.prunes and not self.scores_locally:
-                return state, Stop.STALLED
-            state = _with_adapted_loss(self.backfit(larger, self.settings.round_steps))
-            if self.report:
-                self.report(state)
+            if grown:
+                larger = state.on(grown.tree)
+                state = _with_adapted_loss(self.backfit(larger, self.settings.round_steps))
+                if self.report:
+                    self.report(state)
         return state, Stop.FULL
 
     def _with_finished_ramps(self, state: State) -> State:
@@ -152,9 +159,9 @@ class GrowingMixin(Stages):
     def _regrown(self, state: State, whole: Sample, search: Search) -> State:
         """Trade a full tree's weakest splits for better ones."""
         # A tree that had to widen its subsample to fill up has only weak splits left to find.
-        has_more = state.sample.n_drawn < 2 * self._rows_wanted(state, whole, is_stalled=False)
-        may_regrow = self.prunes and not self.scores_locally and has_more
-        for _ in range(self.settings.regrowths if may_regrow else 0):
+        has_more = state.sample.n_drawn < 2 * rows_wanted(state.rows, whole, is_stalled=False)
+        search = replace(search, is_thorough=True)
+        for _ in range(self.settings.regrowths if self._may_stall and has_more else 0):
             thinned = self.backfit(self.thin(state), 0)
             regrown, _ = self._grow_on_sample(thinned, whole, search)
             gain = 1 - regrown.rows.deviance / (state.rows.deviance + 1e-30)
@@ -163,14 +170,18 @@ class GrowingMixin(Stages):
                 break
         return state
 
-    def _rows_wanted(self, state: State, whole: Sample, is_stalled: bool) -> float:
-        return rows_wanted(state.rows, whole, self.settings.rows_per_leaf, is_stalled)
 
-    def _is_outgrown(self, state: State, whole: Sample) -> bool:
-        return is_worth_widening(state.sample, self._rows_wanted(state, whole, is_stalled=False))
+def _calls_for_cuts(state: State) -> bool:
+    """Whether the tree has no split yet, or has shown that the data hold sharp steps."""
+    return not len(state.tree.splits) or bool(state.objective.is_narrow(state.rows).any())
 
-    def _can_widen(self, state: State, whole: Sample) -> bool:
-        return is_worth_widening(state.sample, self._rows_wanted(state, whole, is_stalled=True))
+
+def _is_outgrown(state: State, whole: Sample) -> bool:
+    return is_worth_widening(state.sample, rows_wanted(state.rows, whole, is_stalled=False))
+
+
+def _can_widen(state: State, whole: Sample) -> bool:
+    return is_worth_widening(state.sample, rows_wanted(state.rows, whole, is_stalled=True))
 
 
 def _with_adapted_loss(state: State) -> State:
@@ -179,17 +190,17 @@ def _with_adapted_loss(state: State) -> State:
     return state if loss is sample.loss else state.on(state.tree, replace(sample, loss=loss))
 
 
-def grow_globally(state: State, equations: NormalEquations, search: Search) -> Round | None:
+def grow_globally(state: State, search: Search) -> Round | None:
     """Score splits against the residuals of the whole model. None if no split gains anything."""
     probes, n_wanted = global_probes(state), _round_size(state)
     if not len(probes):
         return None
     first_use = _first_use(state)
-    candidates = _short_list(state, probes, search, first_use, _SPARE_CANDIDATES + 3 * n_wanted)
+    candidates = _short_list(state, probes, search, first_use, _SPARE_CANDIDATES + 2 * n_wanted)
     if not len(candidates):
         return None
     splits, nodes = candidates.splits, probes.nodes[candidates.probe]
-    scores = Rescoring(state, equations, candidates, probes)
+    scores = Rescoring(state, candidates, probes)
     prices = scores.prices
     topology, constraints = state.tree.topology, state.constraints
     n_leaves, n_trees = topology.n_leaves, len(topology.roots)
@@ -198,7 +209,6 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
     max_cost = _TELLING_SHARE * state.rows.deviance / state.objective.dispersion
     max_cost = np.inf if state.sample.loss.has_fixed_dispersion else max_cost
     taken: list[int] = []
-    values: list[np.ndarray] = []
     while len(taken) < n_wanted and n_leaves < constraints.max_leaves:
         if n_trees == constraints.max_trees or n_leaves + 2 > constraints.max_leaves:
             is_open &= nodes != NEW_ROOT
@@ -215,17 +225,18 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
         pays = pays or profits[best] > 0
         first_use[splits.feature[best]] = 0
         taken.append(best)
-        values.append(scores.take(best))
+        scores.take(best)
         if nodes[best] == NEW_ROOT:
             is_open &= (nodes != NEW_ROOT) | (splits.feature != splits.feature[best])
             n_leaves, n_trees = n_leaves + 2, n_trees + 1
         else:
             is_open &= nodes != nodes[best]
-            values[-1] += state.tree.values[nodes[best] - topology.n_splits]
             n_leaves += 1
     if not taken:
         return None
-    return Round(state.tree.split(nodes[taken].tolist(), splits[taken], np.array(values)), pays)
+    at, values = nodes[taken], scores.first_values(taken)
+    values[at != NEW_ROOT] += state.tree.values[at[at != NEW_ROOT] - topology.n_splits, None]
+    return Round(state.tree.split(at.tolist(), splits[taken], values), pays)
 
 
 def grow_locally(state: State, search: Search) -> Round | None:
@@ -243,7 +254,7 @@ def grow_locally(state: State, search: Search) -> Round | None:
     shares -= (np.vecdot(shares, hessians) / hessians.sum(axis=1))[:, None]
     gains = np.square(np.vecdot(shares, probes.gradients[probe]))
     gains /= np.vecdot(np.square(shares), hessians) + probes.ridge + splits.level_ridge
-    profits = gains - state.settings.width_cost * candidates.narrowness - 2 * splits.level_df
+    profits = gains - WIDTH_COST * candidates.narrowness - 2 * splits.level_df
     order = np.argsort(-profits.astype(np.float32), kind="stable")
     order = order[smaller_side[order] >= state.min_leaf_rows]
     best_of_leaf = np.sort(np.unique(probe[order], return_index=True)[1])
@@ -283,6 +294,9 @@ def _short_list(
     candidates = screened_candidates(
         state, probes, search.ramps, found, *_best_entries(profits, probes.nodes, size)
     )
+    if not search.is_thorough:
+        return candidates
+
     min_shares = state.min_leaf_rows / (np.square(probes.memberships) @ sample.sizes + 1e-30)
     cut_profits = screen_cuts(sample.inputs, probes, min_shares) - costs
     chance = _CUT_CHANCE * np.outer(design_effects, probes.noise)
@@ -298,10 +312,10 @@ def _short_list(
 def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
     """Whether each feature may split each node, as (n_features, n_nodes)."""
     allowed = state.constraints.allowed(state.tree, state.sample, nodes)
-    if state.settings.merges_trees and (nodes == NEW_ROOT).any():
+    if state.settings.is_read and (nodes == NEW_ROOT).any():
         allowed[np.ix_(_features_with_own_tree(state), nodes == NEW_ROOT)] = False
     n_hidden = int(len(allowed) * (1 - state.settings.feature_share))
-    if n_hidden:
+    if n_hidden and not search.is_thorough:
         allowed[search.generator.permutation(len(allowed))[:n_hidden]] = False
     return allowed
 

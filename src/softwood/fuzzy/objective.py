@@ -20,16 +20,17 @@ from functools import cached_property
 import numpy as np
 
 from softwood.fuzzy.constraints import LeafOrder
-from softwood.fuzzy.passes import ForwardPass, NormalEquations, Pass
+from softwood.fuzzy.passes import Cores, ForwardPass, NormalEquations, Pass
 from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.tree import WorkingTree
 
 # The first tree's mean is all but free. In a sum, the other trees are held to a mean of zero.
 _BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
 # The precision that holds the end of a ramp near where it is, if few rows touch it.
 _ANCHOR = 6.0
-# The degrees of freedom of the prior on increments.
-_PRIOR_DF = 3
+# What a ramp pays per e-fold by which it falls short of the usual width.
+NARROW_COST = 12.0
+# A ramp is nearly a sharp cut below this share of its node's stretch.
+_NARROW = 0.15
 # No increment is shrunk by more than this share for having been chosen.
 _MAX_SHRINKAGE = 0.7
 
@@ -45,8 +46,6 @@ class Objective:
     ----------
     ridge : float
         The precision of every increment.
-    ridge_factors : (n_splits,) float
-        On that precision; see `ridge_factors`.
     split_ridges : (n_splits,) float
         What each split adds to that.
     contrasts : (n_leaves, n_leaves) float
@@ -63,7 +62,6 @@ class Objective:
     settings: Settings
     dispersion: float
     ridge: float
-    ridge_factors: np.ndarray
     split_ridges: np.ndarray
     contrasts: np.ndarray
     mean_shares: np.ndarray
@@ -76,7 +74,7 @@ class Objective:
     def contrast_precision(self) -> np.ndarray:
         n_splits = len(self.split_ridges)
         precision = np.full(len(self.contrasts), self.ridge * _LATER_ROOT_RIDGES)
-        precision[:n_splits] = self.ridge * self.ridge_factors + self.split_ridges
+        precision[:n_splits] = self.ridge + self.split_ridges
         precision[n_splits] = _BASELINE_PRECISION
         return precision
 
@@ -90,7 +88,7 @@ class Objective:
         if self.gap_weights is not None:
             misfit += gap_penalty(rows, self.gap_weights)
         ridges = np.vdot(values, self.precision @ values)
-        widths = self.settings.narrow_cost * (np.hypot(1, self.narrowness(rows)) - 1).sum()
+        widths = NARROW_COST * (np.hypot(1, self.narrowness(rows)) - 1).sum()
         return float(misfit / self.dispersion + ridges + widths)
 
     def system(self, rows: Pass, equations: NormalEquations) -> NormalEquations:
@@ -104,26 +102,26 @@ class Objective:
         if n_ramps:
             # A step narrows a ramp by q - p e-folds.
             narrowness = self.narrowness(rows)
-            curvature = self.settings.narrow_cost / 2 / np.hypot(1, narrowness)
+            curvature = NARROW_COST / 2 / np.hypot(1, narrowness)
             system.ramp_gradient[:n_ramps] -= curvature * narrowness
             system.ramp_gradient[n_ramps:] += curvature * narrowness
             blocks = np.einsum("aibi->abi", system.ramp_hessian.reshape(2, n_ramps, 2, n_ramps))
             blocks += [[curvature + _ANCHOR, -curvature], [-curvature, curvature + _ANCHOR]]
         return system
 
-    def with_estimated_ridge(self, tree: WorkingTree, equations: NormalEquations) -> "Objective":
+    def with_estimated_ridge(self, rows: Pass) -> "Objective":
         """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
-        increments, variances = self._increments(tree, equations)
-        precision = self.contrast_precision[: len(tree.splits)]
+        increments, variances = self._increments(rows)
+        precision = self.contrast_precision[: len(self.split_ridges)]
         determined = (
             np.maximum(1 - precision * variances, 0) * (1 - self.split_ridges / precision)
         ).sum()
-        squares = np.vdot(increments * self.ridge_factors, increments) + 2 / self.settings.ridge
+        squares = np.vdot(increments, increments) + 2 / self.settings.ridge
         return replace(self, ridge=float((determined + 2) / squares))
 
-    def chi_squares(self, tree: WorkingTree, equations: NormalEquations) -> np.ndarray:
+    def chi_squares(self, rows: Pass) -> np.ndarray:
         """Each split's squared increment over its variance, summed over the outputs."""
-        increments, variances = self._increments(tree, equations)
+        increments, variances = self._increments(rows)
         return (np.square(increments) / variances).sum(axis=0)
 
     def with_shrinkage(self, rows: Pass, noise: np.ndarray) -> "Objective":
@@ -131,11 +129,11 @@ class Objective:
 
         `noise` is the dispersion around each split, over the mean.
         """
-        tree, of_outputs = rows.tree, rows.sample.loss.precision
-        increments, variances = self._increments(tree, rows.leaf_equations)
+        of_outputs = rows.sample.loss.precision
+        increments, variances = self._increments(rows)
         chi_squares = (np.square(increments) / variances).sum(axis=0) / noise
         shrinkage = np.minimum(self.settings.selection_bias / (chi_squares + 1e-9), _MAX_SHRINKAGE)
-        precision = self.contrast_precision[: len(tree.splits)]
+        precision = self.contrast_precision[: len(self.split_ridges)]
         # The outputs share the ridge, so it is sized for the noisiest.
         relative = np.min(of_outputs) / of_outputs
         from_data = (np.maximum(1 / variances - precision, 0) * relative).mean(axis=0)
@@ -143,28 +141,22 @@ class Objective:
             self, split_ridges=self.split_ridges + from_data * shrinkage / (1 - shrinkage)
         )
 
-    def _increments(
-        self, tree: WorkingTree, equations: NormalEquations
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _increments(self, rows: Pass) -> tuple[np.ndarray, np.ndarray]:
         """The increments and their posterior variances, both (n_outputs, n_splits)."""
-        contrasts = self.contrasts[: len(tree.splits)]
-        hessian = equations.leaf_hessian / self.dispersion + self.precision
+        contrasts = self.contrasts[: len(self.split_ridges)]
+        hessian = rows.leaf_equations.leaf_hessian / self.dispersion + self.precision
         np.einsum("cii->ci", hessian)[...] *= 1 + 1e-6
         variances = np.vecdot(contrasts @ np.linalg.inv(hessian), contrasts)
-        return (contrasts @ tree.values).T, np.maximum(variances, 1e-30)
+        return (contrasts @ rows.tree.values).T, np.maximum(variances, 1e-30)
+
+    def is_narrow(self, rows: Pass) -> np.ndarray:
+        """Whether each ramp is nearly a sharp cut."""
+        return rows.tree.splits.width[rows.ramps] < _NARROW * np.minimum(self.high - self.low, 1)
 
     def narrowness(self, rows: Pass) -> np.ndarray:
         """That of each ramp."""
         width = rows.tree.splits.width[rows.ramps]
         return narrowness(width, self.high - self.low, self.settings)
-
-
-def ridge_factors(increments: np.ndarray, ridge: float) -> np.ndarray:
-    """The reweighting that gives (n_splits, n_outputs) increments a Student prior's heavy tails.
-
-    Many weak splits then cannot hold back the large increment of a rare class.
-    """
-    return np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + ridge * np.square(increments).mean(axis=1)), 1)
 
 
 def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:
@@ -174,8 +166,7 @@ def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Setting
     return np.log(np.maximum(usual / width, 1))
 
 
-def cores_of(rows: ForwardPass) -> np.ndarray:
-    """The (n_leaves, n_rows) matrix that averages over each leaf's core."""
+def cores_of(rows: ForwardPass) -> Cores:
     memberships = rows.at_leaves
     leaf_sizes = memberships @ rows.sample.sizes + 1e-30
     core_sizes = np.maximum(_CORE_SHARE * leaf_sizes, np.minimum(_MIN_CORE_ROWS, leaf_sizes))
@@ -183,15 +174,16 @@ def cores_of(rows: ForwardPass) -> np.ndarray:
     n_rows = (core_sizes / leaf_sizes * memberships.sum(axis=1)).clip(1, len(rows.sample))
     least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]
     # The slack keeps rounding from choosing among rows that belong equally.
-    cores = (memberships >= least[:, None] * (1 - 1e-5)) * rows.sample.weight
-    cores /= cores.sum(axis=1, keepdims=True)
-    return cores
+    is_in_core = memberships >= least[:, None] * (1 - 1e-5)
+    in_any = np.flatnonzero(is_in_core.any(axis=0))
+    weights = is_in_core[:, in_any] * rows.sample.weight[in_any]
+    return Cores(in_any, weights / weights.sum(axis=1, keepdims=True))
 
 
 def gap_weights(rows: ForwardPass, leaf_weights: np.ndarray) -> np.ndarray:
     """The deviance, as (n_outputs, n_leaves), if all of a leaf's rows were off by one."""
     assert rows.cores is not None
-    return (rows.derivatives[1] / rows.sample.weight) @ rows.cores.T * leaf_weights
+    return rows.cores.of(rows.derivatives[1] / rows.sample.weight).T * leaf_weights
 
 
 def gap_penalty(rows: Pass, weights: np.ndarray) -> float:
@@ -210,7 +202,8 @@ def add_gaps(system: NormalEquations, rows: Pass, weights: np.ndarray) -> None:
     if not len(system.ramp_gradient):
         return
     assert isinstance(rows, ForwardPass)
-    in_ramps = -(rows.cores @ rows.ramp_jacobian.swapaxes(1, 2)).astype(float)
+    assert rows.cores is not None
+    in_ramps = -rows.cores.of(rows.ramp_jacobian).astype(float)
     topology = rows.tree.topology
     if len(topology.roots) > 1:
         tree_of = topology.tree_of

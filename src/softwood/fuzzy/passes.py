@@ -29,6 +29,17 @@ class NormalEquations(NamedTuple):
     cross_hessian: np.ndarray  # (n_outputs, n_leaves, 2 n_ramps)
 
 
+class Cores(NamedTuple):
+    """The rows that belong most to some leaf, and the matrix that averages them by leaf."""
+
+    rows: np.ndarray  # (n_core_rows,)
+    means: np.ndarray  # (n_leaves, n_core_rows)
+
+    def of(self, per_row: np.ndarray) -> np.ndarray:
+        """From (..., k, n_rows) values to their (..., n_leaves, k) means over the cores."""
+        return self.means @ per_row.take(self.rows, axis=-1).swapaxes(-1, -2)
+
+
 class Pass(ABC):
     """Sums over a sample's rows in a tree, whether or not they are held all at once.
 
@@ -81,20 +92,19 @@ class ForwardPass(Pass):
     read, shares : (n_splits, n_rows) float
         What each split reads, and the share that it sends right.
     memberships : (n_nodes, n_rows) float
-    cores : (n_leaves, n_rows) float or None
-        Averages over the rows that belong most to each leaf.
+    cores : Cores or None
     """
 
     read: np.ndarray
     shares: np.ndarray
     memberships: np.ndarray
-    cores: np.ndarray | None
+    cores: Cores | None
 
     def __init__(
         self,
         tree: WorkingTree,
         sample: Sample,
-        cores: np.ndarray | None = None,
+        cores: Cores | None = None,
         like: "ForwardPass | None" = None,
     ) -> None:
         """`like` is a pass of the same rows and topology, whose work is reused where it holds."""
@@ -127,7 +137,7 @@ class ForwardPass(Pass):
         if self.cores is None:
             return None
         topology = self.tree.topology
-        overlap = self.cores @ self.at_leaves.T
+        overlap = self.cores.of(self.at_leaves)
         if len(topology.roots) > 1:
             tree_of = topology.tree_of[topology.n_splits :]
             overlap *= tree_of[:, None] == tree_of

@@ -353,13 +353,13 @@ def without_useless_splits(state: State, keeps_weak_splits: bool) -> WorkingTree
     sizes = (rows.memberships @ state.sample.sizes)[topology.pairs]
     is_useless = sizes.min(axis=1) < state.min_leaf_rows
     is_useless[rows.ramps[state.lacks_room]] = True
-    if state.settings.share_steps:
+    if state.settings.is_read:
         is_useless |= _lacks_whole_label(state)
     # Removing a split gives those below it more rows, so they are judged again afterwards.
     is_useless &= ~(topology.above[: topology.n_splits] & is_useless).any(axis=1)
     if state.settings.min_chi_square and not keeps_weak_splits:
         # Shrinking may have left two leaves within a standard error of each other.
-        chi_squares = state.objective.chi_squares(tree, rows.leaf_equations)
+        chi_squares = state.objective.chi_squares(rows)
         is_useless |= topology.is_twig & (chi_squares < state.settings.min_chi_square)
     if not is_useless.any():
         return None

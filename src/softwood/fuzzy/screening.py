@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from softwood.fuzzy.criterion import min_noise
+from softwood.fuzzy.criterion import WIDTH_COST, min_noise
 from softwood.fuzzy.features import N_KNOTS, Inputs
 from softwood.fuzzy.objective import narrowness
 from softwood.fuzzy.refitting import local_means
@@ -69,7 +69,7 @@ class Ramps:
         start, end = knots[:, _FIRST], knots[:, _LAST]
         width = np.where(end > start, end - start, 1)
         shares = ((knots[:, :, None] - start[:, None]) / width[:, None]).clip(0, 1).astype(dtype)
-        cost = np.where(end > start, settings.width_cost * narrowness(width, 1.0, settings), np.inf)
+        cost = np.where(end > start, WIDTH_COST * narrowness(width, 1.0, settings), np.inf)
         return cls(start, end, cost.astype(dtype), shares, np.square(shares))
 
 
@@ -249,7 +249,7 @@ def global_probes(state: State) -> Probes:
     if state.noise.model_variances is not None:
         expected = hessians * (sample.weight / sample.counts)
         observed = np.minimum(observed, np.vecdot(squares, expected[outputs]))
-    floor = min_noise(rows, state.noise, squares, state.settings)
+    floor = min_noise(rows, state.noise, squares)
     squares *= (hessians / dispersion)[outputs]
     noise = observed / (squares.sum(axis=1) * dispersion**2 + 1e-30)
     return Probes(
@@ -403,7 +403,7 @@ def _fill_shares(
     information = hessians / precision
     splits.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
     are_few = np.count_nonzero(sizes[1:] > 1e-3) <= _MAX_WHOLE_LABELS
-    if state.settings.share_steps and (are_few or _are_distinct(state, probes, probe, feature)):
+    if state.settings.is_read and (are_few or _are_distinct(state, probes, probe, feature)):
         order = effects.argsort(kind="stable")
         sums = gradients[None, order].cumsum(axis=1), hessians[None, order].cumsum(axis=1)
         cut = effects[order[cut_gains(*sums, probes.ridge).argmax()]]

@@ -16,13 +16,15 @@ from softwood.fuzzy.tree import Splits
 
 # The precision of a missing number's share: about that of a uniform prior.
 _MISSING_PRECISION = 20.0
+# Shares that are read are multiples of one over this, so that labels print in a few groups.
+_STEPS = 4
 
 
 def rounded(shares: np.ndarray, settings: Settings) -> np.ndarray:
-    if settings.share_steps is None:
+    if not settings.is_read:
         return shares
     # Off the middle, where rounding errors would decide.
-    return np.floor(shares * settings.share_steps + 0.4999) / settings.share_steps
+    return np.floor(shares * _STEPS + 0.4999) / _STEPS
 
 
 def level_df(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -84,7 +86,7 @@ def refit_shares(
     ]
     # Too few missing numbers to learn from go wholly with most rows, which reads more plainly.
     missing = starts[~is_category] + 1
-    few = missing[sizes[missing] < (min_leaf_rows if objective.settings.share_steps else 0)]
+    few = missing[sizes[missing] < (min_leaf_rows if objective.settings.is_read else 0)]
     ridges = np.add.reduceat(np.square(best.clip(0, 1) - mean), starts) / variance
     df = level_df(hessian / precision, starts)
     described = {

@@ -9,7 +9,7 @@ import numpy as np
 from softwood.fuzzy.constraints import Constraints, LeafOrder
 from softwood.fuzzy.criterion import Sandwich, null_dispersion
 from softwood.fuzzy.freezing import node_means
-from softwood.fuzzy.objective import Objective, cores_of, gap_weights, ridge_factors
+from softwood.fuzzy.objective import Objective, cores_of, gap_weights
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import Sample, clipped, supports
 from softwood.fuzzy.settings import Settings
@@ -39,18 +39,18 @@ class State:
     @classmethod
     def of(
         cls,
-        tree: WorkingTree,
-        sample: Sample,
+        rows: ForwardPass,
         settings: Settings,
         constraints: Constraints,
         ridge: float,
         null: float | None = None,
     ) -> "State":
         """Bring a tree within its bounds, and make the objective at its node weights."""
+        tree, sample = rows.tree, rows.sample
         null = null or null_dispersion(sample)
         order = LeafOrder.of(tree, constraints.directions(sample))
         values = tree.values.clip(sample.loss.lower, sample.loss.upper)
-        rows = ForwardPass(tree.with_values(order.restored(values) if order else values), sample)
+        rows = rows.moved_to(tree.with_values(order.restored(values) if order else values))
         low, high, lacks_room = _bounds(rows, settings)
         rows = _within(rows, low, high)
         weights, means = node_means(tree.topology, rows.leaf_weights)
@@ -64,7 +64,6 @@ class State:
             settings=settings,
             dispersion=noise.dispersion,
             ridge=ridge,
-            ridge_factors=ridge_factors(increments @ tree.values, ridge),
             split_ridges=tree.splits.level_ridge,
             contrasts=np.concatenate([increments, means[tree.topology.roots]]),
             mean_shares=weights[right] / weights[: len(tree.splits)],
@@ -94,8 +93,9 @@ class State:
     def on(self, tree: WorkingTree, sample: Sample | None = None) -> "State":
         """The state of another tree, or on other rows."""
         null = None if sample else self.null_dispersion
-        sample = sample or self.sample
-        return State.of(tree, sample, self.settings, self.constraints, self.objective.ridge, null)
+        is_alike = sample is None and tree.splits is self.tree.splits
+        rows = self.rows.moved_to(tree) if is_alike else ForwardPass(tree, sample or self.sample)
+        return State.of(rows, self.settings, self.constraints, self.objective.ridge, null)
 
     def on_subsample(self, sample: Sample) -> "State":
         """The same tree on other rows, under the loss as it has adapted so far."""
@@ -141,7 +141,7 @@ def ramp_bounds(
     sample: Sample, features: np.ndarray, memberships: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The lowest start and the highest end of ramps at nodes with (n, n_rows) memberships."""
-    if settings.keeps_ramps_in_node:
+    if settings.is_read:
         return supports(sample, features, memberships)
     return sample.inputs.lowest[features], sample.inputs.highest[features]
 

@@ -14,7 +14,7 @@ from softwood.fuzzy.passes import BlockedPass, ForwardPass
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import WorkingTree
 
-_FIRST_ROWS, _ROWS_PER_LEVEL = 2000, 10
+_FIRST_ROWS, _ROWS_PER_LEVEL, _ROWS_PER_LEAF = 2000, 10, 100
 # A stalled tree goes on with this many times the rows.
 _WIDENING = 4
 # A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
@@ -73,10 +73,10 @@ def first_rows(whole: Sample, max_leaves: int) -> int:
     return max(_FIRST_ROWS, min(_ROWS_PER_LEVEL * max_levels, affordable))
 
 
-def rows_wanted(rows: ForwardPass, whole: Sample, rows_per_leaf: int, is_stalled: bool) -> float:
+def rows_wanted(rows: ForwardPass, whole: Sample, is_stalled: bool) -> float:
     """How many rows a tree should go on growing on."""
     # The larger the table, the weaker the splits that it can show.
-    wanted: float = rows.tree.topology.n_leaves * max(rows_per_leaf, len(whole) // 4000)
+    wanted: float = rows.tree.topology.n_leaves * max(_ROWS_PER_LEAF, len(whole) // 4000)
     if is_stalled:
         wanted = max(wanted, _WIDENING * rows.sample.n_drawn)
     return min(wanted, max_rows(rows.tree))

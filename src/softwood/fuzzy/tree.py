@@ -134,8 +134,8 @@ class WorkingTree:
 
     def has_ramps_of(self, other: "WorkingTree") -> bool:
         """Whether an edit of `other` has kept every split, and moved none."""
-        ours, tsuccessors = self.splits, other.splits
-        return np.array_equal([ours.start, ours.width], [tsuccessors.start, tsuccessors.width])
+        ours, theirs = self.splits, other.splits
+        return np.array_equal([ours.start, ours.width], [theirs.start, theirs.width])
 
     def split(self, nodes: list[int], splits: Splits, values: np.ndarray) -> "WorkingTree":
         """Put a split at each given leaf or `NEW_ROOT`, with (n_nodes, 2, n_outputs) new leaves."""
