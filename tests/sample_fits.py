@@ -56,5 +56,5 @@ def random_state(seed, task="one output", n_splits=5, n_trees=1, constraints=Non
         split.start[0], split.width[0] = generator.uniform(-0.3, -0.1), generator.uniform(0.3, 0.6)
         values = generator.normal(0, 0.5, (1, 2, len(sample.target)))
         tree = tree.split([NEW_ROOT if 0 < index < n_trees else node], split, values)
-    chosen = replace(REGRESSION_TREE, **changes)
-    return State.of(ForwardPass(tree, sample), chosen, constraints or Constraints(), ridge=0.7)
+    chosen = replace(REGRESSION_TREE, ridge=0.7, **changes)
+    return State.of(ForwardPass(tree, sample), chosen, constraints or Constraints())

@@ -58,8 +58,9 @@ def test_a_quantile_follows_unequal_noise(level, max_trees):
     assert np.mean(y < model.predict(X)) == pytest.approx(level, abs=0.015)
 
 
-def test_the_absolute_error_ignores_wild_targets():
-    y = 3 * X[:, 0] + 0.1 * np.random.default_rng(1).normal(size=len(X))
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_the_absolute_error_ignores_wild_targets(seed):
+    y = 3 * X[:, 0] + 0.1 * np.random.default_rng(seed).normal(size=len(X))
     y[::20] = 1e6
     model = FuzzyTreeRegressor(criterion="absolute_error").fit(X, y)
     assert np.abs(model.predict(NEW) - 3 * NEW[:, 0]).mean() < 0.05

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize_scalar
-from scipy.stats import multivariate_normal
 
 from softwood.fuzzy.passes import BlockedPass
 from softwood.fuzzy.solver import descend, gradient_of
@@ -57,25 +55,3 @@ def test_blocks_add_up_to_the_whole(seed):
     blocked = BlockedPass(rows.tree, rows.sample.take(np.arange(3000) % 150))
     assert blocked.deviance == pytest.approx(20 * rows.deviance)
     assert_allclose(blocked.leaf_equations.leaf_hessian, 20 * rows.leaf_equations.leaf_hessian)
-
-
-@for_seeds(4)
-def test_the_evidence_update_finds_the_most_probable_ridge(seed):
-    state = random_state(seed, gap_penalty=0)
-    rows, objective, sample = state.rows, state.objective, state.sample
-    basis = np.linalg.inv(objective.contrasts).T @ rows.at_leaves
-
-    def minus_log_posterior(log_ridge):
-        variances = np.append(np.full(5, np.exp(-log_ridge)), 1 / objective.contrast_precision[-1])
-        covariance = (basis.T * variances) @ basis + np.diag(objective.dispersion / sample.weight)
-        # The update is drawn toward its start as if by two more increments.
-        prior = log_ridge - np.exp(log_ridge) / state.settings.ridge
-        return -multivariate_normal(cov=covariance).logpdf(sample.target[0]) - prior
-
-    for _ in range(30):
-        system = objective.system(rows, rows.leaf_equations)
-        step = np.linalg.solve(system.leaf_hessian[0], -system.leaf_gradient[0])
-        rows = rows.moved_to(rows.tree.with_values(rows.tree.values + step[:, None]))
-        objective = objective.with_estimated_ridge(rows)
-    best = minimize_scalar(minus_log_posterior, bounds=(-5, 5), method="bounded")
-    assert objective.ridge == pytest.approx(np.exp(best.x), rel=0.01)

@@ -25,7 +25,9 @@ def test_gains_are_those_of_refitting_all_leaves(seed, monkeypatch):
             np.vstack([rows.at_leaves, basis[chosen]]),
             sample.weight / objective.dispersion,
         )
-        precision = np.diag(np.append(np.zeros(3), objective.ridge + splits.level_ridge[chosen]))
+        precision = np.diag(
+            np.append(np.zeros(3), objective.settings.ridge + splits.level_ridge[chosen])
+        )
         precision[:3, :3] = objective.precision
         moments = design @ (weight * sample.target[0])
         return -moments @ np.linalg.solve((design * weight) @ design.T + precision, moments)

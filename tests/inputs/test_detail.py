@@ -66,7 +66,7 @@ def test_two_adjacent_floats_are_told_apart(regressor):
     assert regressor.predict([[0.3], [0.1 + 0.2]]) == pytest.approx([0, 1], abs=1e-3)
 
 
-def test_a_sharp_boundary_in_many_rows_stays_one_test(max_trees, r):
+def test_a_sharp_boundary_in_many_rows_stays_one_split(max_trees, r):
     X = r.normal(size=(100_000, 3))
     model = FuzzyTreeClassifier(max_trees=max_trees).fit(X, X[:, 0] > 0.3)
     assert model.get_n_leaves() == 2

@@ -180,8 +180,9 @@ def test_a_leaf_for_nearly_every_run_leaves_the_intervals_their_width(name):
 
 
 @pytest.mark.parametrize("name", ["tree", "sum"])
-def test_the_peak_of_a_skewed_target_does_not_hide_the_curve_below_it(name):
-    r = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_peak_of_a_skewed_target_does_not_hide_the_curve_below_it(name, seed):
+    r = np.random.default_rng(seed)
     X = r.normal(size=(12_000, 3))
     truth = np.exp(np.minimum(3 * X[:, 0], 10))
     predicted = regressor(name).fit(X, r.gamma(100, truth / 100)).predict(X)

@@ -219,10 +219,10 @@ class Pinball(_LocationLoss):
         return Loss.adapted(replace(self, bandwidth=bandwidth[:, None]), output, target, weight)
 
     def deviance(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-        bandwidth = self.bandwidth.astype(output.dtype)
-        excess = (output - target) / bandwidth
+        # In float32, the rounding of a few wild rows' losses would outweigh all other rows.
+        excess = np.subtract(output, target, dtype=np.float64) / self.bandwidth
         least = float(entr(self.level) + entr(1 - self.level))
-        losses = bandwidth * (_softplus(excess) - self.level * excess - least)
+        losses = self.bandwidth * (_softplus(excess) - self.level * excess - least)
         return 2 * _total(losses, self.precision * weight)
 
     def derivatives(
@@ -243,7 +243,8 @@ class Pinball(_LocationLoss):
         return np.quantile(target - output, self.level, 1, method="inverted_cdf", weights=weight)
 
     def error(self, output: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-        excess = (output - target) * (self.scale / (self.scale.max() or 1))[:, None]
+        excess = np.subtract(output, target, dtype=np.float64)
+        excess *= (self.scale / (self.scale.max() or 1))[:, None]
         return _total(np.maximum(excess, 0) - self.level * excess, weight) / len(excess)
 
     @property

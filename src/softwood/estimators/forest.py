@@ -21,8 +21,7 @@ _SHARED_PARAMETERS = """n_estimators : int
         The number of members, at most 1,000. The default is 5 in regression and 8 for classes.
     max_leaf_nodes : int or None, default=None
         The most leaves in a member's sum of fuzzy trees, and in each crisp tree; at most 1,024.
-        Both are smaller with few rows. None is 256 for a crisp tree, and for the sum 32, or 48
-        with several outputs or more than two classes.
+        Both are smaller with few rows. None is 48 for the sum, and 256 for a crisp tree.
     max_rounds : int, default=100
         The most crisp trees that boosting adds to each member. The rows that the members left out
         decide how many it does add. Zero gives a forest of fuzzy trees alone.

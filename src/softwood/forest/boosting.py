@@ -134,6 +134,9 @@ class Booster:
             deviance = loss.deviance(*self._held_out(outputs)) * (1 + cost)
             if deviance < least:
                 least, n_best = deviance, len(rounds)
+            else:
+                # The favoured features may be spent, so all get an even chance again.
+                evidence[:] = 0
             if len(rounds) <= _OVERRUN * n_best:
                 n_kept, kept_outputs = len(rounds), outputs.copy()
         return Boosted(strength, rounds[:n_kept], kept_outputs)

@@ -29,8 +29,8 @@ _MIN_UNITS = 8
 
 # A sum has room for this many leaves, and one more for each so many observations.
 _FIRST_LEAVES, _ROWS_PER_LEAF = 12, 14
-# Beyond this many, for one output and for several, boosting adds detail more cheaply.
-_USUAL_MAX_LEAVES = 32, 48
+# Beyond this, boosting adds detail more cheaply.
+_USUAL_MAX_LEAVES = 48
 _KNOT_ROWS = 2000
 
 
@@ -148,8 +148,7 @@ class SmoothFitter:
         generator = np.random.default_rng([self.seed, 2, member])
         rows = _with_random_knots(self._bag(member), generator)
         affordable = min(_FIRST_LEAVES + rows.n_observations // _ROWS_PER_LEAF, rows.n_observations)
-        usual = _USUAL_MAX_LEAVES[len(rows.target) > 1]
-        n_leaves = min(self.max_leaves or usual, int(affordable))
+        n_leaves = min(self.max_leaves or _USUAL_MAX_LEAVES, int(affordable))
         constraints = Constraints(n_leaves, MAX_LEAVES, min_rows=1, monotonic=self.monotonic)
         fitter = Fitter(self.settings, constraints)
         with one_blas_thread():

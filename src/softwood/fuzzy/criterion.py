@@ -238,7 +238,9 @@ def prices(
     """Those of splits at `nodes`, given what `noise_around` finds for them."""
     sample, settings, (relative_noise, information) = rows.sample, objective.settings, around
     # Where other splits have large increments, a weak one is the more likely to be chance.
-    costs = settings.split_cost + settings.occam_cost * np.log(information / objective.ridge)
+    costs = settings.split_cost + settings.occam_cost * np.log(
+        information / objective.settings.ridge
+    )
     size = min(len(rows.tree.splits) / _SMALL_TREE, 1)
     costs += settings.size_cost * size * max(np.log(sample.n_observations / 100), 0)
     costs += WIDTH_COST * narrowness
@@ -273,7 +275,7 @@ def noise_around(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`Sandwich.around` for splits that add the (n_splits, n_rows) `basis`, with its floor."""
     squares = np.square(basis)
-    relative_noise, information = noise.around(squares, objective.ridge, unexplained)
+    relative_noise, information = noise.around(squares, objective.settings.ridge, unexplained)
     floor = min_noise(rows, noise, squares)
     return np.maximum(relative_noise, floor), information
 

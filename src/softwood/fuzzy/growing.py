@@ -2,7 +2,8 @@
 
 Each round is followed by a few steps of backfitting. Rounds are quick until one does not pay. Its
 splits stay on trial, and the search is *thorough* from then on, until another round does not pay.
-A thorough round, as the first one is too, tries sharp cuts beside the ramps and hides no feature.
+A thorough round tries sharp cuts beside the ramps, and hides no feature. The first round is always
+thorough, and so is every round of a tree that has needed a sharp cut.
 
 A large table is met gradually: the subsample widens with the tree, and whenever growth stalls,
 until it has all rows or all that could show a split worth having.
@@ -43,7 +44,7 @@ from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 _REGROWTH_GAIN = 0.01
 
 # The short list has each probe's best few features, and so many entries beyond two per new split.
-_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 6
+_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
 # About what the best of the many cuts of a feature gains by chance.
 _CUT_CHANCE = 8.0
 # A side is rare below this share of all rows or, if a flag, below the rows of so many leaves.
@@ -96,22 +97,14 @@ class GrowingMixin(Stages):
         if is_worth_subsampling(whole, n_rows):
             subsampler = Subsampler.at(leaf, whole)
             sample = subsampler.draw(n_rows)
-        state = State.of(
-            ForwardPass(leaf, sample), self.settings, self.constraints, self.settings.ridge
-        )
+        state = State.of(ForwardPass(leaf, sample), self.settings, self.constraints)
         while True:
             state, stop = self._grow_on_sample(state, whole, search)
             if stop is Stop.FULL:
                 return self._with_finished_ramps(self._regrown(state, whole, search))
             if stop is Stop.STALLED:
                 if not _can_widen(state, whole):
-                    before, state = state.rows.deviance, self._with_finished_ramps(state)
-                    # Growth resumes if unfinished ramps hid splits. But the deviance of classes
-                    # that can be separated falls without end.
-                    has_settled = whole.loss.has_fixed_dispersion
-                    if has_settled or state.rows.deviance >= (1 - _TELLING_SHARE) * before:
-                        return state
-                    continue
+                    return self._with_finished_ramps(state)
                 state = self.prune(state)
                 subsampler = Subsampler.at(state.tree, whole)
             assert subsampler is not None
@@ -122,7 +115,6 @@ class GrowingMixin(Stages):
         """One round of new splits; None if none gains anything."""
         if not state.sample.inputs.features:
             return None
-        state = replace(state, objective=state.objective.with_estimated_ridge(state.rows))
         grown = (grow_locally if self.scores_locally else grow_globally)(state, search)
         if grown is None or not grown.pays:
             paired = with_best_pair(state)
@@ -158,10 +150,8 @@ class GrowingMixin(Stages):
 
     def _regrown(self, state: State, whole: Sample, search: Search) -> State:
         """Trade a full tree's weakest splits for better ones."""
-        # A tree that had to widen its subsample to fill up has only weak splits left to find.
-        has_more = state.sample.n_drawn < 2 * rows_wanted(state.rows, whole, is_stalled=False)
         search = replace(search, is_thorough=True)
-        for _ in range(self.settings.regrowths if self._may_stall and has_more else 0):
+        for _ in range(self.settings.regrowths if self._may_stall else 0):
             thinned = self.backfit(self.thin(state), 0)
             regrown, _ = self._grow_on_sample(thinned, whole, search)
             gain = 1 - regrown.rows.deviance / (state.rows.deviance + 1e-30)

@@ -44,10 +44,8 @@ class Objective:
 
     Attributes
     ----------
-    ridge : float
-        The precision of every increment.
     split_ridges : (n_splits,) float
-        What each split adds to that.
+        What each split adds to the precision of its increment.
     contrasts : (n_leaves, n_leaves) float
         Takes the leaves to each split's increment, followed by each root's value.
     mean_shares : (n_splits,) float
@@ -61,7 +59,6 @@ class Objective:
 
     settings: Settings
     dispersion: float
-    ridge: float
     split_ridges: np.ndarray
     contrasts: np.ndarray
     mean_shares: np.ndarray
@@ -73,8 +70,8 @@ class Objective:
     @cached_property
     def contrast_precision(self) -> np.ndarray:
         n_splits = len(self.split_ridges)
-        precision = np.full(len(self.contrasts), self.ridge * _LATER_ROOT_RIDGES)
-        precision[:n_splits] = self.ridge + self.split_ridges
+        precision = np.full(len(self.contrasts), self.settings.ridge * _LATER_ROOT_RIDGES)
+        precision[:n_splits] = self.settings.ridge + self.split_ridges
         precision[n_splits] = _BASELINE_PRECISION
         return precision
 
@@ -108,16 +105,6 @@ class Objective:
             blocks = np.einsum("aibi->abi", system.ramp_hessian.reshape(2, n_ramps, 2, n_ramps))
             blocks += [[curvature + _ANCHOR, -curvature], [-curvature, curvature + _ANCHOR]]
         return system
-
-    def with_estimated_ridge(self, rows: Pass) -> "Objective":
-        """The evidence update (MacKay, 1992, "Bayesian interpolation"), drawn toward its start."""
-        increments, variances = self._increments(rows)
-        precision = self.contrast_precision[: len(self.split_ridges)]
-        determined = (
-            np.maximum(1 - precision * variances, 0) * (1 - self.split_ridges / precision)
-        ).sum()
-        squares = np.vdot(increments, increments) + 2 / self.settings.ridge
-        return replace(self, ridge=float((determined + 2) / squares))
 
     def chi_squares(self, rows: Pass) -> np.ndarray:
         """Each split's squared increment over its variance, summed over the outputs."""

@@ -7,7 +7,6 @@ orthogonalised against their memberships and against the splits that were taken 
 
 import numpy as np
 
-from softwood.core.links import IDENTITY
 from softwood.fuzzy.criterion import clipped_evidence, noise_around, prices
 from softwood.fuzzy.passes import right_shares, values_read
 from softwood.fuzzy.screening import Candidates, Probes
@@ -16,7 +15,7 @@ from softwood.fuzzy.state import State
 
 # Leaves that nearly repeat each other cannot make up for a split by cancelling.
 _DAMPING = 0.03
-# Toward a rare class or count, a Newton step overshoots without limit.
+# Toward a rare class or count, or a distant quantile, a Newton step overshoots without limit.
 _MAX_FIRST_INCREMENT = 4.0
 # Above this many times the mean noise, a few wild rows may be hiding the evidence for a split.
 _NOISY = 15.0
@@ -48,7 +47,7 @@ class Rescoring:
         self.centre = (basis @ sample.weight) / (memberships @ sample.weight + 1e-30)
         basis -= memberships * self.centre[:, None]
         self.smaller_side = np.minimum(right_size, size - right_size)
-        self.ridges = state.objective.ridge + splits.level_ridge
+        self.ridges = state.settings.ridge + splits.level_ridge
         directions = state.constraints.directions(sample)
         self.directions = None if directions is None else directions[splits.feature]
         self._orthogonalise(basis)
@@ -95,7 +94,7 @@ class Rescoring:
         return np.square(left, out=left)
 
     def _limited(self, increments: np.ndarray) -> np.ndarray:
-        if self.state.sample.loss.link == IDENTITY:
+        if self.state.sample.loss.is_quadratic:
             return increments
         return increments.clip(-_MAX_FIRST_INCREMENT, _MAX_FIRST_INCREMENT)
 

@@ -259,7 +259,7 @@ def global_probes(state: State) -> Probes:
         squares,
         np.maximum(noise, floor),
         # The prior weighs against all rows, of which a subsample may hold the rarest in full.
-        state.objective.ridge / state.noise.inflation,
+        state.settings.ridge / state.noise.inflation,
         state.constraints.directions(sample),
     )
 
@@ -279,7 +279,7 @@ def local_probes(state: State) -> Probes:
         hessians * offsets[leaves, scatter.argmax(axis=1)[leaves]],
         hessians,
         np.ones(len(leaves)),
-        state.objective.ridge,
+        state.settings.ridge,
         state.constraints.directions(sample),
     )
 

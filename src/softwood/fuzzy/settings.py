@@ -8,7 +8,8 @@ class Settings:
     """The defaults are those of one regression tree."""
 
     # True rules.
-    # Whether ramps stay among their nodes' rows, and shares are rounded, for a reader's sake.
+    # Whether people read the tree. Ramps then stay among their nodes' rows, shares are rounded, and
+    # a sum refines a column within that column's own tree.
     is_read: bool = True
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
     gap_penalty: float = 0.08
@@ -16,7 +17,7 @@ class Settings:
     min_chi_square: float = 0.5
 
     # The prior.
-    # The precision of an increment, until the data moves it.
+    # The precision of an increment.
     ridge: float = 1.0
     # A ramp pays for being narrower than this share of its node's stretch.
     usual_width: float = 0.8
@@ -36,7 +37,7 @@ class Settings:
 
     # The search.
     # New splits per round, as a share of those there are.
-    growth_rate: float = 0.4
+    growth_rate: float = 0.25
     # The share of the features that a quick round may use.
     feature_share: float = 1.0
     # Rounds in which no split pays, before growth stops.
@@ -45,7 +46,7 @@ class Settings:
     regrowths: int = 2
     # Steps of backfitting after each round, and before and after pruning.
     round_steps: int = 2
-    final_steps: int = 2
+    final_steps: int = 4
 
 
 def _for_logits(settings: Settings) -> Settings:
@@ -54,11 +55,18 @@ def _for_logits(settings: Settings) -> Settings:
 
 
 REGRESSION_TREE = Settings()
-CLASSIFICATION_TREE = _for_logits(Settings(gap_penalty=0.45, size_cost=2.0, regrowths=0))
+CLASSIFICATION_TREE = _for_logits(
+    Settings(gap_penalty=0.45, size_cost=2.0, growth_rate=0.4, regrowths=0)
+)
 # A sum has room for many weak effects, which are shrunk and not pruned, and few of its leaves lie
 # below so many splits that no row reaches them.
 REGRESSION_SUM = Settings(
-    gap_penalty=0.005, min_chi_square=0.0, split_cost=0.5, occam_cost=0.4, interaction_cost=1.5
+    gap_penalty=0.005,
+    min_chi_square=0.0,
+    split_cost=0.5,
+    occam_cost=0.4,
+    interaction_cost=1.5,
+    growth_rate=0.4,
 )
 CLASSIFICATION_SUM = _for_logits(REGRESSION_SUM)
 # Nobody reads a forest's member. Shrinking and averaging do the work of pruning, so it grows in a

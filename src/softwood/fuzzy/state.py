@@ -42,7 +42,6 @@ class State:
         rows: ForwardPass,
         settings: Settings,
         constraints: Constraints,
-        ridge: float,
         null: float | None = None,
     ) -> "State":
         """Bring a tree within its bounds, and make the objective at its node weights."""
@@ -63,7 +62,6 @@ class State:
         objective = Objective(
             settings=settings,
             dispersion=noise.dispersion,
-            ridge=ridge,
             split_ridges=tree.splits.level_ridge,
             contrasts=np.concatenate([increments, means[tree.topology.roots]]),
             mean_shares=weights[right] / weights[: len(tree.splits)],
@@ -95,7 +93,7 @@ class State:
         null = None if sample else self.null_dispersion
         is_alike = sample is None and tree.splits is self.tree.splits
         rows = self.rows.moved_to(tree) if is_alike else ForwardPass(tree, sample or self.sample)
-        return State.of(rows, self.settings, self.constraints, self.objective.ridge, null)
+        return State.of(rows, self.settings, self.constraints, null)
 
     def on_subsample(self, sample: Sample) -> "State":
         """The same tree on other rows, under the loss as it has adapted so far."""
