@@ -76,12 +76,12 @@ def lopsided() -> None:
 
 
 def untidy() -> None:
-    """Predicting with gaps and a category, which scikit-learn gets as integer codes."""
+    """Predicting with missing values and a category, which scikit-learn gets as integer codes."""
     generator = np.random.default_rng(0)
 
-    def tables(n_rows: int, gaps: float, n_labels: int, seed: int):
+    def tables(n_rows: int, missing: float, n_labels: int, seed: int):
         X, y = friedman(n_rows, 10, seed=seed)
-        X[generator.random(X.shape) < gaps] = np.nan
+        X[generator.random(X.shape) < missing] = np.nan
         if not n_labels:
             return (X, X), y
         codes = generator.integers(n_labels, size=n_rows)
@@ -90,14 +90,14 @@ def untidy() -> None:
         return (frame.assign(kind=labels), frame.assign(kind=codes)), y + 3 * np.sin(codes)
 
     heading("Data", "Speed at 256 leaves", "Unpruned")
-    for name, gaps, new_gaps, n_labels in (
-        ("10 % gaps", 0.1, 0.1, 0),
+    for name, missing, new_missing, n_labels in (
+        ("10 % missing", 0.1, 0.1, 0),
         ("20 labels", 0, 0, 20),
-        ("10 % gaps and 20 labels", 0.1, 0.1, 20),
-        ("10 % gaps, none in training", 0, 0.1, 0),
+        ("10 % missing and 20 labels", 0.1, 0.1, 20),
+        ("10 % missing, none in training", 0, 0.1, 0),
     ):
-        seen, y = tables(20_000, gaps, n_labels, seed=0)
-        unseen, _ = tables(100_000, new_gaps, n_labels, seed=1)
+        seen, y = tables(20_000, missing, n_labels, seed=0)
+        unseen, _ = tables(100_000, new_missing, n_labels, seed=1)
         ratios = []
         for size in (256, None):
             ours, theirs = (

@@ -30,13 +30,13 @@ from softwood import FuzzyForestRegressor, FuzzyTreeClassifier, FuzzyTreeRegress
 TEST_ROWS = 20_000
 
 
-def problem(n_rows, n_columns=10, n_classes=0, gaps=0.0, n_levels=0, seed=0):
-    """Friedman #1 with unit noise; optionally cut into classes, with gaps, or a text column."""
+def problem(n_rows, n_columns=10, n_classes=0, missing=0.0, n_levels=0, seed=0):
+    """Friedman #1 with unit noise; optionally cut into classes, with missing values, or a text column."""
     generator = np.random.default_rng(seed)
     X = generator.random((n_rows, n_columns))
     y = friedman(X) + generator.standard_normal(n_rows)
-    if gaps:
-        X[generator.random(X.shape) < gaps] = np.nan
+    if missing:
+        X[generator.random(X.shape) < missing] = np.nan
     if n_levels:
         levels = generator.integers(n_levels, size=n_rows)
         y += 3 * np.random.default_rng(0).standard_normal(n_levels)[levels]
@@ -114,7 +114,7 @@ def predictions() -> None:
 def shapes() -> None:
     cases = {f"10,000 x {p:,}": {"n_rows": 10_000, "n_columns": p} for p in (5, 100, 1000)}
     cases |= {f"20,000 x 10, {k} classes": {"n_rows": 20_000, "n_classes": k} for k in (2, 6, 26)}
-    cases["100,000 x 10, 10 % gaps"] = {"n_rows": 100_000, "gaps": 0.1}
+    cases["100,000 x 10, 10 % missing"] = {"n_rows": 100_000, "missing": 0.1}
     cases["100,000 x 10 and 10,000 labels"] = {"n_rows": 100_000, "n_levels": 10_000}
     compare_fits(cases)
 

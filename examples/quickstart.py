@@ -1,7 +1,7 @@
 """Fit a fuzzy tree and a sum of small trees to a raw table, print them, and test them.
 
 The data is the Palmer penguins of Gorman, Williams and Fraser, from R's modeldata package. It has
-text columns and gaps, and the trees read it as it is.
+text columns and missing values, and the trees read it as it is.
 """
 
 import pandas as pd

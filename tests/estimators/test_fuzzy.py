@@ -116,7 +116,7 @@ def test_a_pruning_set_that_shares_no_signal_leaves_one_leaf():
     assert model.get_n_leaves() == 1
 
 
-def test_categories_and_gaps_get_their_own_shares():
+def test_categories_and_missing_values_get_their_own_shares():
     x, noise = uniform(1500, 2)
     effects = {"ash": 0.0, "elm": 3.0, "fir": 1.0, "oak": 3.0}
     wood = pd.Series(list(effects))[(4 * x[:, 0]).astype(int)].reset_index(drop=True)

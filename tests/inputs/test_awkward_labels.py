@@ -62,7 +62,7 @@ def test_labels_are_known_in_another_type_or_spelling(model, before, after):
 
 
 @for_models()
-def test_long_integers_stay_exact_beside_gaps_and_floats(model):
+def test_long_integers_stay_exact_beside_missing_values_and_floats(model):
     cells = [2**53 + code for code in CODES.tolist()[:-1]] + [None]
     tables = [pd.DataFrame({"c": pd.array(cells, "Int64")}), pl.DataFrame({"c": cells})]
     tables += [tables[0].astype(object), tables[0].astype("category")]

@@ -69,7 +69,7 @@ def test_missingness_alone_is_a_signal(model):
 
 
 @for_models(SINGLE_TREES)
-def test_a_gap_first_met_in_predict_takes_the_leaves_by_their_training_shares(model):
+def test_a_missing_value_first_met_in_predict_takes_the_leaves_by_their_training_shares(model):
     rows, y = [[0], [0], [0], [1]] * 10, [0, 0, 0, 1] * 10
     shares = fitted(model, rows, y).memberships([[np.nan]])
     assert_allclose(shares, [[0.75, 0.25]], atol=0.01)

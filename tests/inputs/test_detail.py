@@ -53,11 +53,11 @@ def test_thirty_rows_of_a_third_class_in_a_million(r):
     assert np.mean(FuzzyTreeClassifier().fit(X, y).predict(X[:30]) == 2) > 0.9
 
 
-def test_a_frequent_gap_code_leaves_the_real_values_usable(regressor, r):
+def test_a_frequent_missing_code_leaves_the_real_values_usable(regressor, r):
     x = r.normal(size=5000)
-    is_gap = r.random(5000) < 0.6
-    truth = np.where(is_gap, 0, x)
-    X = np.where(is_gap, 999_999_999, x)[:, None]
+    is_code = r.random(5000) < 0.6
+    truth = np.where(is_code, 0, x)
+    X = np.where(is_code, 999_999_999, x)[:, None]
     assert regressor.fit(X, truth + 0.1 * r.normal(size=5000)).score(X, truth) > 0.98
 
 
