@@ -31,7 +31,7 @@ TEST_ROWS = 20_000
 
 
 def problem(n_rows, n_columns=10, n_classes=0, missing=0.0, n_levels=0, seed=0):
-    """Friedman #1 with unit noise; optionally cut into classes, with missing values, or a text column."""
+    """Friedman #1 with unit noise; optionally with classes, missing values or a text column."""
     generator = np.random.default_rng(seed)
     X = generator.random((n_rows, n_columns))
     y = friedman(X) + generator.standard_normal(n_rows)

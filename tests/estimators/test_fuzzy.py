@@ -67,8 +67,9 @@ def test_problems_that_defeat_greedy_growth(truth, shape, noise_level, most_erro
 def test_each_stage_lowers_the_error():
     local = {"split_score": "local", "pruning": None, "max_leaf_nodes": 24}
     stages = [local | {"refit": False, "backfit": False}, local | {"backfit": False}, local, {}]
-    errors = [error(FuzzyTreeRegressor(**options).fit(X, Y)) for options in stages]
-    assert (np.diff(errors) < 0).all()
+    samples = [make_friedman1(400, noise=1, random_state=seed) for seed in range(2, 8)]
+    errors = [[error(FuzzyTreeRegressor(**how).fit(*rows)) for how in stages] for rows in samples]
+    assert (np.diff(np.mean(errors, axis=0)) < 0).all()
 
 
 @pytest.mark.parametrize("backfit", [False, True])

@@ -79,8 +79,8 @@ def test_growth_goes_on_past_one_round_that_does_not_pay():
 
 def test_a_full_tree_gains_by_regrowing():
     samples = (make_friedman1(1000, 5, random_state=seed) for seed in range(8))
-    scores = [FuzzyTreeRegressor(max_leaf_nodes=20).fit(X, y).score(X, y) for X, y in samples]
-    assert 1 - np.mean(scores) < 0.066
+    scores = [FuzzyTreeRegressor(max_leaf_nodes=32).fit(X, y).score(X, y) for X, y in samples]
+    assert 1 - np.mean(scores) < 0.036
 
 
 def test_a_column_of_a_sum_is_refined_in_its_own_tree():
@@ -116,7 +116,7 @@ def test_a_first_increment_toward_a_rare_class_is_bounded():
     state = random_state(0, "two classes", n_splits=0)
     state = state.on(state.tree.with_values(np.array([[-7.0]])))
     probes, candidates = first_candidates(state)
-    values = Rescoring(state, candidates, probes).first_values([0, 1, 2, 3])
+    values = Rescoring(state, state.rows.equations, candidates, probes).first_values([0, 1, 2, 3])
     assert np.abs(np.diff(values, axis=1)).max() == pytest.approx(4)
 
 
@@ -127,7 +127,7 @@ def test_a_splits_own_signal_is_not_taken_for_noise():
     probes, candidates = first_candidates(state)
     share = np.average(is_rare, weights=state.sample.weight)
     # Taken for noise, the rare rows would be 1 / share times as noisy as the mean row.
-    assert Rescoring(state, candidates, probes).prices.noise[0] < 0.6 / share
+    assert Rescoring(state, state.rows.equations, candidates, probes).prices.noise[0] < 0.6 / share
 
 
 def test_members_on_the_same_rows_try_different_ramps():

@@ -16,7 +16,7 @@ def test_gains_are_those_of_refitting_all_leaves(seed, monkeypatch):
     found = screen(sample.inputs, ramps, probes, np.ones(5))
     candidates = screened_candidates(state, probes, ramps, found, np.arange(5), np.arange(5) % 2)
     splits, memberships = candidates.splits, probes.memberships[candidates.probe]
-    scores = rescoring.Rescoring(state, candidates, probes)
+    scores = rescoring.Rescoring(state, rows.leaf_equations, candidates, probes)
     shares = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
     basis = memberships * (shares - scores.centre[:, None])
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from softwood.fuzzy.objective import NARROW_COST, Objective
+from softwood.fuzzy.objective import Objective
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import in_order, snapped
 from softwood.fuzzy.shares import refit_shares
@@ -69,7 +69,7 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     start, width = splits.start.copy(), splits.width.copy()
     new_width = np.maximum(numbers[each, cut + 1].astype(float) - numbers[each, cut], 1e-30)
     rise = (rises[each, cut] + going_right.sum(axis=1)) / objective.dispersion
-    rise += NARROW_COST * np.log(width[at] / new_width)
+    rise += objective.settings.narrow_cost * np.log(width[at] / new_width)
     pays = rise < -1
     if not pays.any():
         return rows

@@ -16,7 +16,7 @@ import numpy as np
 
 from softwood.fuzzy.criterion import WIDTH_COST, first_use_costs
 from softwood.fuzzy.features import N_KNOTS
-from softwood.fuzzy.passes import ForwardPass, right_shares, values_read
+from softwood.fuzzy.passes import ForwardPass, NormalEquations, right_shares, values_read
 from softwood.fuzzy.rescoring import Rescoring
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.screening import (
@@ -115,7 +115,11 @@ class GrowingMixin(Stages):
         """One round of new splits; None if none gains anything."""
         if not state.sample.inputs.features:
             return None
-        grown = (grow_locally if self.scores_locally else grow_globally)(state, search)
+        if self.scores_locally:
+            grown = grow_locally(state, search)
+        else:
+            equations = state.rows.equations if self.backfits else state.rows.leaf_equations
+            grown = grow_globally(state, equations, search)
         if grown is None or not grown.pays:
             paired = with_best_pair(state)
             grown = Round(paired, pays=True) if paired else grown
@@ -138,8 +142,10 @@ class GrowingMixin(Stages):
             if (self._may_stall and n_idle_rounds > patience) or (is_thorough and grown is None):
                 return state, Stop.STALLED
             if grown:
-                larger = state.on(grown.tree)
-                state = _with_adapted_loss(self.backfit(larger, self.settings.round_steps))
+                larger = self.backfit(state.on(grown.tree), self.settings.round_steps)
+                # The promised gain may be lost to the bounds, the leaf gaps or rounded shares.
+                n_idle_rounds += grown.pays and larger.rows.deviance >= state.rows.deviance
+                state = _with_adapted_loss(larger)
                 if self.report:
                     self.report(state)
         return state, Stop.FULL
@@ -180,7 +186,7 @@ def _with_adapted_loss(state: State) -> State:
     return state if loss is sample.loss else state.on(state.tree, replace(sample, loss=loss))
 
 
-def grow_globally(state: State, search: Search) -> Round | None:
+def grow_globally(state: State, equations: NormalEquations, search: Search) -> Round | None:
     """Score splits against the residuals of the whole model. None if no split gains anything."""
     probes, n_wanted = global_probes(state), _round_size(state)
     if not len(probes):
@@ -190,7 +196,7 @@ def grow_globally(state: State, search: Search) -> Round | None:
     if not len(candidates):
         return None
     splits, nodes = candidates.splits, probes.nodes[candidates.probe]
-    scores = Rescoring(state, candidates, probes)
+    scores = Rescoring(state, equations, candidates, probes)
     prices = scores.prices
     topology, constraints = state.tree.topology, state.constraints
     n_leaves, n_trees = topology.n_leaves, len(topology.roots)

@@ -27,10 +27,10 @@ from softwood.fuzzy.settings import Settings
 _BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
 # The precision that holds the end of a ramp near where it is, if few rows touch it.
 _ANCHOR = 6.0
-# What a ramp pays per e-fold by which it falls short of the usual width.
-NARROW_COST = 12.0
 # A ramp is nearly a sharp cut below this share of its node's stretch.
 _NARROW = 0.15
+# The degrees of freedom of the prior on increments.
+_PRIOR_DF = 3
 # No increment is shrunk by more than this share for having been chosen.
 _MAX_SHRINKAGE = 0.7
 
@@ -44,8 +44,8 @@ class Objective:
 
     Attributes
     ----------
-    split_ridges : (n_splits,) float
-        What each split adds to the precision of its increment.
+    ridges, split_ridges : (n_splits,) float
+        The precision of each increment, and what its levels or its shrinkage add to that.
     contrasts : (n_leaves, n_leaves) float
         Takes the leaves to each split's increment, followed by each root's value.
     mean_shares : (n_splits,) float
@@ -59,6 +59,7 @@ class Objective:
 
     settings: Settings
     dispersion: float
+    ridges: np.ndarray
     split_ridges: np.ndarray
     contrasts: np.ndarray
     mean_shares: np.ndarray
@@ -71,7 +72,7 @@ class Objective:
     def contrast_precision(self) -> np.ndarray:
         n_splits = len(self.split_ridges)
         precision = np.full(len(self.contrasts), self.settings.ridge * _LATER_ROOT_RIDGES)
-        precision[:n_splits] = self.settings.ridge + self.split_ridges
+        precision[:n_splits] = self.ridges + self.split_ridges
         precision[n_splits] = _BASELINE_PRECISION
         return precision
 
@@ -85,7 +86,7 @@ class Objective:
         if self.gap_weights is not None:
             misfit += gap_penalty(rows, self.gap_weights)
         ridges = np.vdot(values, self.precision @ values)
-        widths = NARROW_COST * (np.hypot(1, self.narrowness(rows)) - 1).sum()
+        widths = self.settings.narrow_cost * (np.hypot(1, self.narrowness(rows)) - 1).sum()
         return float(misfit / self.dispersion + ridges + widths)
 
     def system(self, rows: Pass, equations: NormalEquations) -> NormalEquations:
@@ -99,7 +100,7 @@ class Objective:
         if n_ramps:
             # A step narrows a ramp by q - p e-folds.
             narrowness = self.narrowness(rows)
-            curvature = NARROW_COST / 2 / np.hypot(1, narrowness)
+            curvature = self.settings.narrow_cost / 2 / np.hypot(1, narrowness)
             system.ramp_gradient[:n_ramps] -= curvature * narrowness
             system.ramp_gradient[n_ramps:] += curvature * narrowness
             blocks = np.einsum("aibi->abi", system.ramp_hessian.reshape(2, n_ramps, 2, n_ramps))
@@ -146,6 +147,15 @@ class Objective:
         return narrowness(width, self.high - self.low, self.settings)
 
 
+def student_ridges(increments: np.ndarray, ridge: float) -> np.ndarray:
+    """The precisions that give (n_splits, n_outputs) increments a Student prior's heavy tails.
+
+    Under a Gaussian prior, useless splits would pay by dividing a large increment among them.
+    """
+    squares = ridge * np.square(increments).mean(axis=1)
+    return ridge * np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + squares), 1)
+
+
 def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:
     """The e-folds by which ramps fall short of the usual share of their node's stretch."""
     # A long tail does not make a ramp over the bulk of its column narrow.
@@ -162,7 +172,9 @@ def cores_of(rows: ForwardPass) -> Cores:
     least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]
     # The slack keeps rounding from choosing among rows that belong equally.
     is_in_core = memberships >= least[:, None] * (1 - 1e-5)
-    in_any = np.flatnonzero(is_in_core.any(axis=0))
+    in_any: np.ndarray | slice = np.flatnonzero(is_in_core.any(axis=0))
+    if 2 * np.size(in_any) > len(rows.sample):
+        in_any = slice(None)  # picking the rows would cost more than it saves
     weights = is_in_core[:, in_any] * rows.sample.weight[in_any]
     return Cores(in_any, weights / weights.sum(axis=1, keepdims=True))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from softwood.fuzzy.features import Inputs
+from softwood.fuzzy.features import Inputs, along_rows
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.dense import forward, share_slopes
@@ -32,12 +32,12 @@ class NormalEquations(NamedTuple):
 class Cores(NamedTuple):
     """The rows that belong most to some leaf, and the matrix that averages them by leaf."""
 
-    rows: np.ndarray  # (n_core_rows,)
+    rows: np.ndarray | slice  # (n_core_rows,)
     means: np.ndarray  # (n_leaves, n_core_rows)
 
     def of(self, per_row: np.ndarray) -> np.ndarray:
         """From (..., k, n_rows) values to their (..., n_leaves, k) means over the cores."""
-        return self.means @ per_row.take(self.rows, axis=-1).swapaxes(-1, -2)
+        return self.means @ along_rows(per_row, self.rows).swapaxes(-1, -2)
 
 
 class Pass(ABC):

@@ -1,19 +1,19 @@
 """Exact gains for the short list of new splits, kept up to date as some are taken.
 
 A split with share v at a node of membership m adds the basis function ``m (v - c)``, where c is the
-node's mean share. It is scored by what it gains after all leaves have adapted, that is,
-orthogonalised against their memberships and against the splits that were taken before it.
+node's mean share. It is scored by what it gains after every other parameter has adapted, that is,
+orthogonalised against the tree's Jacobian and against the splits that were taken before it.
 """
 
 import numpy as np
 
 from softwood.fuzzy.criterion import clipped_evidence, noise_around, prices
-from softwood.fuzzy.passes import right_shares, values_read
+from softwood.fuzzy.passes import NormalEquations, right_shares, values_read
 from softwood.fuzzy.screening import Candidates, Probes
-from softwood.fuzzy.solver import SPRING, gradient_of, pushing, step_bounds
+from softwood.fuzzy.solver import Cholesky, gradient_of, pushing, step_bounds
 from softwood.fuzzy.state import State
 
-# Leaves that nearly repeat each other cannot make up for a split by cancelling.
+# Ramps adapt less freely than their linear model says.
 _DAMPING = 0.03
 # Toward a rare class or count, or a distant quantile, a Newton step overshoots without limit.
 _MAX_FIRST_INCREMENT = 4.0
@@ -28,7 +28,7 @@ class Rescoring:
     ----------
     gradient : (n_outputs, n_candidates) float
     hessian : (n_outputs, n_candidates, n_candidates) float
-        In the candidates' increments, after the leaves have adapted.
+        In the candidates' increments, after the other parameters have adapted.
     prices : Prices
     smaller_side : (n_candidates,) float
         The observations on the side that has fewer.
@@ -38,7 +38,9 @@ class Rescoring:
     hessian: np.ndarray
     unadapted: np.ndarray
 
-    def __init__(self, state: State, candidates: Candidates, probes: Probes) -> None:
+    def __init__(
+        self, state: State, equations: NormalEquations, candidates: Candidates, probes: Probes
+    ) -> None:
         sample, self.state, splits = state.sample, state, candidates.splits
         memberships = probes.memberships[candidates.probe]
         basis = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
@@ -50,7 +52,7 @@ class Rescoring:
         self.ridges = state.settings.ridge + splits.level_ridge
         directions = state.constraints.directions(sample)
         self.directions = None if directions is None else directions[splits.feature]
-        self._orthogonalise(basis)
+        self._orthogonalise(basis, equations)
         self.first_increments = self._limited(-self.gradient / self.unadapted)
         judged = state.rows, state.noise, state.objective
         around = noise_around(*judged, basis, self._unexplained(basis))
@@ -103,22 +105,28 @@ class Rescoring:
         floor = self.ridges + 1e-5 * self.unadapted
         return np.maximum(self.hessian.diagonal(axis1=1, axis2=2), floor)
 
-    def _orthogonalise(self, basis: np.ndarray) -> None:
+    def _orthogonalise(self, basis: np.ndarray, equations: NormalEquations) -> None:
         rows, objective = self.state.rows, self.state.objective
-        system = objective.system(rows, rows.leaf_equations)
-        held = pushing(gradient_of(system), *step_bounds(rows, objective, with_ramps=False)) != 0
-        diagonals = np.einsum("cii->ci", system.leaf_hessian)
-        diagonals *= 1 + _DAMPING + SPRING * held.reshape(diagonals.shape)
-
+        with_ramps = len(equations.ramp_gradient) > 0
+        system = objective.system(rows, equations)
+        gradient = gradient_of(system)
+        held = pushing(gradient, *step_bounds(rows, objective, with_ramps)) != 0
+        factors = Cholesky.stable(system, _DAMPING, held)
+        step = -factors.solve(gradient)
+        leaf_step = step[: system.leaf_gradient.size].reshape(system.leaf_gradient.shape)
+        ramp_step = step[system.leaf_gradient.size :]
         gradients, hessians = rows.derivatives
+        self.gradient = (gradients @ basis.T).astype(float) / objective.dispersion
         self.hessian = np.empty((len(gradients), len(basis), len(basis)))
-        overlaps = np.empty((len(gradients), len(rows.at_leaves), len(basis)))
+        self.unadapted = np.empty_like(self.gradient)
         for output, hessian in enumerate(hessians / objective.dispersion):
             weighted = (basis * hessian).T
-            self.hessian[output] = basis @ weighted + np.diag(self.ridges)
-            overlaps[output] = rows.at_leaves @ weighted
-        self.unadapted = self.hessian.diagonal(axis1=1, axis2=2).copy()
-        adaptation = np.linalg.solve(system.leaf_hessian, overlaps)
-        self.hessian -= overlaps.swapaxes(1, 2) @ adaptation
-        self.gradient = (gradients @ basis.T).astype(float) / objective.dispersion
-        self.gradient -= np.einsum("cl,clt->ct", system.leaf_gradient, adaptation)
+            leaf_overlap = (rows.at_leaves @ weighted).astype(float)
+            ramp_overlap = np.zeros((0, len(basis)))
+            if with_ramps:
+                ramp_overlap = (rows.ramp_jacobian[output] @ weighted).astype(float)
+            own = basis @ weighted + np.diag(self.ridges)
+            explained = factors.whiten(output, leaf_overlap, ramp_overlap)
+            self.unadapted[output] = own.diagonal()
+            self.hessian[output] = own - explained.T @ explained
+            self.gradient[output] += leaf_step[output] @ leaf_overlap + ramp_step @ ramp_overlap

@@ -19,8 +19,9 @@ class Settings:
     # The prior.
     # The precision of an increment.
     ridge: float = 1.0
-    # A ramp pays for being narrower than this share of its node's stretch.
+    # A ramp narrower than this share of its node's stretch pays `narrow_cost` per e-fold.
     usual_width: float = 0.8
+    narrow_cost: float = 8.0
     # The chi-square that a split owes to having been chosen, by which it is finally shrunk.
     selection_bias: float = 2.5
 
@@ -51,7 +52,7 @@ class Settings:
 
 def _for_logits(settings: Settings) -> Settings:
     """Logits span several units, and where classes barely overlap there is little noise to fit."""
-    return replace(settings, ridge=0.025, search_cost=0.4)
+    return replace(settings, ridge=0.025, narrow_cost=16.0, search_cost=0.4)
 
 
 REGRESSION_TREE = Settings()

@@ -36,7 +36,7 @@ _POOR, _GOOD = 0.25, 0.6
 _MIN_SLOPE = 0.3
 
 # A parameter is held at a bound by a spring this much stiffer than the data.
-SPRING = 1e12
+_SPRING = 1e12
 # The output is linear in the leaves, so they take this share of the ramps' damping.
 _LEAF_DAMPING = 0.1
 
@@ -141,7 +141,7 @@ class Cholesky:
         ramp_diagonal *= 1 + damping
         self.springs: np.ndarray | float = 0.0
         if held is not None:
-            self.springs = np.concatenate([leaf_diagonals.ravel(), ramp_diagonal]) * held * SPRING
+            self.springs = np.concatenate([leaf_diagonals.ravel(), ramp_diagonal]) * held * _SPRING
             leaf_diagonals += self.springs[: leaf_diagonals.size].reshape(self.shape)
             ramp_diagonal += self.springs[leaf_diagonals.size :]
         self.leaves = [_factorise(hessian) for hessian in hessians]

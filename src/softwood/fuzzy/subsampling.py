@@ -20,6 +20,8 @@ _WIDENING = 4
 # A subsample widens up to this many rows x leaves x outputs, or so many rows per leaf if that is
 # more. A split that it then misses would remove about a ten-thousandth of the deviance.
 _SEARCHED_CELLS, _SEARCHED_ROWS_PER_LEAF = 1 << 21, 500
+# The search for new splits takes as much room as this many more leaves.
+_SHORT_LIST_LEAVES = 8
 # The most rows x leaves x outputs that memory holds at once.
 _HELD_CELLS = 1 << 23
 # Fewer than this many times the rows are not worth a change of sample.
@@ -83,5 +85,6 @@ def rows_wanted(rows: ForwardPass, whole: Sample, is_stalled: bool) -> float:
 
 
 def max_rows(tree: WorkingTree) -> int:
-    useful = max(_SEARCHED_CELLS // tree.values.size, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
+    searched = _SEARCHED_CELLS // (tree.values.size + _SHORT_LIST_LEAVES)
+    useful = max(searched, _SEARCHED_ROWS_PER_LEAF * len(tree.values))
     return max(min(useful, _HELD_CELLS // tree.values.size), 2 * _FIRST_ROWS)
