@@ -30,6 +30,8 @@ from softwood.fuzzy.tree import Splits
 _MIN_DISPERSION = 1e-7
 # The noise around a split counts as at least this share of the mean noise.
 _MIN_NOISE = 0.7
+# Classes count as no better separated than this, or useless splits would cost nothing.
+_MIN_UNEXPLAINED = 0.05
 # A split has an increment and two ends, and was the best of many.
 _SPLIT_DF = 3.0
 # A few rows that agree by chance leave small residuals, so this share of the noise around a new
@@ -297,7 +299,7 @@ def min_noise(rows: ForwardPass, noise: Sandwich, squares: np.ndarray) -> np.nda
     if not rows.sample.loss.has_fixed_dispersion:
         return np.full(len(squares), _MIN_NOISE)
     # A fixed dispersion does not fall as the classes separate, though the noise does.
-    unexplained = min(rows.deviance / (rows.sample.null_deviance + 1e-30), 1)
+    unexplained = np.clip(rows.deviance / (rows.sample.null_deviance + 1e-30), _MIN_UNEXPLAINED, 1)
     # The rows of a rare class, which a subsample holds in full, lack its sampling noise.
     inflation = np.minimum(
         sampling_inflation(rows.sample, noise.variances, squares) / noise.inflation, 1

@@ -29,8 +29,6 @@ _BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
 _ANCHOR = 6.0
 # A ramp is nearly a sharp cut below this share of its node's stretch.
 _NARROW = 0.15
-# The degrees of freedom of the prior on increments.
-_PRIOR_DF = 3
 # No increment is shrunk by more than this share for having been chosen.
 _MAX_SHRINKAGE = 0.7
 
@@ -44,8 +42,8 @@ class Objective:
 
     Attributes
     ----------
-    ridges, split_ridges : (n_splits,) float
-        The precision of each increment, and what its levels or its shrinkage add to that.
+    split_ridges : (n_splits,) float
+        What each split adds to the precision of its increment.
     contrasts : (n_leaves, n_leaves) float
         Takes the leaves to each split's increment, followed by each root's value.
     mean_shares : (n_splits,) float
@@ -59,7 +57,6 @@ class Objective:
 
     settings: Settings
     dispersion: float
-    ridges: np.ndarray
     split_ridges: np.ndarray
     contrasts: np.ndarray
     mean_shares: np.ndarray
@@ -72,7 +69,7 @@ class Objective:
     def contrast_precision(self) -> np.ndarray:
         n_splits = len(self.split_ridges)
         precision = np.full(len(self.contrasts), self.settings.ridge * _LATER_ROOT_RIDGES)
-        precision[:n_splits] = self.ridges + self.split_ridges
+        precision[:n_splits] = self.settings.ridge + self.split_ridges
         precision[n_splits] = _BASELINE_PRECISION
         return precision
 
@@ -145,15 +142,6 @@ class Objective:
         """That of each ramp."""
         width = rows.tree.splits.width[rows.ramps]
         return narrowness(width, self.high - self.low, self.settings)
-
-
-def student_ridges(increments: np.ndarray, ridge: float) -> np.ndarray:
-    """The precisions that give (n_splits, n_outputs) increments a Student prior's heavy tails.
-
-    Under a Gaussian prior, useless splits would pay by dividing a large increment among them.
-    """
-    squares = ridge * np.square(increments).mean(axis=1)
-    return ridge * np.minimum((_PRIOR_DF + 1) / (_PRIOR_DF + squares), 1)
 
 
 def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Settings) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from softwood.fuzzy.constraints import Constraints, LeafOrder
 from softwood.fuzzy.criterion import Sandwich, null_dispersion
 from softwood.fuzzy.freezing import node_means
-from softwood.fuzzy.objective import Objective, cores_of, gap_weights, student_ridges
+from softwood.fuzzy.objective import Objective, cores_of, gap_weights
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import Sample, clipped, supports
 from softwood.fuzzy.settings import Settings
@@ -62,7 +62,6 @@ class State:
         objective = Objective(
             settings=settings,
             dispersion=noise.dispersion,
-            ridges=student_ridges(increments @ tree.values, settings.ridge),
             split_ridges=tree.splits.level_ridge,
             contrasts=np.concatenate([increments, means[tree.topology.roots]]),
             mean_shares=weights[right] / weights[: len(tree.splits)],
