@@ -160,9 +160,9 @@ def cores_of(rows: ForwardPass) -> Cores:
     least = np.sort(memberships, axis=1)[np.arange(len(n_rows)), -(n_rows + 0.01).astype(np.intp)]
     # The slack keeps rounding from choosing among rows that belong equally.
     is_in_core = memberships >= least[:, None] * (1 - 1e-5)
-    in_any: np.ndarray | slice = np.flatnonzero(is_in_core.any(axis=0))
-    if 2 * np.size(in_any) > len(rows.sample):
-        in_any = slice(None)  # picking the rows would cost more than it saves
+    found = np.flatnonzero(is_in_core.any(axis=0))
+    # Picking most of the rows would cost more than it saves.
+    in_any: np.ndarray | slice = found if 2 * len(found) < len(rows.sample) else slice(None)
     weights = is_in_core[:, in_any] * rows.sample.weight[in_any]
     return Cores(in_any, weights / weights.sum(axis=1, keepdims=True))
 
