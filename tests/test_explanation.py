@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit
 
-from softwood import explain
+from softwood import FuzzyTreeClassifier, explain
 from softwood.core.splits import NEW_LABEL
 from softwood.data.encoding import encode
 from softwood.propagation import prediction
@@ -184,3 +184,38 @@ def test_bad_plot_options_are_named(options):
 def test_reordered_columns_are_refused():
     with pytest.raises(ValueError, match="rooms stands where size was"):
         explain(model_of(TABLE, 1.0), ROWS.iloc[:, ::-1])
+
+
+def test_in_probability_units_the_baseline_is_the_mean_prediction():
+    r = np.random.default_rng(0)
+    X = r.normal(size=(3000, 4))
+    model = FuzzyTreeClassifier().fit(X, 3 * X[:, 0] + X[:, 1] + r.logistic(size=3000) > 5.5)
+    chances, weight = model.predict_proba(X)[:, 1], r.random(50)
+    for passed, mean in (
+        (None, chances.mean()),
+        (weight, np.average(chances[:50], weights=weight)),
+    ):
+        result = explain(model, X[:50], sample_weight=passed, unit="probability")
+        assert result.baseline == pytest.approx(mean)
+        np.testing.assert_allclose(
+            mean + result.contributions.sum(axis=1), chances[:50], atol=1e-12
+        )
+        assert not result.contributions[:, model.feature_importances_ == 0].any()
+
+
+def test_weights_make_the_baseline_the_mean_of_the_given_rows():
+    model, weight = model_of(TABLE, Split(0, 0.0, 8.0, 50, 20)), np.arange(len(ROWS))
+    result = explain(model, ROWS, sample_weight=weight)
+    assert result.baseline == pytest.approx(np.average(model.predict(ROWS), weights=weight))
+    np.testing.assert_allclose(result.baseline + result.contributions[:, 0], model.predict(ROWS))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_shaps_scatter_plot_shows_dates_as_years():
+    shap = pytest.importorskip("shap")
+    table = mixed_table(300)
+    converted = explain(model_of(table, Split(4, 0.0, 1.0, 1.61e9, 1e7)), table).to_shap()
+    assert str(converted.display_data[0, 4]) == str(table["sold"][0].date())
+    ticks = shap.plots.scatter(converted[:, "sold"], show=False).get_xticks()
+    assert len(ticks) < 12
+    assert 2019 <= ticks.min() < ticks.max() <= 2023

@@ -1,6 +1,7 @@
 """Predictions as a baseline plus one contribution per column."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from importlib import import_module
 from numbers import Integral
 from typing import Any
@@ -9,14 +10,19 @@ import numpy as np
 from scipy import sparse
 from scipy.special import exprel
 
+from softwood.core.columns import Column
+from softwood.data.dataset import read_weights
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.rules import Record, leaf_record
 from softwood.inspection.shapley import shapley_values
-from softwood.inspection.wording import Wording, unit_notes
+from softwood.inspection.wording import Wording, subject_of, unit_notes
 from softwood.plotting.waterfall import draw_waterfall
 from softwood.propagation import prediction
 from softwood.utils.parameters import check_choice, check_count
+
+# The seconds in a mean year, and in a day.
+_SHAP_UNITS = {"datetime": 31_556_952, "duration": 86_400}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +35,7 @@ class Explanation:
     Attributes
     ----------
     baseline : float
-        The output when no column is known, from the mean of the leaves over the training rows.
+        The mean of the output over the training rows.
     contributions : (n_rows, n_columns) array
         The Shapley value of each column.
     output : (n_rows,) array
@@ -99,13 +105,12 @@ class Explanation:
         ]
         as_factors = self._fitted.has_factors and self.unit == self._fitted.output_unit
         unit = self._fitted.prediction_unit if as_factors else self.unit
-        if self._fitted.classes or len(self.output_names) > 1:
-            unit += f" of {fmt.label(self.output_names[index])}"
+        named = self.output_names[index] if len(self.output_names) > 1 else None
         return draw_waterfall(
             baseline=np.atleast_1d(self.baseline)[index],
             contributions=self.contributions[row].reshape(len(labels), -1)[:, index],
             labels=labels,
-            unit="\n".join([unit, *unit_notes(self._fitted)]),
+            unit="\n".join([subject_of(self._fitted, unit, named), *unit_notes(self._fitted)]),
             remark=self._probability_remark(row, index),
             as_factors=as_factors,
             max_bars=max_columns,
@@ -115,7 +120,8 @@ class Explanation:
     def to_shap(self) -> Any:
         """The same numbers as a `shap.Explanation`, which the plots of the shap package take.
 
-        Its `data` holds the encoded columns, and its `display_data` the labels and dates.
+        Its `data` holds the encoded columns, but with dates in years and durations in days. Its
+        `display_data` holds the labels, dates and durations themselves.
 
         Returns
         -------
@@ -125,10 +131,15 @@ class Explanation:
         data = np.where(np.isfinite(self._values), self._values, np.nan)
         display_data = data.astype(object)
         for index, column in enumerate(self._fitted.columns):
-            if column.kind != "number":
-                distinct, places = np.unique(self._values[:, index], return_inverse=True)
-                texts = np.array([fmt.cell(column, x) for x in distinct.tolist()], dtype=object)
-                display_data[:, index] = texts[places]
+            if column.kind == "number":
+                continue
+            # shap gives every text its own tick, so times must not be text.
+            unit = _SHAP_UNITS.get(column.kind)
+            distinct, places = np.unique(self._values[:, index], return_inverse=True)
+            shown = [_time(column, x) if unit else fmt.cell(column, x) for x in distinct.tolist()]
+            display_data[:, index] = np.array(shown, dtype=object)[places]
+            if unit:
+                data[:, index] = data[:, index] / unit + 1970 * (column.kind == "datetime")
         has_several = len(self.output_names) > 1
         return shap.Explanation(
             values=self.contributions.copy(),
@@ -157,7 +168,9 @@ class Explanation:
         return f" ({fmt.percent(chances[self._fitted.shown_outputs][index])})"
 
 
-def explain(model: Any, X: Any, *, unit: str | None = None) -> Explanation:
+def explain(
+    model: Any, X: Any, *, sample_weight: Any = None, unit: str | None = None
+) -> Explanation:
     """Split each row's output into a baseline and the Shapley value of each column.
 
     An unknown column sends a row down both branches of its splits by their training shares. The
@@ -169,6 +182,8 @@ def explain(model: Any, X: Any, *, unit: str | None = None) -> Explanation:
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
         In a Pipeline, the columns are those that reach the tree.
     X : table, as `model.predict` takes it
+    sample_weight : array of shape (n_rows,), optional
+        Makes the baseline the weighted mean over the rows of `X`, and not over the training rows.
     unit : {"probability", "prediction"}, optional
         Rescale a row's contributions so that they add up to a classifier's probability, or to the
         prediction of a regressor with the log link.
@@ -182,7 +197,11 @@ def explain(model: Any, X: Any, *, unit: str | None = None) -> Explanation:
     tree, shown = fitted.tree, fitted.shown_outputs
     values = np.array(fitted.encode(X))  # the caller may change X while the result lives
     contributions = shapley_values(tree, values, fitted.effects[:, shown])
-    baseline, output = fitted.baseline[None], prediction.outputs(tree, values)
+    output = prediction.outputs(tree, values)
+    baseline = _baseline(fitted, output, sample_weight, unit == fitted.prediction_unit)[None]
+    # The columns answer for any distance from the tree's own baseline by their importance.
+    distance = (fitted.baseline - baseline[0])[shown]
+    contributions += np.outer(fitted.estimator.feature_importances_, distance)
     if unit == fitted.prediction_unit:
         if unit != fitted.output_unit:
             contributions = _through_link(fitted, baseline, output, contributions)
@@ -200,6 +219,28 @@ def explain(model: Any, X: Any, *, unit: str | None = None) -> Explanation:
         output_names=fitted.output_names,
         _fitted=fitted,
         _values=values,
+    )
+
+
+def _time(column: Column, x: float) -> Any:
+    """A date, a timestamp or a duration; NaN if it is missing."""
+    found = fmt.native(column, x)
+    if isinstance(found, datetime) and x % _SHAP_UNITS["duration"] == 0:
+        return found.date()
+    return x if found is None else found
+
+
+def _baseline(
+    fitted: FittedTree, output: np.ndarray, sample_weight: Any, after_link: bool
+) -> np.ndarray:
+    """The output that stands for the mean output or, `after_link`, for the mean prediction."""
+    if sample_weight is None:
+        mean = getattr(fitted.estimator, "mean_prediction_", None) if after_link else None
+        return fitted.baseline if mean is None else fitted.tree.link.forward(mean)
+    weight = read_weights(sample_weight, len(output))
+    shares = weight / weight.sum()
+    return (
+        fitted.tree.link.forward(shares @ fitted.predict(output)) if after_link else shares @ output
     )
 
 

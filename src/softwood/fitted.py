@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from softwood.core.columns import Columns
-from softwood.core.links import LOG, LOGISTIC, SOFTMAX
+from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree
 from softwood.propagation.dense import soft_outputs
@@ -69,6 +69,10 @@ class FittedTree:
         """The class labels; none for a regressor."""
         return np.asarray(getattr(self.estimator, "classes_", [])).tolist()
 
+    @property
+    def target_name(self) -> str | None:
+        return getattr(self.estimator, "target_name_", None)
+
     @cached_property
     def grown_roots(self) -> list[int]:
         """The roots of the trees worth showing: those with a split, or else the first."""
@@ -77,6 +81,26 @@ class FittedTree:
     @property
     def is_sum(self) -> bool:
         return len(self.grown_roots) > 1
+
+    @cached_property
+    def one_column_roots(self) -> dict[int, list[int]]:
+        """For each column, the roots of a sum's trees that read no other."""
+        tree = self.tree
+        if not self.is_sum or tree.noise:
+            return {}
+        roots = tree.root_of[tree.splits]
+        mixed = set(roots[tree.column[tree.splits] != tree.column[roots]].tolist())
+        by_column: dict[int, list[int]] = {}
+        for root in self.grown_roots:
+            if root not in mixed:
+                by_column.setdefault(int(tree.column[root]), []).append(root)
+        return by_column
+
+    @property
+    def sums_probabilities(self) -> bool:
+        """Whether trees of probabilities are added up, which can take them below zero."""
+        has_negatives = self.tree.value.min() < 0
+        return bool(self.classes and self.is_sum and self.tree.link == IDENTITY and has_negatives)
 
     @property
     def has_factors(self) -> bool:

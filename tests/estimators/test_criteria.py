@@ -81,3 +81,9 @@ def test_the_absolute_error_ignores_wild_targets(seed):
 def test_what_a_loss_cannot_fit_is_named(options, value, message):
     with pytest.raises(ValueError, match=message):
         FuzzyTreeRegressor(**options).fit(X[:20], np.where(np.arange(20) == 7, value, 1.0))
+
+
+def test_the_pruning_path_gives_the_mean_absolute_error():
+    y = X[:, 0] ** 3
+    path = FuzzyTreeRegressor(criterion="absolute_error").fit(X, y).pruning_path_
+    assert path.train_error[0] == pytest.approx(np.abs(y - np.median(y)).mean(), rel=0.02)

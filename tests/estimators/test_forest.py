@@ -192,3 +192,13 @@ def test_verbose_shows_progress(capsys):
 def test_a_bad_parameter_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         FuzzyForestRegressor(**options).fit(X, Y)
+
+
+def test_a_whole_max_features_counts_columns():
+    X = np.random.default_rng(0).random((200, 4))
+    one, quarter, every = (
+        FuzzyForestRegressor(2, max_features=given).fit(X, X.sum(axis=1) ** 2).predict(X)
+        for given in (1, 0.25, 1.0)
+    )
+    assert (one == quarter).all()
+    assert (one != every).any()

@@ -47,7 +47,7 @@ def test_new_parameters_describe_the_old_fit(path):
 @format_1_files
 def test_a_migrated_model_is_saved_in_the_current_format(path, tmp_path):
     save(load(path), tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "again.json").read_text())["version"] == 3
     np.testing.assert_array_equal(outputs(load(tmp_path / "again.json")), outputs(load(path)))
 
 

@@ -345,3 +345,37 @@ def test_a_mutated_file_loads_to_a_valid_model_or_is_refused(path, documents, se
     assert np.isfinite(outputs(model, rows)).all()
     assert np.isfinite(explain(model, rows).contributions).all()
     assert export_text(model)
+
+
+def edit_leaf(path, model, leaf, change):
+    save(model, path)
+    document = json.loads(path.read_text())
+    del document["checksum"]
+    document["model"]["attributes"]["tree_"]["fields"]["value"]["data"][leaf] += change
+    path.write_text(json.dumps(document))
+
+
+def test_an_edited_leaf_moves_the_values_above_it(path):
+    trees = Split(5, 0.0, 2.0, 4.5), Split(0, 0.0, 4.0, 50)
+    edit_leaf(path, model_of(TABLE, *trees, model=CrispTreeRegressor()), 3, 10)
+    expected = model_of(TABLE, Split(5, 0.0, 12.0, 4.5), trees[1])
+    assert export_text(load(path)) == export_text(expected)
+
+
+@pytest.mark.parametrize("kind", [CrispTreeRegressor, FuzzyTreeRegressor, FuzzyForestRegressor])
+def test_an_edit_must_keep_a_monotonic_constraint(path, kind):
+    model = kind(monotonic_cst={"rooms": 1, "size": 1}).fit(TABLE, TARGET)
+    tree = model.tree_
+    edit_leaf(path, model, 0, 0)
+    np.testing.assert_array_equal(load(path).predict(ROWS), model.predict(ROWS))
+    lower = tree.children[np.isin(tree.column, [0, 5]) & np.isfinite(tree.position), 0]
+    edit_leaf(path, model, int(np.intersect1d(lower, tree.leaves)[0]), 100)
+    with pytest.raises(ValueError, match="break its `monotonic_cst`"):
+        load(path)
+
+
+def test_a_trees_arrays_are_read_only(path):
+    model = CrispTreeRegressor().fit(TABLE, TARGET)
+    for copy in (model, reloaded(model, path), pickle.loads(pickle.dumps(model))):
+        with pytest.raises(ValueError, match="read-only"):
+            copy.tree_.value[-1] = 0

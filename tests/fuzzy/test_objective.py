@@ -55,3 +55,15 @@ def test_blocks_add_up_to_the_whole(seed):
     blocked = BlockedPass(rows.tree, rows.sample.take(np.arange(3000) % 150))
     assert blocked.deviance == pytest.approx(20 * rows.deviance)
     assert_allclose(blocked.leaf_equations.leaf_hessian, 20 * rows.leaf_equations.leaf_hessian)
+
+
+def test_outputs_in_blocks_give_the_same_equations(monkeypatch):
+    whole = random_state(0, "four classes")
+    expected = whole.objective.system(whole.rows, whole.rows.equations)
+    monkeypatch.setattr("softwood.fuzzy.passes._MAX_SLOPES", 1)
+    state = random_state(0, "four classes")
+    assert len(list(state.rows.slopes())) == 4
+    for found, part in zip(
+        state.objective.system(state.rows, state.rows.equations), expected, strict=True
+    ):
+        assert_allclose(found, part)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
-from softwood import explain
+from softwood import CrispTreeRegressor, explain
 from tests.sample_models import fitted, for_models, outputs, refitted
 
 NOISE = np.random.default_rng(0).random(300)
@@ -173,3 +173,28 @@ def test_a_target_whose_index_is_in_another_order_draws_a_warning(model, recwarn
     with pytest.warns(UserWarning, match="y has the index of its table in another order"):
         by_position = fitted(model, table, y.set_axis(y.index[::-1]))
     assert_learnt(by_position, table, Y)
+
+
+def test_bins_are_the_same_whatever_the_type_of_their_edges():
+    x = pd.Series(np.arange(1.0, 21))
+
+    def cut(*edges):
+        return pd.cut(x, edges).to_frame("bin")
+
+    model = CrispTreeRegressor().fit(cut(0, 5, 20), x > 5)
+    assert model.predict(cut(0.0, 5, 20)).tolist() == (x > 5).tolist()
+    with pytest.raises(ValueError, match=r"'bin' holds the bin '\(0, 6\]'.*same edges"):
+        model.predict(cut(0, 6, 20))
+
+
+def test_a_few_rows_of_arrows_string_view_with_a_null():
+    table = pd.DataFrame({"text": ["a", "b", None] * 4, "x": 1.0})
+    model = CrispTreeRegressor().fit(table, [0, 1, 2] * 4)
+    viewed = table.assign(text=pd.array(["a", "b", None] * 4, pd.ArrowDtype(pa.string_view())))
+    assert model.predict(viewed).tolist() == [0, 1, 2] * 4
+
+
+@pytest.mark.parametrize("labels", [["AA", "Aa", "aa"], [*map(str, range(1, 23)), "X", "Y"]])
+def test_genotypes_and_chromosomes_are_categories(labels):
+    table, y = pd.DataFrame({"gene": labels * 10}), list(range(len(labels))) * 10
+    assert CrispTreeRegressor().fit(table, y).predict(table) == pytest.approx(y)

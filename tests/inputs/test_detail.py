@@ -1,5 +1,7 @@
 """A fuzzy tree finds what an exact crisp search would, however fine or rare."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,3 +81,15 @@ def test_thousands_of_labels_are_learnt_beside_a_rich_function(r):
     table = pd.DataFrame(X).add_prefix("x").assign(shop=pd.Categorical(codes))
     model = FuzzyTreeRegressor(max_leaf_nodes=24).fit(table, y + effects[codes])
     assert model.feature_importances_[-1] > 0.15
+
+
+def test_a_label_for_every_ten_rows_takes_little_memory(r):
+    codes = r.integers(30_000, size=300_000)
+    X = pd.DataFrame({"code": pd.Categorical(codes), "x": r.random(len(codes))})
+    truth = r.normal(size=30_000)[codes] + X["x"]
+    tracemalloc.start()
+    model = FuzzyTreeRegressor().fit(X, truth + r.normal(size=len(X)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 400e6
+    assert model.score(X, truth) > 0.8

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.inspection import partial_dependence
 
-from softwood import FuzzyForestRegressor, FuzzyTreeRegressor, effects_table
+from softwood import FuzzyForestRegressor, FuzzyTreeRegressor, effects_table, explain
 from softwood.data.encoding import encode
 from softwood.inspection.dependence import Dependence, likeliest_pairs
 from softwood.propagation import prediction
@@ -36,12 +36,13 @@ def averaged(tree, rows, columns):
 def test_effects_are_the_partial_dependence(seed, noise):
     model = random_model(TABLE, seed, noise=noise)
     tree, rows = model.tree_, encode(model.columns_, TABLE[:12])
+    even = np.full(12, 1 / 12)
     for pair in likeliest_pairs(tree, 2):
         first, second = (averaged(tree, rows, (column,)) for column in pair)
-        np.testing.assert_allclose(Dependence(tree, pair[:1], rows).at_rows, first, atol=1e-9)
+        np.testing.assert_allclose(Dependence(tree, pair[:1], rows, even).at_rows, first, atol=1e-9)
         together = averaged(tree, rows, pair) - first - second
         np.testing.assert_allclose(
-            Dependence(tree, pair, rows).at(rows[:, pair]), together, atol=1e-9
+            Dependence(tree, pair, rows, even).at(rows[:, pair]), together, atol=1e-9
         )
 
 
@@ -119,3 +120,33 @@ def test_a_very_deep_tree():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         effects_table(model_of(TABLE, 1.0), TABLE, **options)
+
+
+def test_weights_decide_the_slope_and_all_views_share_one_baseline():
+    weight = np.where(SQUARE[:, 1] > 0.7, 20.0, 1)
+    y = np.where(SQUARE[:, 1] > 0.7, 1, -1) * SQUARE[:, 0]
+    model = FuzzyTreeRegressor().fit(SQUARE, y, weight)
+    for passed, slope in ((weight, np.average(y / SQUARE[:, 0], weights=weight)), (None, -0.4)):
+        table = effects(model, SQUARE, sample_weight=passed, max_pairs=0)
+        curve = table.query("column == 'x0'").astype({"value": float})
+        assert np.polyfit(curve["value"], curve["effect"], 1)[0] == pytest.approx(slope, abs=0.1)
+        assert table["baseline"][0] == explain(model, SQUARE).baseline
+    assert table["baseline"][0] == pytest.approx(np.average(model.predict(SQUARE), weights=weight))
+
+
+def test_whole_weights_are_repeated_rows():
+    model, weight = random_model(TABLE, 3), np.arange(len(TABLE)) % 3
+    weighted, repeated = (
+        effects(model, TABLE, sample_weight=weight),
+        effects(model, TABLE.loc[TABLE.index.repeat(weight)]),
+    )
+    summaries = [name for name in weighted if name.startswith(("importance", "left_out"))]
+    found, expected = (table.groupby("column")[summaries].first() for table in (weighted, repeated))
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_a_curve_has_the_models_corners_where_no_row_lies():
+    X = np.array([[0.0], [0.1], [0.2], [1.0]])
+    curve = effects(model_of(X, Split(0, 0.0, 1.0, 0.6)), X)
+    read = np.interp([0.59, 0.61], curve["value"], curve["effect"])
+    np.testing.assert_allclose(read, [-0.5, 0.5])

@@ -5,8 +5,16 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
-from softwood import export_text
-from tests.sample_trees import AWKWARD, SEEDS, Split, chain, examples, mixed_table, model_of
+from softwood import FuzzyTreeClassifier, export_text
+from tests.sample_trees import (
+    AWKWARD,
+    SEEDS,
+    Split,
+    chain,
+    examples,
+    mixed_table,
+    model_of,
+)
 
 PEOPLE = pd.DataFrame({"age": [1.0, 9, 30, 70, np.nan], "port": ["C", "Q", "S", "S", "C"]})
 AGES = pd.DataFrame({"age": np.arange(81.0)})
@@ -148,7 +156,7 @@ def test_a_sum_shows_a_baseline_and_what_each_part_adds():
     assert lines(PEOPLE.dropna(), 100.0, Split(0, 1.0, 5.0, 5), Split(0, 0.0, port, 20)) == [
         "The prediction is 104 plus what each part adds.",
         "",
-        *["age", "  ≤ 5 → -2", "  > 5 → +2"],
+        *["age", "  ≤ 5     → -2", "  > 5     → +2", "  missing → +0"],
         "",
         *["Tree 2", "age: at 20", "├─ ≤ 20 → -1", "└─ > 20 → port"],
         *["   ├─ C → -1", "   └─ Q, S → +3"],
@@ -161,7 +169,15 @@ def test_the_log_link_gives_leaves_in_the_targets_units_and_effects_as_factors()
     parts = Split(0, np.log(5), np.log(20), 5), Split(1, -np.log(4), np.log(4), levels={0: 0, 1: 1})
     text = "\n".join(lines(PEOPLE.dropna(), *parts, link="log"))
     assert text.startswith("The prediction is 10 times a factor from each part.")
-    assert re.findall("\N{MULTIPLICATION SIGN}(.*)", text) == ["0.5", "2", "4", "1", "0.25"]
+    assert re.findall("\N{MULTIPLICATION SIGN}(.*)", text) == [
+        "0.5",
+        "2",
+        "1",
+        "4",
+        "1",
+        "0.25",
+        "1",
+    ]
 
 
 def test_dual_bagging_shows_its_noise():
@@ -200,7 +216,7 @@ def test_bad_options_are_named(options):
 def test_a_sum_names_the_class_that_a_leaf_favours_first():
     trees = [Split(0, [-1.0, 0, 1], [1.0, 0, -1], 5)] * 2
     text = lines(PEOPLE.dropna(), *trees, classes=["a", "b", "c"], link="softmax")
-    assert text[3] == "  ≤ 5 → c +2, b +0, a -2"
+    assert text[3] == "  ≤ 5     → c +2, b +0, a -2"
 
 
 def test_all_trees_on_one_column_make_one_table():
@@ -221,6 +237,7 @@ def test_steps_make_ranges():
         "  ≤ 5.5         → -3",
         "  > 5.5 to 20.5 → -1",
         "  > 20.5        → +3",
+        "  missing       → +0",
     ]
 
 
@@ -235,7 +252,13 @@ def test_labels_with_equal_points_share_a_line():
     X = pd.DataFrame({"job": ["a", "b", "c", "d"]})
     first = Split(0, -1.0, 1.0, levels={0: 0, 1: 1, 2: 0, 3: 0.5})
     second = Split(0, -2.0, 2.0, levels={0: 0, 1: 0, 2: 0, 3: 1})
-    assert table(X, first, second) == ["job", "  d    → +2", "  b    → -1", "  a, c → -3"]
+    assert table(X, first, second) == [
+        "job",
+        "  d       → +2",
+        "  b       → -1",
+        "  a, c    → -3",
+        "  missing → +0",
+    ]
 
 
 @given(SEEDS)
@@ -251,7 +274,7 @@ def test_a_reader_who_interpolates_gets_the_prediction(seed):
     model = model_of(AGES, *(grown(depth) for depth in rng.integers(1, 3, 3)))
     note, card = export_text(model).split("\n\n")
     points = []
-    for line in card.splitlines()[1:]:
+    for line in card.splitlines()[1:-1]:
         places, effect = line.split("→")
         points += [(float(x), float(effect)) for x in places.strip(" ≤≥").split(" to ")]
     read = float(note.split()[3]) + np.interp(AGES["age"], *zip(*points, strict=True))
@@ -263,3 +286,22 @@ def test_a_smooth_curve_of_many_trees_stays_short():
     trees = [Split(0, 0.0, np.sin(start / 25), start + 1, 2) for start in range(78)]
     assert len(table(AGES, *trees)) < 16
     assert len(table(AGES, *trees, digits=17)) > 70
+
+
+def test_a_tariff_of_factors_is_linear_between_its_lines():
+    model = model_of(AGES, Split(0, 1.0, -1.0, 30, 20), Split(0, 0.0, 0.5, 60, 30), link="log")
+    note, card = export_text(model).split("\n\n")
+    points = re.findall(r"([\d.]+)(?: to ([\d.]+))? +→ .([\d.]+)", card)
+    points = [(float(x), float(factor)) for *places, factor in points for x in places if x]
+    read = float(note.split()[3]) * np.interp(AGES["age"], *zip(*points, strict=True))
+    assert read == pytest.approx(model.predict(AGES), rel=0.015)
+    assert len(points) < 25
+
+
+def test_a_named_target_is_named():
+    model = FuzzyTreeClassifier().fit(AGES, (AGES["age"] > 40).astype(int).rename("death"))
+    assert "P(death = 1) " in export_text(model)
+    trees = Split(0, 0.0, 1.0, 5), Split(0, 0.0, 1.0, 9)
+    summed = model_of(AGES, *trees, classes=[0, 1], link="logistic")
+    summed.target_name_ = "death"
+    assert export_text(summed).startswith("The log-odds of death = 1 is 1 plus")

@@ -39,6 +39,8 @@ class Column:
         The share of the training rows that has each label.
     n_distinct : int
         The number of labels or distinct values: exact up to two, and a lower bound beyond.
+    padding : str
+        The white space that training met around labels or in blank cells, for SQL to trim.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Column:
     quantiles: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()
     n_distinct: int = 0
+    padding: str = ""
 
     @property
     def has_other(self) -> bool:

@@ -21,6 +21,9 @@ Label = str | int | float | bool
 
 # An exponent needs its sign, as Python prints it, so that a code such as "12E3" stays text.
 _NUMERAL = re.compile(r"[-+]?(\d{1,100}\.?\d{0,100}|\.\d{1,100})(e[-+]\d{1,2})?", re.ASCII)
+# A bin, as `pandas.cut` and polars name it.
+_EDGE = r"-?(?:inf|\d{1,100}\.?\d{0,100}(?:e[-+]\d{1,3})?)"
+_INTERVAL = re.compile(rf"([\[(])({_EDGE}), ?({_EDGE})([])])", re.ASCII)
 # NUL, the zero-width space and the byte-order mark.
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
 _TRUTH_VALUES = {"true": 1, "false": 0}
@@ -75,12 +78,15 @@ def label_key(label: Label) -> Hashable:
     Whole numbers are exact. Others are rounded to float32, the least precise type that they
     commonly pass through.
 
-    >>> [label_key(label) for label in ("New  York", "02134", "10.0", "TRUE", "0.5")]
-    ['new york', 2134, 10, 1, ('fraction', 0.5)]
+    >>> [label_key(label) for label in ("New  York", "02134", "10.0", "TRUE", "0.5", "(0.0, 5]")]
+    ['new york', 2134, 10, 1, ('fraction', 0.5), '(0, 5]']
     """
     number: Any = label
     if isinstance(label, str):
         text = plain_text(label).casefold()
+        if interval := _INTERVAL.fullmatch(text):
+            low, high = (as_label(Decimal(edge)) for edge in interval.group(2, 3))
+            return f"{interval[1]}{low}, {high}{interval[4]}"
         if not _NUMERAL.fullmatch(text):
             return _TRUTH_VALUES.get(text, text)
         number = as_label(Decimal(text))
@@ -123,6 +129,7 @@ class LabelIndex:
             raise self._type_error("numbers", "text", label)
         if not isinstance(label, str) and self._has_only_words:
             raise self._type_error("text", "numbers", label)
+        self._refuse_other_bins(label)
         return self.default
 
     @cached_property
@@ -140,8 +147,27 @@ class LabelIndex:
     def _has_only_words(self) -> bool:
         return all(isinstance(key, str) for key in self._by_key)
 
+    @cached_property
+    def _bins(self) -> dict[Label, tuple[float, float]]:
+        return {label: edges for label in self.labels if (edges := _edges(label))}
+
+    def _refuse_other_bins(self, label: Label) -> None:
+        if not (edges := _edges(label)):
+            return
+        for known, (low, high) in self._bins.items():
+            if edges[0] < high and low < edges[1]:
+                raise ValueError(
+                    f"Column {self.name!r} holds the bin {label!r}, which overlaps the bin "
+                    f"{known!r} that it held in fit. Cut it at the same edges."
+                )
+
     def _type_error(self, before: str, now: str, label: Label) -> ValueError:
         return ValueError(
             f"Column {self.name!r} held {before} in fit, such as {self.labels[0]!r}, but now holds "
             f"{now}, such as {label!r}."
         )
+
+
+def _edges(label: Label) -> tuple[float, float] | None:
+    interval = _INTERVAL.fullmatch(str(label))
+    return (float(interval[2]), float(interval[3])) if interval else None

@@ -21,6 +21,10 @@ class Link(ABC):
     def inverse(self, output: np.ndarray) -> np.ndarray:
         """The predicted target or, for classes, a number in proportion to each one's chance."""
 
+    def forward(self, prediction: np.ndarray) -> np.ndarray:
+        """An output that gives these values or class probabilities."""
+        return np.log(prediction)
+
     def slope(self, output: np.ndarray) -> np.ndarray | float:
         """The derivative of a regressor's `inverse`."""
         return 1.0
@@ -49,6 +53,9 @@ class Identity(Link):
 
     def inverse(self, output: np.ndarray) -> np.ndarray:
         return output
+
+    def forward(self, prediction: np.ndarray) -> np.ndarray:
+        return prediction
 
     def logits(self, output: np.ndarray) -> np.ndarray:
         logits = np.log(np.maximum(self.probabilities(output), _MIN_PROBABILITY))
@@ -86,6 +93,9 @@ class Logistic(Link):
 
     def inverse(self, output: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(output * [-1, 1], 0))
+
+    def forward(self, prediction: np.ndarray) -> np.ndarray:
+        return np.diff(np.log(prediction))
 
     def log_probabilities(self, output: np.ndarray) -> np.ndarray:
         return log_expit(output * [-1, 1])

@@ -100,9 +100,9 @@ class Loss(ABC):
     def error_unit(self) -> float:
         return 1.0
 
-    def without_slack(self, change: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-        """An (n_outputs, ..., n_rows) change of outputs, less any part that predicts the same."""
-        return change
+    def slack_weights(self, hessians: np.ndarray) -> np.ndarray | None:
+        """Each output's weight in the mean of a change, if a common change predicts the same."""
+        return None
 
     def decode(self, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
         """(n_nodes, n_outputs) values for a `Tree`. Only the first tree carries the baseline."""
@@ -252,6 +252,14 @@ class Pinball(_LocationLoss):
         return float(self.scale.max())
 
 
+class AbsoluteError(Pinball):
+    """The pinball loss of the median, which is half the error that users know."""
+
+    @property
+    def error_unit(self) -> float:
+        return 2 * super().error_unit
+
+
 @dataclass(frozen=True)
 class Tweedie(Loss):
     """A target whose variance is a `power` of its mean: 1 for Poisson and 2 for gamma."""
@@ -370,9 +378,8 @@ class MultinomialLoss(Loss):
         gradients, hessians = _class_derivatives(odds / odds.sum(axis=0), target, weight)
         return gradients, hessians * self.coupling
 
-    def without_slack(self, change: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-        change -= np.einsum("c...n,cn->...n", change, hessians / hessians.sum(axis=0))
-        return change
+    def slack_weights(self, hessians: np.ndarray) -> np.ndarray:
+        return hessians / hessians.sum(axis=0)
 
 
 def log_loss_of(n_classes: int, n_observations: float) -> Loss:

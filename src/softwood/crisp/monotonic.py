@@ -39,6 +39,14 @@ def make_monotonic(tree: Tree, columns: Columns, directions: np.ndarray) -> tupl
     return _without_idle_splits(replace(tree, value=value)), columns
 
 
+def is_monotonic(tree: Tree, columns: Columns, directions: np.ndarray) -> bool:
+    """Whether this is one crisp tree in which every step goes the right way."""
+    if not tree.is_crisp or len(tree.roots) > 1 or (tree.missing_share % 1).any():
+        return False
+    value = tree.value[:, -1]
+    return all(value[low] <= value[high] for low, high in _steps(tree, columns, directions))
+
+
 def _with_other_labels(columns: Columns, tree: Tree) -> Columns:
     """Give the new labels of each category column in use a code, so that splits can list them."""
     items = list(columns)

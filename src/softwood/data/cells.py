@@ -27,6 +27,8 @@ class RawColumn:
         Whether the dtype is categorical.
     rounded : float or None
         A label that arrived as a float too large to hold every digit, if there is one.
+    blanks : tuple of str
+        The texts that count as missing because they are blank.
     """
 
     kind: Kind
@@ -34,6 +36,7 @@ class RawColumn:
     labels: tuple[Label, ...] = ()
     declared: bool = False
     rounded: Any = None
+    blanks: tuple[str, ...] = ()
 
     def is_empty(self) -> bool:
         return bool((self.values < 0).all() if self.labels else np.isnan(self.values).all())
@@ -122,7 +125,15 @@ def read_labels(codes: np.ndarray, distinct: list[Any]) -> RawColumn:
     if not index:
         return RawColumn("number", np.full(len(codes), np.nan))
     rounded = next(filter(may_be_rounded, distinct), None)
-    return RawColumn("category", np.array([*recode, -1])[codes], tuple(index), rounded=rounded)
+    blanks = tuple(cell for cell in distinct if isinstance(cell, str) and cell.isspace())
+    values = np.array([*recode, -1])[codes]
+    return RawColumn("category", values, tuple(index), rounded=rounded, blanks=blanks)
+
+
+def padding_of(raw: RawColumn) -> str:
+    """The characters that pad a column's labels, or make up its blank cells."""
+    padded = [label for label in raw.labels if isinstance(label, str) and label != label.strip()]
+    return "".join(sorted(filter(str.isspace, set().union(*padded, *raw.blanks))))
 
 
 def without_padding(raw: RawColumn) -> RawColumn:

@@ -6,6 +6,7 @@ costs more than the prediction.
 """
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
@@ -49,7 +50,9 @@ def as_number_array(table: Any) -> Any:
 def python_rows(frame: Any) -> list[Any]:
     """A frame's rows as sequences of Python objects."""
     if is_pandas_dataframe(frame):
-        return frame.to_numpy(dtype=object).tolist()
+        with suppress(NotImplementedError):  # Arrow's string_view cannot fill in its nulls
+            return frame.to_numpy(dtype=object).tolist()
+        return list(frame.itertuples(index=False))
     return frame.rows()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from softwood.core.columns import OTHER_LABEL, Column, Columns, Kind
 from softwood.core.labels import Label
 from softwood.core.scales import extremes
-from softwood.data.cells import RawColumn, without_padding
+from softwood.data.cells import RawColumn, padding_of, without_padding
 from softwood.data.dataset import Dataset
 from softwood.data.encoding import encode_column, refuse_infinity
 from softwood.data.spelling import find_respelling, refuse_disguised_values, refuse_unsplit_lines
@@ -33,10 +33,13 @@ def learn_columns(table: Any, categorical_features: Any = None) -> tuple[Columns
     values, left = reader.numbers(np.arange(len(names)), ~listed)
     items = list(map(Column, names))
     for index in left.tolist():
-        raw = without_padding(reader.column(index, names[index], as_labels=listed[index]))
+        given = reader.column(index, names[index], as_labels=listed[index])
+        raw = without_padding(given)
         if raw.kind == "number":
             refuse_infinity(raw.values[:, None], [names[index]])
-        items[index] = _describe(names[index], raw, listed[index])
+        items[index] = replace(
+            _describe(names[index], raw, listed[index]), padding=padding_of(given)
+        )
         values[:, index] = encode_column(items[index], raw)
     if len(items) == 1:
         refuse_unsplit_lines(names[0], items[0].labels)

@@ -29,6 +29,10 @@ _PLACEHOLDERS = frozenset(
 )
 # Up to this many labels such as "1" or "36 months" are plausibly meant as categories.
 _MAX_PLAUSIBLE_LABELS = 20
+# Short capital codes beside whole numbers, as X and Y beside chromosomes, make more of them so.
+_CODE, _MAX_BESIDE_CODES = re.compile("[A-Z]{1,2}"), 40
+# One-letter codes and genotypes, such as "Aa" or "aaBb", use case to differ.
+_CASED = re.compile(r".|(?:(\w)\1)+", re.IGNORECASE)
 
 
 def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
@@ -49,7 +53,10 @@ def refuse_disguised_values(name: str, labels: Sequence[Label]) -> None:
         )
     if not (numerals := _matches_if_most(_NUMBER, values)):
         return
-    few_codes = len(numerals) <= _MAX_PLAUSIBLE_LABELS and all(map(str.isdigit, numerals))
+    others = set(values) - set(numerals)
+    has_codes = others and all(map(_CODE.fullmatch, others))
+    max_numerals = _MAX_BESIDE_CODES if has_codes else _MAX_PLAUSIBLE_LABELS
+    few_codes = len(numerals) <= max_numerals and all(map(str.isdigit, numerals))
     if few_codes and len(values) == len(texts):
         return
     culprit = min([text for text in texts if not _is_float(text)] or numerals, key=_oddest_first)
@@ -78,8 +85,7 @@ def find_respelling(labels: Iterable[Label]) -> tuple[Label, Label] | None:
     spellings: dict[str, Label] = {}
     for label in labels:
         text = plain_text(str(label))
-        # One-letter codes often use case to differ.
-        key = text.casefold() if len(text) > 1 else text
+        key = text if _CASED.fullmatch(text) else text.casefold()
         if key in spellings:
             return spellings[key], label
         spellings[key] = label

@@ -1,5 +1,6 @@
 """What every estimator made of our trees shares: reading its input, and using its `tree_`."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from softwood.core.columns import Columns
+from softwood.core.links import IDENTITY
 from softwood.core.tree import Tree
 from softwood.data.dataset import (
     Dataset,
@@ -31,6 +33,8 @@ from softwood.data.outliers import refuse_total_row
 from softwood.data.tables import as_table, column_keys, column_names, is_frame
 from softwood.plotting.notebook import NotebookMixin
 from softwood.propagation import prediction
+
+_MAX_AVERAGED_ROWS = 50_000
 
 
 @contextmanager
@@ -168,6 +172,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
             raise ValueError("`X_val` and `y_val` must be passed together.")
         table = as_table(X)
         validate_data(self, table, skip_check_array=True)
+        self._name_target(y)
         weight = self._read_weights(sample_weight, y, table.shape[0])
         for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
             warn_if_misaligned(table, given, name)
@@ -185,6 +190,22 @@ class TreeModel(NotebookMixin, BaseEstimator):
             encoded = encode(self.columns_, self._checked_table(X_val))
             validation = self._validation_set(encoded, y_val, train)
         return FitData(train, validation, groups, kept, table)
+
+    def _name_target(self, y: Any) -> None:
+        name = getattr(y, "name", None)
+        if isinstance(name, str) and name:
+            self.target_name_ = name
+
+    def _record_mean_prediction(self, train: Dataset) -> None:
+        """Under a link, the tree alone does not tell the mean of its predictions."""
+        link, distinct = self.tree_.link, train.distinct
+        if link == IDENTITY:
+            return
+        taken = slice(None, None, math.ceil(len(distinct.first) / _MAX_AVERAGED_ROWS))
+        outputs = prediction.outputs(self.tree_, train.values[distinct.first[taken]])
+        predicted = link.probabilities(outputs) if train.n_classes else link.inverse(outputs)
+        weight = distinct.weight[taken]
+        self.mean_prediction_ = weight / weight.sum() @ predicted
 
     def _read_weights(self, sample_weight: Any, y: Any, n_rows: int) -> np.ndarray:
         return read_weights(sample_weight, n_rows)
@@ -205,6 +226,8 @@ class TreeRegressor(RegressorMixin, TreeModel):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        has_log_link = getattr(self, "criterion", None) in ("poisson", "gamma", "tweedie")
+        tags.target_tags.positive_only = has_log_link
         return tags
 
     @property

@@ -49,6 +49,10 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
     leaf_values_, feature_importances_ : ndarray
     n_observations_ : float
         The independent observations that the training rows were taken for.
+    mean_prediction_ : ndarray
+        Only under a link: the mean prediction for the training rows, or for 50,000 of them.
+    target_name_ : str
+        Only if `y` has a name.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
@@ -114,6 +118,7 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
             path.train_error = np.ldexp(path.train_error, error_exponent)
             path.pruning_error = np.ldexp(path.pruning_error, error_exponent)
         self.pruning_path_ = path
+        self._record_mean_prediction(train)
 
 
 class CrispTreeRegressor(_CrispTree, TreeRegressor):

@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 
 from softwood.core.losses import (
+    AbsoluteError,
     ClassSquaredError,
     Loss,
     Pinball,
@@ -39,8 +40,10 @@ def regression_loss(criterion: str, power: float, quantile: float, data: FitData
         raise ValueError(f"`quantile` must be a number between 0 and 1; got {quantile!r}.")
     if criterion == "squared_error":
         return SquaredError.of
-    if criterion in ("absolute_error", "quantile"):
-        return partial(Pinball.of, level=float(quantile) if criterion == "quantile" else 0.5)
+    if criterion == "absolute_error":
+        return partial(AbsoluteError.of, level=0.5)
+    if criterion == "quantile":
+        return partial(Pinball.of, level=float(quantile))
     power = {"poisson": 1.0, "gamma": 2.0}.get(criterion, float(power))
     check_target_domain(data.train.target, criterion, strict=power >= 2, kept=data.kept)
     if data.validation is not None:

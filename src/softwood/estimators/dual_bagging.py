@@ -163,6 +163,7 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
             validate_data(self, table, skip_check_array=True)
             for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
                 warn_if_misaligned(table, given, name)
+            self._name_target(y)
             y = self._read_target(y, table.shape[0])
             weight, groups = read_weights(sample_weight, len(y)), read_groups(groups, len(y))
             noise = self._given_noise()

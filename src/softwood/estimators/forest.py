@@ -27,9 +27,9 @@ _SHARED_PARAMETERS = """n_estimators : int
         decide how many it does add. Zero gives a forest of fuzzy trees alone.
     max_samples : float, default=0.8
         The share of the distinct rows, or of the `groups`, that each member is fitted on.
-    max_features : float
-        The share of the columns that each step of growth may use. The default is 0.5 in regression
-        and 0.4 for classes.
+    max_features : float or int
+        The share of the columns that each step of growth may use or, if whole, their number. The
+        default is 0.5 in regression and 0.4 for classes.
     monotonic_cst : dict, array of shape (n_columns,) or None, default=None
         1 or -1 for each column in which the prediction may only rise or only fall, for any input.
         With two classes, that is the second class's probability.
@@ -53,6 +53,10 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
     leaf_values_, feature_importances_ : ndarray
     n_observations_ : float
         The independent observations that the training rows were taken for.
+    mean_prediction_ : ndarray
+        Only under a link: the mean prediction for the training rows, or for 50,000 of them.
+    target_name_ : str
+        Only if `y` has a name.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
@@ -84,6 +88,7 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
             self.tree_, unseen = self._fit_forest(
                 data, self._loss(data), monotonic, seed_of(self.random_state)
             )
+            self._record_mean_prediction(train)
             self._describe_noise(data, unseen, sample_weight)
             if self.oob_score:
                 outputs = np.full((len(data.kept), unseen.shape[1]), np.nan)
@@ -96,7 +101,6 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
         check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MAX_LEAVES, optional=True)
         check_count("max_rounds", self.max_rounds, 0)
         check_fraction("max_samples", self.max_samples)
-        check_fraction("max_features", self.max_features)
         check_flag("oob_score", self.oob_score)
         if self.oob_score and self.max_samples == 1:
             raise ValueError("`oob_score` needs rows that members leave out: lower `max_samples`.")

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from softwood.core.tree import with_averaged_splits
 from softwood.data.constraints import read_interactions, read_monotonic
 from softwood.data.dataset import FitData
 from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
@@ -23,9 +24,8 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
     max_depth : int or None, default=None
         The most splits on a path. A sum of depth 1 is an additive model.
     min_samples_leaf : int or None, default=None
-        The least summed membership of a leaf's rows, and the fewest rows beyond each end of a
-        ramp. None is 4, or a tenth of a table of under 40 rows. Copies of a row count once, except
-        in a frequency table.
+        The least summed membership of a leaf's rows. None is 3, or in a table of under 30 rows a
+        tenth of them, and at least 1. Rows count as they do in `n_observations_`.
     monotonic_cst : dict, array of shape (n_columns,) or None, default=None
         1 or -1 for each column in which the prediction may only rise or only fall, for any input.
         With two classes, that is the second class's probability.
@@ -67,6 +67,10 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
     leaf_values_, feature_importances_ : ndarray
     n_observations_ : float
         The independent observations that the training rows were taken for.
+    mean_prediction_ : ndarray
+        Only under a link: the mean prediction for the training rows, or for 50,000 of them.
+    target_name_ : str
+        Only if `y` has a name.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if the columns have names."""
@@ -119,7 +123,8 @@ class _FuzzyTree(TreeModel):
             fit, self.pruning_path_ = fit_tree(
                 self._fitter(data), data, self._loss(data), cv, self.random_state
             )
-            self.tree_ = fit.frozen()
+            self.tree_ = with_averaged_splits(fit.frozen())
+            self._record_mean_prediction(data.train)
             # With many classes, a covariance with the ramps would outweigh the tree many times.
             with_ramps = data.train.n_classes <= 2
             self.position_std_, self.covariance_root_ = covariances(fit, self.tree_, with_ramps)

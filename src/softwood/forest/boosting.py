@@ -184,7 +184,7 @@ class Booster:
         depth = min(_MIN_DEPTH + int(np.log2(len(self.sample)) / 3), _MAX_DEPTH)
         if self.max_leaves:
             depth = min(depth, int(np.log2(self.max_leaves)))
-        n_offered = min(int(np.ceil(self.feature_share * len(priority))), _MAX_OFFERED)
+        n_offered = min(int(np.ceil(self.feature_share * len(priority) - 1e-9)), _MAX_OFFERED)
         # With replacement, so that a feature with all the evidence often has a depth to itself.
         return self.generator.choice(len(priority), (depth, n_offered), p=priority / priority.sum())
 

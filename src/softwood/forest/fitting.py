@@ -20,6 +20,7 @@ from softwood.fuzzy.passes import BlockedPass
 from softwood.fuzzy.sample import LossFactory, Sample, prepare
 from softwood.fuzzy.settings import CLASSIFICATION_MEMBER, REGRESSION_MEMBER, Settings
 from softwood.utils.parallel import one_blas_thread, run_all
+from softwood.utils.parameters import read_share
 
 # Boosting needs rows to stop on, however large the members' bags are.
 _MAX_BOOSTED_SHARE = 0.9
@@ -53,7 +54,8 @@ class ForestFittingMixin:
         sample, places = prepare(train, make_loss)
         bags = draw_bags(sample, n_members, self.max_samples, seed)
         settings = CLASSIFICATION_MEMBER if train.n_classes else REGRESSION_MEMBER
-        settings = replace(settings, feature_share=self.max_features)
+        share = read_share("max_features", self.max_features, len(train.columns))
+        settings = replace(settings, feature_share=share)
         smooth = SmoothFitter(sample, bags, settings, self.max_leaf_nodes, monotonic, seed)
         fitted = run_all(smooth.fit, n_members, self.n_jobs, bool(self.verbose))
         codes = Codes.of(train.values, sample.rows, train.columns)
@@ -62,7 +64,7 @@ class ForestFittingMixin:
             codes,
             draw_bags(sample, n_members, min(self.max_samples, _MAX_BOOSTED_SHARE), seed),
             monotonic[codes.column],
-            self.max_features,
+            share,
             self.max_leaf_nodes,
             np.random.default_rng([seed, 3]),
         )

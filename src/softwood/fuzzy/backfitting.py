@@ -51,9 +51,8 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     if not len(narrow):
         return rows
     at, each = rows.ramps[narrow], np.arange(len(narrow))
-    slopes, shares, (gradients, hessians) = rows.slopes[:, at], rows.shares[at], rows.derivatives
-    linear = 2 * np.einsum("ctn,cn->tn", slopes, gradients)
-    quadratic = np.einsum("ctn,cn->tn", np.square(slopes), hessians)
+    shares, (gradients, quadratic) = rows.shares[at], rows.share_derivatives(at)
+    linear = 2 * gradients
     going_right = (1 - shares) * (linear + (1 - shares) * quadratic)
     if sample.inputs.missing is not None:
         going_right *= ~sample.inputs.missing[splits.feature[at]]

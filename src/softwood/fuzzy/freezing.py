@@ -21,8 +21,9 @@ def gains(rows: ForwardPass) -> np.ndarray:
     topology, weight = rows.tree.topology, rows.sample.weight
     weights, _ = node_means(topology, rows.leaf_weights)
     mean_share = weights[topology.pairs[:, 1]] / weights[: topology.n_splits]
-    changes = rows.slopes * (rows.shares - mean_share.astype(weight.dtype)[:, None])
-    return np.square(changes).sum(axis=0) @ weight / rows.sample.total_weight
+    squares = sum(np.square(block.in_shares).sum(axis=0) for block in rows.slopes())
+    offsets = rows.shares - mean_share.astype(weight.dtype)[:, None]
+    return (squares * np.square(offsets)) @ weight / rows.sample.total_weight
 
 
 def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:

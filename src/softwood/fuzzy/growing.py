@@ -310,7 +310,7 @@ def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
     allowed = state.constraints.allowed(state.tree, state.sample, nodes)
     if state.settings.is_read and (nodes == NEW_ROOT).any():
         allowed[np.ix_(_features_with_own_tree(state), nodes == NEW_ROOT)] = False
-    n_hidden = int(len(allowed) * (1 - state.settings.feature_share))
+    n_hidden = int(len(allowed) * (1 - state.settings.feature_share) + 1e-9)
     if n_hidden and not search.is_thorough:
         allowed[search.generator.permutation(len(allowed))[:n_hidden]] = False
     return allowed

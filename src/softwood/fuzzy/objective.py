@@ -190,7 +190,7 @@ def add_gaps(system: NormalEquations, rows: Pass, weights: np.ndarray) -> None:
         return
     assert isinstance(rows, ForwardPass)
     assert rows.cores is not None
-    in_ramps = -rows.cores.of(rows.ramp_jacobian).astype(float)
+    in_ramps = -np.concatenate([rows.cores.of(of.in_ramps) for of in rows.slopes()], dtype=float)
     topology = rows.tree.topology
     if len(topology.roots) > 1:
         tree_of = topology.tree_of

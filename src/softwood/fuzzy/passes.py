@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +13,10 @@ from softwood.fuzzy.features import Inputs, along_rows
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.dense import forward, share_slopes
-from softwood.utils.blocks import row_blocks
+from softwood.utils.blocks import row_blocks, slices
+
+# The most outputs x splits x rows of derivatives that are held at once.
+_MAX_SLOPES = 1 << 22
 
 
 class NormalEquations(NamedTuple):
@@ -38,6 +43,39 @@ class Cores(NamedTuple):
     def of(self, per_row: np.ndarray) -> np.ndarray:
         """From (..., k, n_rows) values to their (..., n_leaves, k) means over the cores."""
         return self.means @ along_rows(per_row, self.rows).swapaxes(-1, -2)
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """The derivatives of some outputs.
+
+    Attributes
+    ----------
+    in_shares : (n_outputs, n_splits, n_rows) float
+    shares, missing : (n_ramps, n_rows)
+        Those of the splits that are `ramps`; the second is None if no number is missing.
+    """
+
+    outputs: slice
+    in_shares: np.ndarray
+    ramps: np.ndarray
+    shares: np.ndarray
+    missing: np.ndarray | None
+
+    @cached_property
+    def in_ramps(self) -> np.ndarray:
+        """In the ramps' parameters, as (n_outputs, 2 n_ramps, n_rows)."""
+        shares, (n_ramps, n_rows) = self.shares, self.shares.shape
+        # The margins keep rounding from deciding about a value at the very end of a ramp.
+        on_ramp = (shares > 1e-5) & (shares < 1 - 1e-5)
+        if self.missing is not None:
+            on_ramp &= ~self.missing
+        jacobian = np.empty((len(self.in_shares), 2 * n_ramps, n_rows), shares.dtype)
+        starts, ends = jacobian[:, :n_ramps], jacobian[:, n_ramps:]
+        np.multiply(self.in_shares[:, self.ramps], on_ramp, starts)
+        np.multiply(starts, shares, ends)
+        starts -= ends
+        return jacobian
 
 
 class Pass(ABC):
@@ -148,29 +186,50 @@ class ForwardPass(Pass):
         """The gradients and the hessians, both (n_outputs, n_rows)."""
         return self.sample.loss.derivatives(self.output, self.sample.target, self.sample.weight)
 
-    @cached_property
-    def slopes(self) -> np.ndarray:
-        """The output's derivative in each split's share, as (n_outputs, n_splits, n_rows)."""
-        topology, values = self.tree.topology, self.tree.values
-        by_node = np.concatenate([values[: topology.n_splits], values])
-        slopes = share_slopes(topology.branching, self.shares, self.memberships, by_node)
-        return self.sample.loss.without_slack(slopes, self.derivatives[1])
+    def slopes(self) -> Iterator[Slopes]:
+        """Those of all outputs, in blocks; with many classes they would fill the memory at once."""
+        n_outputs, size = len(self.output), max(_MAX_SLOPES // max(self.shares.size, 1), 1)
+        if n_outputs <= size:
+            return iter([self._all_slopes])
+        return map(self._slopes_of, slices(n_outputs, size))
+
+    def share_derivatives(self, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's gradient and hessian in some splits' shares, both (n_splits, n_rows)."""
+        gradients, hessians = np.zeros((2, len(splits), len(self.sample)), self.shares.dtype)
+        for block in self.slopes():
+            slopes = block.in_shares[:, splits]
+            gradients += np.einsum("ctn,cn->tn", slopes, self.derivatives[0][block.outputs])
+            hessians += np.einsum("ctn,cn->tn", slopes**2, self.derivatives[1][block.outputs])
+        return gradients, hessians
+
+    def ramp_jacobians(self) -> Iterator[np.ndarray]:
+        """Each output's derivative in the ramps' parameters, as (2 n_ramps, n_rows)."""
+        return chain.from_iterable(block.in_ramps for block in self.slopes())
 
     @cached_property
-    def ramp_jacobian(self) -> np.ndarray:
-        """The output's derivative in the ramps' parameters, as (n_outputs, 2 n_ramps, n_rows)."""
-        ramps, missing = self.ramps, self.sample.inputs.missing
-        shares = self.shares[ramps]
-        # The margins keep rounding from deciding about a value at the very end of a ramp.
-        on_ramp = (shares > 1e-5) & (shares < 1 - 1e-5)
-        if missing is not None:
-            on_ramp &= ~missing[self.tree.splits.feature[ramps]]
-        jacobian = np.empty((len(self.slopes), 2 * len(ramps), len(self.sample)), shares.dtype)
-        starts, ends = jacobian[:, : len(ramps)], jacobian[:, len(ramps) :]
-        np.multiply(self.slopes[:, ramps], on_ramp, starts)
-        np.multiply(starts, shares, ends)
-        starts -= ends
-        return jacobian
+    def _all_slopes(self) -> Slopes:
+        return self._slopes_of(slice(None))
+
+    @cached_property
+    def _slack(self) -> np.ndarray | None:
+        """The part of the slopes that moves all outputs alike, and so changes no prediction."""
+        weights = self.sample.loss.slack_weights(self.derivatives[1])
+        if weights is None:
+            return None
+        return self._share_slopes((self.tree.values.astype(weights.dtype) @ weights)[:, None])
+
+    def _slopes_of(self, outputs: slice) -> Slopes:
+        slopes = self._share_slopes(self.tree.values[:, outputs])
+        if self._slack is not None:
+            slopes -= self._slack
+        missing = self.sample.inputs.missing
+        missing = None if missing is None else missing[self.tree.splits.feature[self.ramps]]
+        return Slopes(outputs, slopes, self.ramps, self.shares[self.ramps], missing)
+
+    def _share_slopes(self, leaves: np.ndarray) -> np.ndarray:
+        topology = self.tree.topology
+        by_node = np.concatenate([leaves[: topology.n_splits], leaves])
+        return share_slopes(topology.branching, self.shares, self.memberships, by_node)
 
     @cached_property
     def equations(self) -> NormalEquations:
@@ -244,10 +303,11 @@ def _equations(rows: ForwardPass, with_ramps: bool) -> NormalEquations:
     leaves, ramps = slice(n_leaves), slice(n_leaves, size)
     weighted = np.empty((size + 1, len(rows.sample)), gradients.dtype)
     products = np.empty((len(gradients), size + 1, size + 1))
+    jacobians = rows.ramp_jacobians() if with_ramps else None
     for output, root in enumerate(np.sqrt(hessians)):
         np.multiply(rows.at_leaves, root, weighted[leaves])
-        if with_ramps:
-            np.multiply(rows.ramp_jacobian[output], root, weighted[ramps])
+        if jacobians:
+            np.multiply(next(jacobians), root, weighted[ramps])
         np.divide(gradients[output], root, weighted[size])
         products[output] = weighted @ weighted.T
     shared = products[0] if len(products) == 1 else products.sum(axis=0)

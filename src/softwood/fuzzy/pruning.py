@@ -324,8 +324,9 @@ def best_lift(state: State, costs: np.ndarray) -> tuple[WorkingTree, float] | No
     shares = rows.shares[inner]
     rises = np.zeros(2 * len(inner))
     hessian = rows.leaf_equations.leaf_hessian + objective.precision * objective.dispersion
-    for output, (gradients, hessians) in enumerate(zip(*rows.derivatives, strict=True)):
-        slopes = rows.slopes[output, inner]
+    all_slopes = (slopes[inner] for block in rows.slopes() for slopes in block.in_shares)
+    by_output = zip(all_slopes, *rows.derivatives, strict=True)
+    for output, (slopes, gradients, hessians) in enumerate(by_output):
         changes = np.concatenate([-slopes * shares, slopes * (1 - shares)])
         weighted = changes * hessians
         overlap = (rows.at_leaves @ weighted.T).astype(float)

@@ -119,12 +119,13 @@ class Rescoring:
         self.gradient = (gradients @ basis.T).astype(float) / objective.dispersion
         self.hessian = np.empty((len(gradients), len(basis), len(basis)))
         self.unadapted = np.empty_like(self.gradient)
+        jacobians = rows.ramp_jacobians() if with_ramps else None
         for output, hessian in enumerate(hessians / objective.dispersion):
             weighted = (basis * hessian).T
             leaf_overlap = (rows.at_leaves @ weighted).astype(float)
             ramp_overlap = np.zeros((0, len(basis)))
-            if with_ramps:
-                ramp_overlap = (rows.ramp_jacobian[output] @ weighted).astype(float)
+            if jacobians:
+                ramp_overlap = (next(jacobians) @ weighted).astype(float)
             own = basis @ weighted + np.diag(self.ridges)
             explained = factors.whiten(output, leaf_overlap, ramp_overlap)
             self.unadapted[output] = own.diagonal()

@@ -133,11 +133,9 @@ def _with_shares(
 
 def _by_level(rows: ForwardPass, splits: np.ndarray, n_levels: list[int]) -> tuple[np.ndarray, ...]:
     """The gradient and the hessian in each level's share, and its rows in the node."""
-    slopes, (gradients, hessians) = rows.slopes[:, splits], rows.derivatives
     levels = [rows.sample.inputs.levels[f] for f in rows.tree.splits.feature[splits].tolist()]
     by_row = (
-        np.einsum("ctn,cn->tn", slopes, gradients),
-        np.einsum("ctn,cn->tn", np.square(slopes), hessians),
+        *rows.share_derivatives(splits),
         np.square(rows.memberships[splits]) * rows.sample.sizes,
     )
     return tuple(np.concatenate(list(map(np.bincount, levels, part, n_levels))) for part in by_row)

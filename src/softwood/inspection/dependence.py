@@ -22,13 +22,17 @@ from softwood.inspection.products import latest_branches, path_products, share_b
 class Dependence:
     """The effect of one column or a pair, with all others averaged over some encoded rows.
 
+    The rows have `shares`, which sum to one.
+
     Attributes
     ----------
     at_rows : (n_rows, n_outputs) float
         The effect on each of those rows. Its mean is zero.
     """
 
-    def __init__(self, tree: Tree, columns: tuple[int, ...], rows: np.ndarray) -> None:
+    def __init__(
+        self, tree: Tree, columns: tuple[int, ...], rows: np.ndarray, shares: np.ndarray
+    ) -> None:
         self.columns, self._n_columns = columns, rows.shape[1]
         self._part = _paths_through(tree, columns)
         self._terms = [(1, columns)]
@@ -36,14 +40,15 @@ class Dependence:
             self._terms += [(-1, (column,)) for column in columns]
 
         means = np.zeros((len(self._terms), len(self._part.leaves)))
-        for shares in share_blocks(self._part, rows):
+        first = 0
+        for taken in share_blocks(self._part, rows):
+            of_block, first = shares[first : first + taken.shape[1]], first + taken.shape[1]
             for mean, (_, known) in zip(means, self._terms, strict=True):
-                others = ~np.isin(self._part.column, known)
-                mean += self._products(shares, others).sum(axis=1) / len(rows)
+                mean += self._products(taken, ~np.isin(self._part.column, known)) @ of_block
         self._weighted_values = means[:, :, None] * self._part.value[self._part.leaves]
 
         uncentred = self._uncentred(rows)
-        self._mean = uncentred.mean(axis=0)
+        self._mean = shares @ uncentred
         self.at_rows = uncentred - self._mean
 
     def at(self, points: np.ndarray) -> np.ndarray:

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from softwood.core.columns import Column
+from softwood.data.dataset import read_weights
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.dependence import Dependence, likeliest_pairs
 from softwood.inspection.products import MAX_CELLS
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.rules import Record, effect_record, per_output
+from softwood.inspection.shapley import shapley_values
 from softwood.propagation import prediction
 from softwood.uncertainty.standard_errors import column_norms, output_jacobian
 from softwood.utils.blocks import row_blocks, slices
@@ -21,7 +23,8 @@ from softwood.utils.parameters import check_count
 _MIN_ROWS = 500
 _ROWS_FOR_ERRORS = 100
 _CURVE_POINTS, _MAP_POINTS = 48, 24
-_MAX_KNOTTED_SPLITS = 32
+# Of a forest, a curve has the corners of so many splits.
+_MAX_KNOTTED_SPLITS = 128
 # A far tail has at most these shares of the rows and of the effect's variance.
 _TAIL_ROWS, _TAIL_VARIANCE = 0.01, 0.2
 # Beyond the last knot an effect is flat. Values this many times further out are not drawn.
@@ -44,8 +47,8 @@ class Axis:
         Ascending encoded values, then NaN if the column has missing values.
     shares : (n_points,) float
         The share of the rows that lies nearest to each point.
-    values : (n_rows,) float
-        The column in the user's rows.
+    values, row_shares : (n_rows,) float
+        The column in the user's rows, and each row's share of their weight.
     window : (low, high) or None
         The range of a column of numbers without its far tails; None for labels.
     """
@@ -54,6 +57,7 @@ class Axis:
     points: np.ndarray
     shares: np.ndarray
     values: np.ndarray
+    row_shares: np.ndarray
     window: Window | None
 
 
@@ -81,17 +85,25 @@ class Effect:
 
 
 def effects_table(
-    model: Any, X: Any, *, max_columns: int | None = None, max_pairs: int = 3
+    model: Any,
+    X: Any,
+    *,
+    sample_weight: Any = None,
+    max_columns: int | None = None,
+    max_pairs: int = 3,
 ) -> list[Record]:
     """The numbers of `plot_effects`: one record per point of each effect, ready for a DataFrame.
 
-    A column's effect is the model's partial dependence on it over the rows of `X`, less its mean.
-    A pair's is what the two do together beyond their own effects.
+    A column's effect is the model's partial dependence on it over the rows of `X`, measured from
+    the baseline of `export_text` and `explain`. A pair's is what the two do together beyond their
+    own effects.
 
     Parameters
     ----------
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
     X : table, as `model.predict` takes it
+    sample_weight : array of shape (n_rows,), optional
+        Weighs the rows. Pass the weights of a weighted fit.
     max_columns : int, optional
         Keep this many columns, the most important. By default, all that the model reads.
     max_pairs : int, default=3
@@ -107,7 +119,7 @@ def effects_table(
         of the model's variance that this effect and all before it leave out.
     """
     fitted = find_tree(model)
-    baseline, effects = find_effects(fitted, X, max_columns, max_pairs)
+    baseline, effects = find_effects(fitted, X, sample_weight, max_columns, max_pairs)
     unknown = np.full(len(baseline), None)
     records = []
     for effect in effects:
@@ -126,29 +138,32 @@ def effects_table(
 
 
 def find_effects(
-    fitted: FittedTree, X: Any, max_columns: int | None, max_pairs: int
+    fitted: FittedTree, X: Any, sample_weight: Any, max_columns: int | None, max_pairs: int
 ) -> tuple[np.ndarray, list[Effect]]:
-    """The mean of the shown outputs; and the columns' effects by importance, then the pairs'."""
+    """The baseline of the shown outputs; and the effects of columns by importance, then pairs."""
     check_count("max_columns", max_columns, 1, optional=True)
     check_count("max_pairs", max_pairs, 0)
     values = fitted.encode(X)
-    rows = _sampled(values, max(MAX_CELLS // fitted.tree.n_nodes, _MIN_ROWS))
+    weight = read_weights(sample_weight, len(values))
+    whole = _Rows(values[weight > 0], weight[weight > 0] / weight.sum())
+    rows = whole.sampled(max(MAX_CELLS // fitted.tree.n_nodes, _MIN_ROWS))
     # Centred leaves keep their precision beside a large constant.
     tree = replace(fitted.tree, value=fitted.effects[:, fitted.shown_outputs])
-    outputs = prediction.outputs(tree, rows)
-    mean = outputs.mean(axis=0)
-    residuals = outputs - mean
-    spread = _spread(residuals)
+    residuals = prediction.outputs(tree, rows.values)
+    residuals -= rows.shares @ residuals
+    spread = rows.spread(residuals)
+    # These add up to what the rows' mean output exceeds the baseline by.
+    levels = np.tensordot(rows.shares, shapley_values(tree, rows.values, tree.value), 1)
 
     def variance_share(part: np.ndarray) -> float:
         # A regressor's outputs may have different units, and logits have one.
         totals = spread if not fitted.classes else np.full(len(spread), spread.max())
         totals = np.where(totals > 0, totals, np.inf)
-        whole = np.square(spread / totals).sum()
-        return float(np.square(_spread(part) / totals).sum() / (whole or 1.0))
+        total = np.square(spread / totals).sum()
+        return float(np.square(rows.spread(part) / totals).sum() / (total or 1.0))
 
     def ranked(column_sets: list[tuple[int, ...]]) -> list[Dependence]:
-        found = [Dependence(tree, columns, rows) for columns in column_sets]
+        found = [Dependence(tree, columns, *rows) for columns in column_sets]
         return sorted(found, key=lambda dependence: -variance_share(dependence.at_rows))
 
     used = np.unique(tree.column[tree.splits]).tolist()
@@ -160,37 +175,45 @@ def find_effects(
     for dependence in singles + pairs:
         columns = dependence.columns
         is_single = len(columns) == 1
-        windows = [_window(rows[:, index], dependence.at_rows) for index in columns]
+        windows = [_window(rows.values[:, index], dependence.at_rows) for index in columns]
         axes = tuple(
-            _axis(fitted, index, values[:, index], window, is_single)
+            _axis(fitted, index, whole, window, is_single)
             for index, window in zip(columns, windows, strict=True)
         )
         grid = np.array(list(product(*(axis.points for axis in axes))))
         residuals = residuals - dependence.at_rows
-        errors = None
+        at_grid, errors = dependence.at(grid) + (levels[columns[0]] if is_single else 0), None
         if is_single and mean_error is not None:
             errors = _standard_errors(fitted, columns[0], axes[0], rows, mean_error)
         effects.append(
             Effect(
                 axes,
-                values=dependence.at(grid).reshape(*(len(axis.points) for axis in axes), -1),
+                values=at_grid.reshape(*(len(axis.points) for axis in axes), -1),
                 errors=errors,
-                spread=_spread(dependence.at_rows),
+                spread=rows.spread(dependence.at_rows),
                 left_out=round(variance_share(residuals), 12),
             )
         )
-    return fitted.baseline[fitted.shown_outputs] + mean, effects
+    return fitted.baseline[fitted.shown_outputs], effects
 
 
-def _sampled(rows: np.ndarray, max_rows: int) -> np.ndarray:
-    if len(rows) <= max_rows:
-        return rows
-    return rows[np.random.default_rng(0).choice(len(rows), max_rows, replace=False)]
+class _Rows(NamedTuple):
+    """Encoded rows, and each one's share of their weight."""
 
+    values: np.ndarray
+    shares: np.ndarray
 
-def _spread(centred: np.ndarray) -> np.ndarray:
-    """The standard deviation of each output of (n_rows, n_outputs)."""
-    return column_norms(centred.T[:, :, None])[:, 0] / np.sqrt(len(centred))
+    def sampled(self, max_rows: int) -> "_Rows":
+        """A systematic sample in proportion to the weights, if there are too many rows."""
+        if len(self.values) <= max_rows:
+            return self
+        order = np.random.default_rng(0).permutation(len(self.values))
+        taken = self.shares[order].cumsum().searchsorted(np.arange(0.5, max_rows) / max_rows)
+        return _Rows(self.values[order[taken]], np.full(max_rows, 1 / max_rows))
+
+    def spread(self, centred: np.ndarray) -> np.ndarray:
+        """The standard deviation of each output of (n_rows, n_outputs)."""
+        return column_norms((centred.T * np.sqrt(self.shares))[:, :, None])[:, 0]
 
 
 def _window(x: np.ndarray, effect: np.ndarray) -> Window:
@@ -209,7 +232,8 @@ def _window(x: np.ndarray, effect: np.ndarray) -> Window:
     return low - margin, high + margin
 
 
-def _axis(fitted: FittedTree, index: int, x: np.ndarray, limits: Window, is_curve: bool) -> Axis:
+def _axis(fitted: FittedTree, index: int, rows: _Rows, limits: Window, is_curve: bool) -> Axis:
+    x = rows.values[:, index]
     column, present = fitted.columns[index], x[np.isfinite(x)]
     points, window = fixed_values(column), None
     if points is None and column.n_distinct == 1:
@@ -217,11 +241,11 @@ def _axis(fitted: FittedTree, index: int, x: np.ndarray, limits: Window, is_curv
     elif points is None:
         points, window = _number_points(fitted, index, present, limits, is_curve)
     nearest = np.searchsorted(points[:-1] / 2 + points[1:] / 2, present)
-    counts = np.bincount(nearest, minlength=len(points))
-    n_missing = np.isnan(x).sum()
-    if column.has_missing or n_missing:
-        points, counts = np.append(points, np.nan), np.append(counts, n_missing)
-    return Axis(column, points, counts / len(x), x, window)
+    shares = np.bincount(nearest, rows.shares[np.isfinite(x)], len(points))
+    missing = rows.shares @ np.isnan(x)
+    if column.has_missing or missing:
+        points, shares = np.append(points, np.nan), np.append(shares, missing)
+    return Axis(column, points, shares, x, rows.shares, window)
 
 
 def _number_points(
@@ -238,7 +262,7 @@ def _number_points(
     low, high = _without_wild_codes(max(limits[0], x_min), min(limits[1], x_max), distinct, bends)
     inside = distinct[(distinct >= low) & (distinct <= high)]
     if len(distinct) <= _MAP_POINTS and len(inside) > 1:
-        return distinct, (inside[0], inside[-1])
+        return np.union1d(distinct, bends) if is_curve else distinct, (inside[0], inside[-1])
 
     fractions = np.linspace(0, 1, _CURVE_POINTS if is_curve else _MAP_POINTS)
     points = low * (1 - fractions) + high * fractions
@@ -262,20 +286,20 @@ def _without_wild_codes(
 
 
 def _standard_errors(
-    fitted: FittedTree, index: int, axis: Axis, rows: np.ndarray, mean_error: np.ndarray
+    fitted: FittedTree, index: int, axis: Axis, rows: _Rows, mean_error: np.ndarray
 ) -> np.ndarray:
     """Those of a column's effect at each point, by the delta method."""
     root = fitted.estimator.covariance_root_
-    rows = _sampled(rows, _ROWS_FOR_ERRORS)
+    values, row_shares = rows.sampled(_ROWS_FOR_ERRORS)
     n_outputs, n_parameters = root.shape[0], root.shape[2]
-    size = max(MAX_CELLS // (len(rows) * n_outputs * n_parameters), 1)
+    size = max(MAX_CELLS // (len(values) * n_outputs * n_parameters), 1)
     blocks = []
     for block in slices(len(axis.points), size):
         points = axis.points[block]
-        changed = np.tile(rows, (len(points), 1))
-        changed[:, index] = points.repeat(len(rows))
+        changed = np.tile(values, (len(points), 1))
+        changed[:, index] = points.repeat(len(values))
         jacobian = output_jacobian(fitted.tree, changed)[:, :n_parameters]
-        blocks.append(jacobian.reshape(n_outputs, n_parameters, len(points), -1).mean(axis=3))
+        blocks.append(jacobian.reshape(n_outputs, n_parameters, len(points), -1) @ row_shares)
     jacobian = np.concatenate(blocks, axis=2)
     jacobian -= (jacobian @ axis.shares)[:, :, None] / (axis.shares.sum() or 1.0)
     errors = column_norms(root @ jacobian).T
@@ -289,12 +313,13 @@ def _standard_errors(
     return np.maximum(errors, np.sqrt(odds)[:, None] * mean_error)[:, fitted.shown_outputs]
 
 
-def _mean_error(fitted: FittedTree, rows: np.ndarray) -> np.ndarray | None:
+def _mean_error(fitted: FittedTree, rows: _Rows) -> np.ndarray | None:
     """The standard error of each output's mean over the rows; None without a covariance."""
     root = getattr(fitted.estimator, "covariance_root_", None)
     if root is None:
         return None
     total = np.zeros(root.shape[::2])
-    for block in row_blocks(len(rows), total.size):
-        total += output_jacobian(fitted.tree, rows[block])[:, : root.shape[2]].sum(axis=2)
-    return column_norms(root @ total[:, :, None])[:, 0] / len(rows)
+    for block in row_blocks(len(rows.values), total.size):
+        jacobian = output_jacobian(fitted.tree, rows.values[block])[:, : root.shape[2]]
+        total += jacobian @ rows.shares[block]
+    return column_norms(root @ total[:, :, None])[:, 0]

@@ -66,31 +66,37 @@ def exponential(log_x: float, scale: float, digits: int = 3) -> str:
     return number(x, x * min(scale, 1.0), digits)
 
 
-def percent(share: float) -> str:
-    """A share, which reads as none or all only if it is.
+def percent(share: float, digits: int = 3) -> str:
+    """A share, which reads as none or all only if it is. Digits beyond 3 add decimals.
 
-    >>> [percent(share) for share in (0, 1e-9, 0.004, 0.5, 0.996, 1)]
-    ['0%', '<0.1%', '0.4%', '50%', '99.6%', '100%']
+    >>> [percent(share) for share in (0, 1e-9, 0.004, 0.5, 0.996, 1)], percent(0.99951, digits=4)
+    (['0%', '<0.1%', '0.4%', '50%', '99.6%', '100%'], '99.951%')
     """
     edge = min(share, 1 - share)
+    if digits > 3:
+        return f"{number(100 * share, 100 * edge, digits - 1)}%"
     if 0 < edge < MIN_SHOWN_SHARE:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < edge < 0.01 else f"{share:.0%}"
 
 
-def probability(class_label: Any, share: float) -> str:
-    """A class with its probability. A bare number would run into it.
+def probability(class_label: Any, share: float, target: str | None = None, digits: int = 3) -> str:
+    """A class with its probability. A bare number would run into it, and needs its `target`.
 
-    >>> probability("yes", 0.25), probability(1, 0.25)
-    ('yes 25%', 'P(1) 25%')
+    >>> probability("yes", 0.25), probability(1, 0.25), probability(1, 0.25, "death")
+    ('yes 25%', 'P(1) 25%', 'P(death = 1) 25%')
     """
     text = label(class_label)
-    return f"P({text}) {percent(share)}" if text[-1].isdigit() else f"{text} {percent(share)}"
+    if target and (text[-1].isdigit() or isinstance(class_label, bool)):
+        text = f"P({name(target)} = {text})"
+    elif text[-1].isdigit():
+        text = f"P({text})"
+    return f"{text} {percent(share, digits)}"
 
 
-def share_of(text: str, share: float) -> str:
+def share_of(text: str, share: float, digits: int = 3) -> str:
     """`text`, after its share unless that is all of it."""
-    return text if share == 1 else f"{percent(share)} of {text}"
+    return text if share == 1 else f"{percent(share, digits)} of {text}"
 
 
 def name(text: Any) -> str:

@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree, subtree
-from softwood.fitted import FittedTree, find_tree
+from softwood.fitted import find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.wording import LabelLists, Wording
@@ -19,8 +19,9 @@ from softwood.utils.parameters import check_count
 # Deeper nodes continue in a section of their own, so that the text is linear in the tree's size.
 _SECTION_DEPTH = 24
 
-# Nested ramps multiply, so the effect can bend between two knots. It is tried at these fractions.
-_BETWEEN_KNOTS = np.arange(1, 8) / 8
+# Nested ramps multiply, and factors are exponentials, so an effect can bend between two knots. It
+# is tried at these fractions.
+_BETWEEN_KNOTS = np.arange(1, 64)[:, None] / 64
 _ROUNDING_ERROR = 1e-9
 _MAX_ALIGNED_WIDTH = 40
 
@@ -47,7 +48,8 @@ def export_text(
         A branch with more labels names about this many, the commonest, and counts the rest.
     digits : int, default=3
         Significant digits of a ramp's width, of the spacing of the training values around a crisp
-        threshold, and of the spread of the leaves. 17 gives every number in full.
+        threshold, and of the spread of the leaves. Beyond 3, percentages gain decimals too, and
+        a leaf names all classes. 17 gives every number in full.
 
     Returns
     -------
@@ -57,7 +59,7 @@ def export_text(
     check_count("max_labels", max_labels, 1, optional=True)
     fitted = find_tree(model)
     wording = Wording(fitted, digits, LabelLists(max_labels))
-    tables = _scorecard_roots(fitted)
+    tables = fitted.one_column_roots
     blocks = ["\n".join(wording.notes())]
     for number, root in enumerate(fitted.grown_roots, 1):
         table = tables.get(fitted.tree.column[root], [])
@@ -82,7 +84,7 @@ def _section_lines(
         node, lead, indent = stack.pop()
         if tree.column[node] == LEAF or tree.depth[node] == max_depth:
             folded = f", {sizes[node]} leaves folded" if sizes[node] > 1 else ""
-            share = fmt.percent(wording.fitted.row_share[node])
+            share = fmt.percent(wording.fitted.row_share[node], wording.digits)
             yield f"{lead}{', '.join(wording.outcome(node))}  [{share} of rows{folded}]"
         elif tree.depth[node] - tree.depth[top] == _SECTION_DEPTH:
             yield f"{lead}see node {node}"
@@ -93,20 +95,6 @@ def _section_lines(
             for side, elbow, bar in ((1, "└─", "   "), (0, "├─", "│  ")):
                 lead = f"{indent}{elbow} {'; '.join(taken[side])} → "
                 stack.append((int(tree.children[node, side]), lead, indent + bar))
-
-
-def _scorecard_roots(fitted: FittedTree) -> dict[int, list[int]]:
-    """For each column, the roots of a sum's trees that read no other."""
-    tree = fitted.tree
-    if not fitted.is_sum or tree.noise:
-        return {}
-    roots = tree.root_of[tree.splits]
-    mixed = set(roots[tree.column[tree.splits] != tree.column[roots]].tolist())
-    by_column: dict[int, list[int]] = {}
-    for root in fitted.grown_roots:
-        if root not in mixed:
-            by_column.setdefault(int(tree.column[root]), []).append(root)
-    return by_column
 
 
 def _scorecard(wording: Wording, roots: list[int]) -> str:
@@ -123,8 +111,7 @@ def _scorecard(wording: Wording, roots: list[int]) -> str:
         title += " (linear between the lines)" if has_slope else ""
     else:
         lines = _label_lines(wording, part, roots[0], codes)
-    if column.has_missing:
-        lines.append(("missing", _effects(part, np.array([np.nan]))[0]))
+    lines.append(("missing", _effects(part, np.array([np.nan]))[0]))
     width = max((len(text) for text, _ in lines if len(text) <= _MAX_ALIGNED_WIDTH), default=0)
     rows = [f"  {text:<{width}} → {', '.join(wording.effect(effect))}" for text, effect in lines]
     return "\n".join([title, *rows])
@@ -154,10 +141,13 @@ def _number_lines(wording: Wording, part: Tree, splits: np.ndarray) -> tuple[lis
     split_at = knots(wording.tree, splits)
     if not split_at:
         return [("present", _effects(part, np.zeros(1))[0])], False
-    x = _with_bends(part, np.array(sorted(split_at)))
+    as_factors = wording.fitted.has_factors
+    x = _with_bends(part, np.array(sorted(split_at)), as_factors)
     effects = _effects(part, x)
-    spread = np.ptp(effects, axis=0)
-    kept = _corners(x, effects, spread * max(10.0 ** (1 - wording.digits), _ROUNDING_ERROR))
+    # An error in a logarithm is a share of the prediction, however wide the range.
+    spread = np.minimum(np.ptp(effects, axis=0), 1 if as_factors else np.inf)
+    tolerance = spread * max(5 * 10.0**-wording.digits, _ROUNDING_ERROR)
+    kept = _corners(x, effects, tolerance, as_factors)
     points, effects = x[kept].tolist(), effects[kept]
     widest = splits[wording.tree.width[splits].argmax()]
 
@@ -184,20 +174,27 @@ def _number_lines(wording: Wording, part: Tree, splits: np.ndarray) -> tuple[lis
     return lines, has_slope
 
 
-def _with_bends(part: Tree, x: np.ndarray) -> np.ndarray:
+def _read_between(
+    start: np.ndarray, end: np.ndarray, fraction: np.ndarray, as_factors: bool
+) -> np.ndarray:
+    """The effect that a reader gets by going part of the way from one printed line to the next."""
+    if not as_factors:
+        return start + fraction * (end - start)
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(start + np.log1p(-fraction), end + np.log(fraction))
+
+
+def _with_bends(part: Tree, x: np.ndarray, as_factors: bool) -> np.ndarray:
     """Ascending knots, and more points between any two that no straight line joins."""
     effects = _effects(part, x)
-    fractions = _BETWEEN_KNOTS[:, None]
-    points = [x]
-    for (low, high), (start, end) in zip(pairwise(x), pairwise(effects), strict=True):
-        between = low * (1 - _BETWEEN_KNOTS) + high * _BETWEEN_KNOTS
-        errors = np.abs(_effects(part, between) - (start + fractions * (end - start)))
-        if (errors > _ROUNDING_ERROR * np.ptp(effects, axis=0)).any():
-            points.append(between.clip(low, high))
-    return np.unique(np.concatenate(points))
+    between = (x[:-1] * (1 - _BETWEEN_KNOTS) + x[1:] * _BETWEEN_KNOTS).clip(x[:-1], x[1:])
+    found = _effects(part, between.ravel()).reshape(*between.shape, effects.shape[1])
+    read = _read_between(effects[:-1], effects[1:], _BETWEEN_KNOTS[:, :, None], as_factors)
+    is_bent = (np.abs(found - read) > _ROUNDING_ERROR * np.ptp(effects, axis=0)).any(axis=(0, 2))
+    return np.union1d(x, between[:, is_bent])
 
 
-def _corners(x: np.ndarray, y: np.ndarray, tolerance: np.ndarray) -> list[int]:
+def _corners(x: np.ndarray, y: np.ndarray, tolerance: np.ndarray, as_factors: bool) -> list[int]:
     """A few points through which straight lines pass within `tolerance` of all the others.
 
     This is the Ramer-Douglas-Peucker algorithm on vertical distances. `y` is (n_points, n_outputs).
@@ -210,7 +207,7 @@ def _corners(x: np.ndarray, y: np.ndarray, tolerance: np.ndarray) -> list[int]:
             continue
         inner = slice(first + 1, last)
         fractions = (x[inner] / 2 - x[first] / 2) / (x[last] / 2 - x[first] / 2)
-        line = y[first] + fractions[:, None] * (y[last] - y[first])
+        line = _read_between(y[first], y[last], fractions[:, None], as_factors)
         errors = (np.abs(y[inner] - line) / tolerance).max(axis=1)
         if errors.max() > 1:
             worst = first + 1 + int(errors.argmax())

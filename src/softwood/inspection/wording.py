@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import FunctionTransformer
 
 from softwood.core.columns import Column
+from softwood.core.links import IDENTITY
 from softwood.fitted import FittedTree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import LabelReach, Paths, Ramp, RangeReach, Reach, ramp_ends
@@ -36,7 +37,7 @@ class Wording:
     ) -> None:
         check_count("digits", digits, 1)
         self.fitted, self.tree = fitted, fitted.tree
-        self.digits, self.lists = int(digits), lists or LabelLists()
+        self.digits, self.lists = int(digits), replace(lists or LabelLists(), digits=digits)
         self.paths = Paths(fitted.tree, fitted.columns)
         leaves = self.tree.leaves
         weights = fitted.row_share[leaves] / len(fitted.grown_roots)
@@ -97,12 +98,12 @@ class Wording:
                 scales = np.minimum(scales, 1) * values
             pairs = zip(values.tolist(), scales.tolist(), strict=True)
             return [fmt.number(x, scale, self.digits) for x, scale in pairs]
-        if len(classes) == 2:
-            named = np.array([1])
-        else:
-            named = np.argsort(-values, kind="stable")[:_MAX_NAMED_CLASSES]
+        named = np.array([1]) if len(classes) == 2 else np.argsort(-values, kind="stable")
+        if len(classes) > 2 and self.digits <= 3:
+            named = named[:_MAX_NAMED_CLASSES]
             named = named[values[named] >= min(_MIN_NAMED_PROBABILITY, values.max())]
-        return [fmt.probability(classes[index], values[index]) for index in named]
+        target = self.fitted.target_name
+        return [fmt.probability(classes[k], values[k], target, self.digits) for k in named]
 
     def effect(self, outputs: np.ndarray) -> list[str]:
         """An addition to the outputs before the link; under the log link, as a factor."""
@@ -115,15 +116,33 @@ class Wording:
             yield f"Splits see each row with {self.tree.noise} noise of the ± standard deviation."
         if self.fitted.is_sum:
             yield self._sum_note()
+        if self.tree.link != IDENTITY and self._has_blends():
+            yield self._blending_note()
 
     def _sum_note(self) -> str:
         fitted = self.fitted
         if fitted.has_factors:
             baseline = ", ".join(self._outputs(fitted.baseline, fmt.exponential))
-            return f"The {fitted.prediction_unit} is {baseline} times a factor from each part."
+            subject = subject_of(fitted, fitted.prediction_unit)
+            return f"The {subject} is {baseline} times a factor from each part."
         baseline = ", ".join(self._outputs(fitted.baseline, fmt.number))
-        of_class = f" of {fmt.label(fitted.classes[1])}" if len(fitted.classes) == 2 else ""
-        return f"The {fitted.output_unit}{of_class} is {baseline} plus what each part adds."
+        subject = subject_of(fitted, fitted.output_unit)
+        limits = ", cut off at 0 and scaled to a total of 1" if fitted.sums_probabilities else ""
+        return f"The {subject} is {baseline} plus what each part adds{limits}."
+
+    def _has_blends(self) -> bool:
+        """Whether a row can be shared among leaves whose printed values do not simply average."""
+        tree = self.tree
+        if self.fitted.is_sum and not self.fitted.has_factors:
+            return False
+        is_in_card = np.isin(tree.root_of, [*chain(*self.fitted.one_column_roots.values())])
+        return not tree.is_crisp and not is_in_card[tree.splits].all()
+
+    def _blending_note(self) -> str:
+        if self.fitted.has_factors:
+            return "A row that is shared among leaves gets their weighted geometric mean."
+        unit = "log-odds" if len(self.fitted.classes) == 2 else "log-probabilities"
+        return f"A row that is shared among leaves gets the weighted mean of their {unit}."
 
     def _outputs(self, outputs: np.ndarray, write: Callable[[float, float, int], str]) -> list[str]:
         """Outputs before the link; with more than two classes, by name and the highest first."""
@@ -158,7 +177,7 @@ class Wording:
         assert isinstance(reach, RangeReach)
         groups = [] if taken.is_empty else [self._numbers(node, reach, taken)]
         if missing:
-            groups.append(fmt.share_of("missing", missing))
+            groups.append(fmt.share_of("missing", missing, self.digits))
         return [", ".join(groups)] if missing == 1 else groups
 
     def _numbers(self, node: int, reach: RangeReach, taken: RangeReach) -> str:
@@ -169,7 +188,7 @@ class Wording:
                 return self._full_end(ramp)
             # In a forest or an old model file, the splits above may cut a ramp short.
             last = min(max(ramp.full, reach.low), reach.high)
-            return f"{fmt.percent(ramp.share(last))} at {self.point(node, last)}"
+            return f"{fmt.percent(ramp.share(last), self.digits)} at {self.point(node, last)}"
         if (taken.low, taken.high) == (reach.low, reach.high):
             return "present"
         if taken.low > reach.low:
@@ -190,7 +209,7 @@ class Wording:
             if [*reach.shares, missing] in ([1, 0], [1]):
                 return f"{name} is {groups[0]}"
             return f"{name} in {{{'; '.join(groups)}}}"
-        missing_text = fmt.share_of("missing", missing)
+        missing_text = fmt.share_of("missing", missing, self.digits)
         if reach.is_empty:
             if not missing:
                 return "never"
@@ -224,10 +243,13 @@ class LabelLists:
         About how many labels a branch names before it counts the rest.
     max_characters : int or None
         The most characters of a label.
+    digits : int
+        Of the shares.
     """
 
     max_labels: int | None = None
     max_characters: int | None = None
+    digits: int = 3
 
     def groups(
         self, column: Column, codes: np.ndarray, shares: np.ndarray, missing: float = 0.0
@@ -237,17 +259,17 @@ class LabelLists:
         is_binned = is_long and len(np.unique(shares)) > _SHARE_BINS + 1
         members: dict[str | int, list[int]] = {}
         for index, share in enumerate(shares.tolist()):
-            members.setdefault(_group_key(share, is_binned), []).append(index)
+            members.setdefault(self._group_key(share, is_binned), []).append(index)
         quota = self._quota([len(group) for group in members.values()])
 
         names: dict[str, list[str]] = {}
         order: dict[str, float] = {}
         for group in members.values():
-            prefix = _prefix(shares[group].min(), shares[group].max())
+            prefix = self._prefix(shares[group].min(), shares[group].max())
             names.setdefault(prefix, []).extend(self.names(column, codes[group], quota))
             order[prefix] = shares[group].max()
         if missing:
-            prefix = _prefix(missing, missing)
+            prefix = self._prefix(missing, missing)
             names.setdefault(prefix, []).append("missing")
             order.setdefault(prefix, missing)
         prefixes = sorted(names, key=order.__getitem__, reverse=True)
@@ -265,6 +287,18 @@ class LabelLists:
         names = [self._name(column, code) for code in commonest.tolist()]
         names[-1] += f" and {len(codes) - quota} more"
         return names
+
+    def _group_key(self, share: float, is_binned: bool) -> str | int:
+        """Equal for the shares that print together."""
+        if is_binned and share < 1:
+            return math.ceil(share * _SHARE_BINS)
+        return fmt.percent(share, self.digits)
+
+    def _prefix(self, min_share: float, max_share: float) -> str:
+        low, high = (fmt.percent(share, self.digits) for share in (min_share, max_share))
+        if low == high:
+            return fmt.share_of("", min_share, self.digits)
+        return f"{low.removesuffix('%')}{fmt.EN_DASH}{high} of "
 
     def _quota(self, sizes: Sequence[int]) -> int | None:
         """The most names in each group, such that all together keep to `max_labels`."""
@@ -289,6 +323,19 @@ class LabelLists:
         return fmt.shortened(name, self.max_characters or len(name))
 
 
+def subject_of(fitted: FittedTree, unit: str, output: Any = None) -> str:
+    """A unit with what it measures, such as ``log-odds of death = 1``.
+
+    `output` is a class or an output's index; it is needed only if several are shown.
+    """
+    parts = [fmt.name(fitted.target_name)] if fitted.target_name else []
+    if fitted.classes and len(fitted.output_names) == 1:
+        output = fitted.output_names[0]
+    if output is not None:
+        parts.append(fmt.label(output))
+    return f"{unit} of {' = '.join(parts)}" if parts else unit
+
+
 def unit_notes(fitted: FittedTree) -> Iterator[str]:
     """Which transformers stand between the user's units and the tree's."""
     if fitted.input_transformers:
@@ -308,15 +355,3 @@ def _step_name(step: Any) -> str:
 def _missing_share(column: Column, reach: Reach) -> float:
     """Missing values are mentioned only for a column that had some in training."""
     return reach.missing if column.has_missing else 0.0
-
-
-def _group_key(share: float, is_binned: bool) -> str | int:
-    """Equal for the shares that print together."""
-    return math.ceil(share * _SHARE_BINS) if is_binned and share < 1 else fmt.percent(share)
-
-
-def _prefix(min_share: float, max_share: float) -> str:
-    low, high = fmt.percent(min_share), fmt.percent(max_share)
-    if low == high:
-        return fmt.share_of("", min_share)
-    return f"{low.removesuffix('%')}{fmt.EN_DASH}{high} of "

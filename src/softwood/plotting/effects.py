@@ -12,7 +12,7 @@ import numpy as np
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.effects import Axis, Effect, find_effects
-from softwood.inspection.wording import unit_notes
+from softwood.inspection.wording import subject_of, unit_notes
 from softwood.plotting.canvas import (
     FAINT,
     GREY,
@@ -46,7 +46,13 @@ _DOTS: dict[str, Any] = {"fmt": "o", "markersize": 4, "elinewidth": 0.9, "zorder
 
 
 def plot_effects(
-    model: Any, X: Any, *, max_columns: int | None = 12, max_pairs: int = 3, output: Any = None
+    model: Any,
+    X: Any,
+    *,
+    sample_weight: Any = None,
+    max_columns: int | None = 12,
+    max_pairs: int = 3,
+    output: Any = None,
 ) -> Any:
     """Draw what each column adds to a model's output, the most important first.
 
@@ -58,6 +64,8 @@ def plot_effects(
     ----------
     model : fitted softwood tree or forest, or a Pipeline or search that ends in one
     X : table, as `model.predict` takes it
+    sample_weight : array of shape (n_rows,), optional
+        Weighs the rows. Pass the weights of a weighted fit.
     max_columns : int or None, default=12
         The most columns to draw.
     max_pairs : int, default=3
@@ -73,7 +81,7 @@ def plot_effects(
     fitted = find_tree(model)
     if output is not None:
         fitted = fitted.showing(output)
-    baseline, effects = find_effects(fitted, X, max_columns, max_pairs)
+    baseline, effects = find_effects(fitted, X, sample_weight, max_columns, max_pairs)
     heights = [_cells_needed(effect) for effect in effects]
     n_across = 4 if sum(heights) > 9 else 3 if sum(heights) not in (1, 2, 4) else 2
     places, n_down = _places(heights, n_across)
@@ -111,9 +119,8 @@ def _caption(
     fitted: FittedTree, baseline: np.ndarray, effects: list[Effect]
 ) -> tuple[str, list[str]]:
     """The figure's title, and the sentences below it."""
-    subject = fitted.prediction_unit if fitted.has_factors else fitted.output_unit
-    if fitted.classes and len(baseline) == 1:
-        subject += f" of {fmt.shortened(fmt.label(fitted.output_names[0]), 24)}"
+    unit = fitted.prediction_unit if fitted.has_factors else fitted.output_unit
+    subject = fmt.shortened(subject_of(fitted, unit), 52)
     title = f"Factors on the {subject}" if fitted.has_factors else f"Effects on the {subject}"
     if not effects:
         return title, ["The model splits on no column."]
@@ -373,7 +380,8 @@ def _labels(axis: Axis, places: np.ndarray) -> list[str]:
 
 def _histogram(axis: Axis, low: float, high: float) -> tuple[np.ndarray, np.ndarray, float]:
     """The middles of the bars, the share of the rows in each, and their width."""
-    x = axis.values[(axis.values >= low) & (axis.values <= high)]
+    is_inside = (axis.values >= low) & (axis.values <= high)
+    x = axis.values[is_inside]
     span = high - low or 1.0
     width, start = span / _BINS, low
     steps = np.diff(np.unique(x))
@@ -381,8 +389,8 @@ def _histogram(axis: Axis, low: float, high: float) -> tuple[np.ndarray, np.ndar
         # On a lattice, every bar must hold equally many values, or some would stand out.
         width = steps.min() * max(round(width / steps.min()), 1)
         start = x.min() - steps.min() / 2
-    counts = np.bincount(((x - start) / width).astype(np.intp), minlength=1)
-    return start + width * (np.arange(len(counts)) + 0.5), counts / len(axis.values), width
+    shares = np.bincount(((x - start) / width).astype(np.intp), axis.row_shares[is_inside], 1)
+    return start + width * (np.arange(len(shares)) + 0.5), shares, width
 
 
 def _number_ticks(axis: Axis, low: float, high: float) -> tuple[list[float], list[str]]:
@@ -397,7 +405,7 @@ def _number_ticks(axis: Axis, low: float, high: float) -> tuple[list[float], lis
         labels = dates.ConciseDateFormatter(locator, dt.UTC).format_ticks(days)
     else:
         unit = fmt.time_unit(high - low)[1] if column.kind == "duration" else 1
-        whole = bool((axis.points[~np.isnan(axis.points)] % 1 == 0).all())
+        whole = bool((axis.values[np.isfinite(axis.values)] % 1 == 0).all())
         numbers = ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole)
         ticks = [tick * unit for tick in numbers.tick_values(low / unit, high / unit)]
         labels = [fmt.value(column, tick, high - low) for tick in ticks]

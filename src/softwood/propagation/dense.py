@@ -42,7 +42,8 @@ def share_slopes(
 ) -> np.ndarray:
     """The output's derivative in each split's share, as (n_outputs, n_splits, n_rows).
 
-    `values` is (n_nodes, n_outputs); only those of the leaves are read.
+    `values` is (n_nodes, n_outputs), or (n_nodes, 1, n_rows) if it varies by row. Only those of the
+    leaves are read.
     """
     slopes = np.empty((values.shape[1], *shares.shape), shares.dtype)
     by_split = slopes[0] if len(slopes) == 1 else slopes.swapaxes(0, 1)
@@ -118,6 +119,8 @@ def label_shares(tree: Tree, splits: np.ndarray) -> tuple[int, np.ndarray]:
 
 def _as_outputs(values: np.ndarray) -> list[Any]:
     """Each node's value, in a form that broadcasts against its shares."""
+    if values.ndim == 3:
+        return list(values[:, 0])
     return values[:, 0].tolist() if values.shape[1] == 1 else list(values[:, :, None])
 
 

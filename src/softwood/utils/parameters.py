@@ -37,6 +37,15 @@ def check_fraction(name: str, value: Any) -> None:
         raise ValueError(f"`{name}` must be a number above 0 and at most 1; got {value!r}.")
 
 
+def read_share(name: str, value: Any, total: int) -> float:
+    """As in scikit-learn, a float is a share of `total`, and an integer a number out of it."""
+    if isinstance(value, Integral):
+        check_count(name, value, 1, total)
+        return int(value) / total
+    check_fraction(name, value)
+    return float(value)
+
+
 def check_splitter(cv: Any) -> None:
     gives_folds = hasattr(cv, "__iter__") or hasattr(cv, "split")
     if not gives_folds or isinstance(cv, str):

@@ -1,4 +1,5 @@
 import sqlite3
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -22,6 +23,9 @@ ROWS = mixed_table(60, seed=1).replace({"town": {"Dike": "Elgin"}})
 ROWS.loc[5, "town"] = "  "
 ROWS["grade"] = ROWS["grade"].astype(object).replace("good", "superb")
 CLASSIFIER = model_of(TABLE, Split(0, -1.0, 1.0, 50, 9), classes=[0, 1], link="logistic")
+LONG = ["é" * 32 + end for end in "12"]
+TWINS = pd.DataFrame([[1, 2], [3, 4]], columns=LONG)
+WAITS = pd.DataFrame({"wait": pd.to_timedelta([1, 2], "h")})
 
 
 def only(*databases):
@@ -133,11 +137,30 @@ def test_columns_named_by_numbers(database):
     assert set(database.assert_agrees(model, rows)["prediction"]) == {0, 1}
 
 
-def test_a_table_that_was_scored_before_gets_new_scores(database):
+def test_a_table_that_was_scored_before_needs_a_prefix(database):
     database.store(ROWS)
     changed = ROWS.assign(size=100 - ROWS["size"])
-    scored = database.score(CLASSIFIER).assign(size=changed["size"])
-    database.assert_agrees(CLASSIFIER, changed, "scored", stored=scored)
+    database.store(database.score(CLASSIFIER).assign(size=changed["size"]), "scored")
+    query = to_sql(CLASSIFIER, "scored", dialect=database.dialect, prefix="new ")
+    database.execute(f"CREATE VIEW again AS {query}")
+    found = database.read("SELECT * FROM again")["new P(1)"]
+    np.testing.assert_allclose(found, CLASSIFIER.predict_proba(changed)[:, 1])
+    with pytest.raises((sqlite3.Error, duckdb.Error, psycopg.Error), match=r"[Aa]mbiguous"):
+        database.score(CLASSIFIER, "scored")
+
+
+@only("postgresql")
+def test_postgresql_tells_names_apart_by_case(database):
+    model = model_of(TABLE, Split(0, -1.0, 1.0, 50, 9), classes=["A", "a"], link="logistic")
+    assert list(database.assert_agrees(model, ROWS))[-2:] == ["P(A)", "P(a)"]
+
+
+def test_a_query_that_duckdb_would_plan_for_minutes_must_be_asked_for():
+    stumps = [Split(0, np.zeros(9), np.ones(9), position, 5) for position in range(1000)]
+    model = model_of(TABLE, *stumps, classes=list(range(9)), link="softmax")
+    with pytest.raises(ValueError, match=r"1,500,000 characters.*`max_rounds`.*`max_characters`"):
+        to_sql(model, "homes", dialect="duckdb")
+    assert len(to_sql(model, "homes", dialect="duckdb", max_characters=10**7)) > 1_500_000
 
 
 @only("sqlite", "sqlite without dialect", "postgresql")
@@ -170,7 +193,7 @@ def test_deep_chains_stay_within_the_parsers_limits(database, column):
     rows = rows.mask(rng.random(rows.shape) < 0.1)
     width = 5 if column == "number" else 2 * depth
     model = model_of(rows, chain(depth, width, n_columns=2), classes=[0, 1], link="logistic")
-    model.tree_.value[:] /= depth
+    model.tree_ = replace(model.tree_, value=model.tree_.value / depth)
     stored = rows.astype({"a": object}).map(str, "ignore").assign(b=rows["b"])
     database.assert_agrees(model, rows, stored=stored if column == "code" else rows)
     query = to_sql(model, "homes", dialect=database.dialect)
@@ -229,6 +252,15 @@ def test_a_query_that_is_too_long_without_a_dialect_says_so():
         (model_of(TABLE, np.zeros(101)), {}, "limit in SQL is 100"),
         (model_of(TABLE, Split(0, 0.0, 1.0, 5, 1), noise="uniform"), {}, "dual bagging"),
         (model_of(TABLE.rename(columns={"town": "SIZE"}), Split(0, 0.0, 1.0)), {}, "'size'.*case"),
+        (model_of(TABLE, [0.5, 0.5], classes=["A", "a"]), {}, r"'P\(a\)' from 'P\(A\)'.*rename"),
+        (
+            model_of(TABLE, [0.5, 0.5], classes=LONG),
+            {"dialect": "postgresql"},
+            "rename the classes",
+        ),
+        (model_of(TWINS, Split(1, 0.0, 1.0)), {"dialect": "postgresql"}, "63 bytes"),
+        (model_of(TABLE.rename(columns={"town": "Prediction"}), 1.0), {}, "`prefix`"),
+        (model_of(WAITS, Split(0, 0.0, 1.0)), {"dialect": "sqlite"}, "'wait'.*`duration_unit`"),
         (model_of(TABLE, chain(5000, 3)), {}, "20,000,000 characters"),
     ],
 )

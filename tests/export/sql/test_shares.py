@@ -106,10 +106,29 @@ def test_a_category_of_numbers_as_pandas_stores_it(database, labels):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Column 'x' holds both")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Kyoto\u3000", "Kyoto", "\u202fNara", "Kobe\f", "\u3000"],
+        ["a\tb", "a b", "a\xa0b", "a  b", "a   b"],
+        ["İzmir", "izmir", "\u212a", "k", "Straße", "strasse"],
+        ["AA", "Aa", "aa"],
+    ],
+    ids=["padding", "inner space", "folding", "genotypes"],
+)
+def test_every_spelling_that_training_saw(database, cells):
+    rows = pd.DataFrame({"x": cells})
+    model = CrispTreeRegressor(pruning=None, categorical_features=["x"]).fit(rows, range(len(rows)))
+    assert database.assert_agrees(model, rows)["prediction"].nunique() >= len(cells) - 1
+
+
 def test_decimals(database):
     database.execute("CREATE TABLE homes (x DECIMAL(9, 2))")
     database.execute("INSERT INTO homes VALUES (2.5), (10), (NULL)")
     found = database.score(label_model([2.5, 10]))["prediction"]
+    assert list(found) == pytest.approx([0.1, 0.2, MISSING])
+    found = database.score(label_model(["2.5", "10"]))["prediction"]
     assert list(found) == pytest.approx([0.1, 0.2, MISSING])
     model = model_of(pd.DataFrame({"x": [1.0, 9]}), Split(0, 0.0, 1.0, 5, 10, missing=MISSING))
     assert list(database.score(model)["prediction"]) == [0.25, 1, MISSING]
@@ -145,10 +164,36 @@ def test_nan_is_missing(database):
 
 
 @only("sqlite", "duckdb", "postgresql")
+@pytest.mark.filterwarnings("ignore:the .timedelta. type")
 def test_durations_keep_fractions_of_a_second(database):
     rows = pd.DataFrame({"wait": pd.to_timedelta([1000, 1250, 1500, 9000, None], "ms")})
-    stored = rows / pd.Timedelta(seconds=1) if database.dialect == "sqlite" else rows
-    database.assert_agrees(model_of(rows, Split(0, 0.0, 1.0, 1.5, 1, 0.3)), rows, stored=stored)
+    model = model_of(rows, Split(0, 0.0, 1.0, 1.5, 1, 0.3))
+    database.assert_agrees(model, rows, duration_unit=rows["wait"].dt.unit)
+
+
+@only("duckdb", "postgresql")
+def test_an_interval_of_years_and_months_is_as_long_as_in_python(database):
+    database.execute("CREATE TABLE homes (wait INTERVAL)")
+    database.execute("INSERT INTO homes VALUES ('2 years'), ('14 months'), ('400 days')")
+    rows = database.read("SELECT * FROM homes")
+    model = model_of(rows, Split(0, 0.0, 1.0, 500 * 86400, 1000 * 86400))
+    np.testing.assert_allclose(database.score(model)["prediction"], model.predict(rows))
+
+
+@only("sqlite")
+def test_every_form_of_a_time_zone(database):
+    times = [
+        "12:00:00+00",
+        "12:00:00+0000",
+        "15:00:00.000+03",
+        "06:30-0530",
+        "13:00+01:00",
+        "12:00Z",
+    ]
+    database.store(pd.DataFrame({"at": [*(f"1970-01-01 {at}" for at in times), "1970-01-02"]}))
+    rows = pd.DataFrame({"at": pd.to_datetime(["1970-01-01", "1970-01-03"])})
+    model = model_of(rows, Split(0, 0.0, 1.0, 86400, 2 * 86400))
+    assert list(database.score(model)["prediction"]) == [0.25] * 6 + [0.5]
 
 
 @only("sqlite", "duckdb", "postgresql")

@@ -11,6 +11,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from softwood.export.model_file.edits import settle_edits
 from softwood.export.model_file.migration import FORMAT_VERSION
 from softwood.export.model_file.validation import check_fitted_state, is_fitted_model, require
 from softwood.export.model_file.values import from_json, to_json
@@ -81,6 +82,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if "checksum" in document:
             is_intact = document["checksum"] == _checksum(_compact(document["model"]))
             require(is_intact, "its content does not match its checksum")
+        settle_edits(model, "checksum" in document)
     except _SIGNS_OF_DAMAGE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"The model file {os.fspath(path)!r} is damaged: {fault}.") from None

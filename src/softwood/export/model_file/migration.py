@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 from softwood.core.columns import OTHER_LABEL, Column, Columns
 from softwood.uncertainty.noise import gaussian_noise
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # By class: the parameters that format 1 lacks and whose defaults would not describe its fit.
 _PARAMETERS_ADDED_IN_2: dict[str, dict[str, Any]] = {

@@ -107,7 +107,11 @@ def _check_wrapper(wrapper: DualBaggingWrapper) -> None:
 def _check_column(column: Column) -> None:
     fault = f"column {column.name!r:.80} has inconsistent"
     flags = {type(column.has_missing), type(column.is_free)}
-    is_typed = type(column.name) is str and flags == {bool} and type(column.n_distinct) is int
+    is_typed = (
+        _is_tuple_of((column.name, column.padding), str)
+        and flags == {bool}
+        and type(column.n_distinct) is int
+    )
     require(is_typed and column.kind in get_args(Kind), f"{fault} properties")
     labels, quantiles, shares = column.labels, column.quantiles, column.shares
     require(
@@ -209,6 +213,9 @@ def _check_attributes(estimator: Any, tree: Tree, columns: Columns) -> None:
         "position_std_": _Array("f", (len(tree.splits),)),
         "covariance_root_": _Array("f", (n_outputs, size, size), _FINITE, not_finite),
         "noise_std_": _Array("f", (n_outputs,), (0, _MAX_FLOAT)),
+        "mean_prediction_": _Array(
+            "f", (len(state.get("classes_", ())) or n_outputs,), (0, _MAX_FLOAT)
+        ),
     }
     expected = set(state)
     if isinstance(estimator, FuzzyTreeRegressor):
@@ -218,6 +225,7 @@ def _check_attributes(estimator: Any, tree: Tree, columns: Columns) -> None:
     _check_arrays(state, {name: array for name, array in table.items() if name in expected})
     if "noise_model_" in expected:
         check_noise_model(state.get("noise_model_"), n_outputs, len(columns))
+    require(type(state.get("target_name_", "")) is str, "`target_name_` is not text")
     names = list(state.get("feature_names_in_", columns.names))
     require(names == columns.names, "`feature_names_in_` differs from the names of the columns")
 

@@ -12,6 +12,9 @@ from softwood.core.columns import Column
 from softwood.core.labels import Label
 
 ALIAS = "t"
+DURATION_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# PostgreSQL cuts a longer name short.
+_MAX_NAME_BYTES = 63
 
 # A condition or a constant, and the result that it leads to.
 Case = tuple[str, str]
@@ -38,6 +41,10 @@ class Dialect:
     # DuckDB share no way that keeps the table's indexes and hides the bound columns.
     binds_classifiers = False
     binds_regressors = False
+    max_characters = 20_000_000
+
+    def __init__(self, duration_unit: str | None = None) -> None:
+        self.duration_unit = duration_unit
 
     def literal(self, value: Label) -> str:
         """A constant. Floats get an exponent, without which DuckDB reads them as decimals.
@@ -60,9 +67,10 @@ class Dialect:
         """Not true of NULL, of NaN, or of SQLite's text: the last two sort above infinity."""
         return f"{number} < {self.bound(float('inf'))}"
 
-    def text(self, cell: str) -> str:
+    def text(self, cell: str, more_padding: str = "") -> str:
         """A cell as text without padding; empty for NULL."""
-        return f"trim(coalesce(CAST({cell} AS TEXT), ''), {self.padding})"
+        more = f" || {self.literal(more_padding)}" if more_padding.strip(" \t\r\n") else ""
+        return f"trim(coalesce(CAST({cell} AS TEXT), ''), {self.padding}{more})"
 
     def is_numeral(self, cell: str) -> str:
         """Whether a cell is or spells a number, so that casting it neither fails nor gives zero."""
@@ -77,7 +85,8 @@ class Dialect:
         return f"CAST({cell} AS DOUBLE)"
 
     def is_float(self, cell: str) -> str:
-        return f"typeof({cell}) IN ('real', 'FLOAT', 'DOUBLE')"
+        """Whether a cell is of a type that holds fractions."""
+        return f"substr(typeof({cell}), 1, 7) IN ('real', 'FLOAT', 'DOUBLE', 'DECIMAL')"
 
     def seconds(self, cell: str, column: Column) -> str:
         """A date since 1970 in UTC, or a duration."""
@@ -85,6 +94,10 @@ class Dialect:
             f"The model reads the {column.kind} column {column.name!r}, and databases differ in "
             "how they read time. Pass `dialect='sqlite'`, 'duckdb' or 'postgresql'."
         )
+
+    def name_key(self, name: str) -> bytes:
+        """Equal for the names that the database takes for one. It folds only ASCII."""
+        return name.encode(errors="replace").lower()
 
     def exp(self, x: str) -> str:
         return f"exp({x})"
@@ -101,9 +114,29 @@ class SQLite(Dialect):
         return self.is_finite(self.text(cell))
 
     def seconds(self, cell: str, column: Column) -> str:
-        if column.kind == "duration":
-            return cell
-        return f"(strftime('%s', {cell}) + (strftime('%f', {cell}) - strftime('%S', {cell})))"
+        if column.kind == "datetime":
+            return f"round((julianday({self._with_full_offset(cell)}) - 2440587.5) * 86400, 3)"
+        if self.duration_unit is None:
+            raise ValueError(
+                f"The model reads the duration column {column.name!r}, which SQLite holds as a "
+                f"bare number. Pass its `duration_unit`, one of {list(DURATION_UNITS)}; pandas "
+                "writes that of the column's dtype."
+            )
+        per_second = self.literal(DURATION_UNITS[self.duration_unit])
+        # pandas writes a missing duration as the least integer.
+        is_present = f"{self.is_finite(cell)} AND {cell} > {self.bound(-(2.0**63))}"
+        return case([(is_present, f"{cell} / {per_second}")], "NULL")
+
+    @staticmethod
+    def _with_full_offset(cell: str) -> str:
+        """SQLite reads a time zone only as ``+01:00``, and not as ``+01`` or ``+0100``."""
+        hours = "*:*[+-][0-9][0-9]"
+        with_colon = f"substr({cell}, 1, length({cell}) - 2) || ':' || substr({cell}, -2)"
+        cases = [
+            (f"{cell} GLOB '{hours}'", f"{cell} || ':00'"),
+            (f"{cell} GLOB '{hours}[0-9][0-9]'", with_colon),
+        ]
+        return case(cases, cell)
 
     def bind(self, table: str, expressions: list[str]) -> Binding:
         # A table-valued function is SQLite's only lateral join. This one yields one row.
@@ -125,8 +158,13 @@ class _TypedDialect(Dialect):
 
 
 class DuckDB(_TypedDialect):
+    # Planning takes about five seconds at this length, and grows with its square.
+    max_characters = 1_500_000
+
     def seconds(self, cell: str, column: Column) -> str:
-        return f"epoch({cell})"
+        # `epoch` counts a year as 365.25 days, where Python gets twelve months of 30.
+        excess = f" - year({cell}) * 453600.0::DOUBLE" if column.kind == "duration" else ""
+        return f"(epoch({cell}){excess})"
 
     def bind(self, table: str, expressions: list[str]) -> Binding:
         # A lateral join would lose the order of the rows.
@@ -153,10 +191,15 @@ class PostgreSQL(_TypedDialect):
         return f"{self.text(cell)}::float8"
 
     def is_float(self, cell: str) -> str:
-        return f"pg_typeof({cell}) IN ('float4'::regtype, 'float8'::regtype)"
+        return f"pg_typeof({cell}) IN ('float4'::regtype, 'float8'::regtype, 'numeric'::regtype)"
 
     def seconds(self, cell: str, column: Column) -> str:
-        return f"extract(epoch FROM {cell})::float8"
+        # The epoch counts a year as 365.25 days, where Python's drivers count 365.
+        excess = f" - extract(year FROM {cell}) * 21600" if column.kind == "duration" else ""
+        return f"(extract(epoch FROM {cell}){excess})::float8"
+
+    def name_key(self, name: str) -> bytes:
+        return name.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore").encode()
 
     def exp(self, x: str) -> str:
         # Overflow and underflow are errors here.
@@ -171,7 +214,7 @@ class PostgreSQL(_TypedDialect):
         return Binding(f"{table} AS {ALIAS}\nCROSS JOIN {row} AS scores", references)
 
 
-DIALECTS = {None: Dialect(), "sqlite": SQLite(), "duckdb": DuckDB(), "postgresql": PostgreSQL()}
+DIALECTS = {None: Dialect, "sqlite": SQLite, "duckdb": DuckDB, "postgresql": PostgreSQL}
 
 
 def identifier(name: str) -> str:

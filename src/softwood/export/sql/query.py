@@ -10,13 +10,20 @@ import numpy as np
 from softwood.core.labels import Label
 from softwood.core.links import IDENTITY, LOG, LOGISTIC
 from softwood.core.tree import Tree
-from softwood.export.sql.dialects import ALIAS, DIALECTS, Binding, Dialect, case, identifier
+from softwood.export.sql.dialects import (
+    ALIAS,
+    DIALECTS,
+    DURATION_UNITS,
+    Binding,
+    Dialect,
+    case,
+    identifier,
+)
 from softwood.export.sql.shares import ShareWriter
 from softwood.export.sql.tree import Piece, expression
 from softwood.fitted import FittedTree, find_tree, refuse_transformers
-from softwood.utils.parameters import check_choice
+from softwood.utils.parameters import check_choice, check_count
 
-MAX_QUERY_CHARACTERS = 20_000_000
 MAX_SQL_OUTPUTS = 100
 
 _MIN_CHARACTERS_PER_SPLIT = 120
@@ -28,6 +35,9 @@ def to_sql(
     *,
     probabilities: bool = True,
     dialect: Literal["sqlite", "duckdb", "postgresql"] | None = None,
+    prefix: str = "",
+    duration_unit: Literal["s", "ms", "us", "ns"] | None = None,
+    max_characters: int | None = None,
 ) -> str:
     """One SELECT that returns a table's rows with the model's predictions as their last columns.
 
@@ -47,30 +57,66 @@ def to_sql(
     dialect : {"sqlite", "duckdb", "postgresql"}, optional
         Without it, the query runs on both SQLite and DuckDB, but cannot read dates or durations,
         and is longer and slower for a classifier.
+    prefix : str, default=""
+        Goes before the name of each new column. The query fails, as ambiguous, on a table that
+        has a column of such a name already.
+    duration_unit : {"s", "ms", "us", "ns"}, optional
+        The unit of the numbers that stand for durations in SQLite.
+    max_characters : int, optional
+        A longer query is refused. By default 20,000,000, or 1,500,000 for DuckDB.
 
     Returns
     -------
     str
     """
     check_choice("dialect", dialect, DIALECTS)
-    database = DIALECTS[dialect]
+    check_choice("duration_unit", duration_unit, [None, *DURATION_UNITS])
+    check_count("max_characters", max_characters, 1, optional=True)
+    database = DIALECTS[dialect](duration_unit)
     parts = table if isinstance(table, tuple) else (table,)
     if not parts or not all(isinstance(part, str) and part for part in parts):
         raise ValueError(f"`table` must be a name or a tuple of names; got {table!r:.80}.")
     table_name = ".".join(map(identifier, parts))
     fitted = find_tree(model)
-    _check_expressible(fitted)
-    scores = _Scores(fitted.tree, database, _TreeWriter(fitted, database).weighted)
+    _check_expressible(fitted, database)
     binding = Binding(f"{table_name} AS {ALIAS}")
+    writer = _TreeWriter(fitted, database, max_characters or database.max_characters)
+    scores = _Scores(fitted.tree, database, writer.weighted)
     if database.binds_classifiers if fitted.classes else database.binds_regressors:
         binding = database.bind(table_name, scores.outputs())
         scores = replace(scores, weighted=partial(_weighted_sum, binding.references))
     columns = _new_columns(scores, fitted.classes, probabilities)
-    added = [f"{text} AS {identifier(name)}" for name, text in columns]
-    return ",\n  ".join([f"SELECT {binding.own_columns}", *added]) + f"\nFROM {binding.source}"
+    names = [f"{prefix}{name}" for name, _ in columns]
+    _check_new_names(names, fitted.columns.names, database)
+    added = [f"{text} AS {identifier(f'{prefix}{name}')}" for name, text in columns]
+    select = ",\n  ".join([f"SELECT {binding.own_columns}", *added])
+    return f"{select}\nFROM {binding.source}\nWHERE {_has_none_of(table_name, names)}"
 
 
-def _check_expressible(fitted: FittedTree) -> None:
+def _has_none_of(table: str, names: list[str]) -> str:
+    """A condition that holds, but that a database refuses if the table has one of the columns.
+
+    A view of the query would otherwise answer to such a name with the table's old column.
+    """
+    quoted = list(map(identifier, names))
+    rivals = ", ".join(f"1 AS {name}" for name in quoted)
+    sources = f"{table} AS own, (SELECT {rivals}) AS pass_a_prefix_to_to_sql"
+    return f"NOT EXISTS (SELECT {', '.join(quoted)} FROM {sources} WHERE 1 = 0)"
+
+
+def _check_new_names(names: list[str], inputs: list[str], dialect: Dialect) -> None:
+    taken = {dialect.name_key(name): name for name in inputs}
+    for name in names:
+        key = dialect.name_key(name)
+        if key in taken:
+            advice = "Pass a `prefix`."
+            if taken[key] not in inputs:
+                advice = "Pass `probabilities=False` or a shorter `prefix`, or rename the classes."
+            raise ValueError(f"SQL cannot tell the column {name!r} from {taken[key]!r}. {advice}")
+        taken[key] = name
+
+
+def _check_expressible(fitted: FittedTree, dialect: Dialect) -> None:
     refuse_transformers(
         fitted.transformers, "to_sql", "Transform the table first, and pass the last step alone."
     )
@@ -87,22 +133,24 @@ def _check_expressible(fitted: FittedTree) -> None:
             f"{MAX_SQL_OUTPUTS}."
         )
     names = [column.name for column in fitted.columns]
-    folded = [name.encode(errors="replace").lower() for name in names]
+    folded = list(map(dialect.name_key, names))
     for index in np.unique(tree.column[tree.splits]).tolist():
         if folded.count(folded[index]) > 1 or not names[index]:
             raise ValueError(
                 f"SQL cannot tell which column is {names[index]!r}: names must not be empty, and "
-                "must differ in more than case. Rename it and fit again."
+                "must differ in more than case or, in PostgreSQL, within their first 63 bytes. "
+                "Rename it and fit again."
             )
 
 
 class _TreeWriter:
     """Writes a tree out, as often as the query's limit on length allows."""
 
-    def __init__(self, fitted: FittedTree, dialect: Dialect) -> None:
+    def __init__(self, fitted: FittedTree, dialect: Dialect, max_characters: int) -> None:
+        self.max_characters = max_characters
         self.tree = fitted.tree
         self.dialect = dialect
-        self.advice = "Fit a smaller or shallower model."
+        self.advice = "Fit a smaller model, such as a forest with a lower `max_rounds`."
         if fitted.classes and not dialect.binds_classifiers:
             self.advice = "Pass a `dialect`, which shortens a classifier's, or fit a smaller model."
         self.n_written = 0
@@ -124,10 +172,10 @@ class _TreeWriter:
         return text
 
     def _check_length(self, n_characters: int) -> None:
-        if n_characters > MAX_QUERY_CHARACTERS:
+        if n_characters > self.max_characters:
             raise ValueError(
-                f"The query would exceed the limit of {MAX_QUERY_CHARACTERS:,} characters. "
-                + self.advice
+                f"The query would exceed the limit of {self.max_characters:,} characters. "
+                f"{self.advice} Or raise `max_characters`, if the database may take minutes."
             )
 
 

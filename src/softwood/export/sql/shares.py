@@ -2,13 +2,13 @@
 
 A cell is matched with a column's labels by the rules of `softwood.core.labels`. A label is found by
 its folded text or, if it is or spells a number, by that number. Labels that these rules would
-confuse with each other are found by their exact text or value alone.
+confuse with each other are found by their exact text or value alone. Each database folds text in
+its own way, so unless all labels are plain ASCII, the texts that training saw are tried first.
 """
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -75,11 +75,10 @@ class ShareWriter:
     def _label_share(self, node: int, side: int, cell: str, column: Column, missing: str) -> str:
         labels = column.label_index.labels
         if cell not in self._matchers:
-            self._matchers[cell] = _LabelMatcher(cell, labels, self.dialect)
+            self._matchers[cell] = _LabelMatcher(cell, column, self.dialect)
         unknown_code = len(labels) if column.has_other else NEW_LABEL
         *shares, unknown = self._constants(node, side, [*range(len(labels)), unknown_code])
-        results = {code: share for code, share in enumerate(shares) if share != unknown}
-        return self._matchers[cell].expression(results, missing, unknown)
+        return self._matchers[cell].expression(shares, missing, unknown)
 
     def _constants(self, node: int, side: int, values: list[float]) -> list[str]:
         """The share of each of some encoded values."""
@@ -105,8 +104,9 @@ class _Pattern:
 class _LabelMatcher:
     """Writes expressions that turn a column's cell into a result for each label."""
 
-    def __init__(self, cell: str, labels: Sequence[Label], dialect: Dialect) -> None:
-        self.cell = cell
+    def __init__(self, cell: str, column: Column, dialect: Dialect) -> None:
+        labels = column.label_index.labels
+        self.cell, self.text = cell, dialect.text(cell, column.padding)
         self.dialect = dialect
         keys = [label_key(label) for label in labels]
         counts = Counter(keys)
@@ -117,20 +117,25 @@ class _LabelMatcher:
             self._loose_pattern(label) if counts[key] == 1 else self._exact_pattern(label)
             for label, key in zip(labels, keys, strict=True)
         ]
+        texts = {code: label for code, label in enumerate(labels) if isinstance(label, str)}
+        if not all(text.isascii() and text == plain_text(text) for text in texts.values()):
+            for code, text in texts.items():
+                self.patterns[code] = replace(self.patterns[code], exact=(dialect.literal(text),))
 
-    def expression(self, results: dict[int, str], missing: str, unknown: str) -> str:
-        """`results` are by label code; a present value without one gives `unknown`."""
+    def expression(self, results: list[str], missing: str, unknown: str) -> str:
+        """`results` are by label code; a present value that is no label gives `unknown`."""
         exact, folded, numbers, conditions = [], [], [], []
-        for code, result in results.items():
-            pattern = self.patterns[code]
+        for pattern, result in zip(self.patterns, results, strict=True):
             exact += [(text, result) for text in pattern.exact]
+            if result == unknown:
+                continue
             folded += [(text, result) for text in pattern.folded]
             if pattern.number is not None:
                 numbers.append((self.dialect.literal(pattern.number), result))
             if pattern.condition:
                 conditions.append((pattern.condition, result))
 
-        dialect, text = self.dialect, self.dialect.text(self.cell)
+        dialect, text = self.dialect, self.text
         folded += [(constant, missing) for constant in self.missing_texts]
         folded_text = f"lower(replace({text}, '  ', ' '))"
         if not (exact or numbers or conditions):

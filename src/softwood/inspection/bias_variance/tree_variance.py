@@ -136,9 +136,9 @@ def _nested_variances(experiment: Experiment, estimator: Any, group: int) -> np.
 def _refitted(model: Any, X: Any, y: np.ndarray, target: np.ndarray, cuts_too: bool) -> Tree:
     """A model's tree with the values, and perhaps the thresholds, that other rows give it."""
     old, values = model.tree_, encode(model.columns_, X)
-    tree = replace(
-        old, position=old.position.copy(), value=np.empty((old.n_nodes, target.shape[1]))
-    )
+    position, value = old.position.copy(), np.empty((old.n_nodes, target.shape[1]))
+    # The tree views these two arrays, which are filled in from the root down.
+    tree = replace(old, position=position, value=value)
     stump = clone(model).set_params(max_depth=1, pruning=None, categorical_features="from_dtype")
     weight = np.ones(len(y))
     if getattr(model, "class_weight", None) is not None:
@@ -147,9 +147,9 @@ def _refitted(model: Any, X: Any, y: np.ndarray, target: np.ndarray, cuts_too: b
     for node in range(tree.n_nodes):
         rows = reached.pop(node)
         if len(rows):
-            tree.value[node] = np.average(target[rows], axis=0, weights=weight[rows])
+            value[node] = np.average(target[rows], axis=0, weights=weight[rows])
         else:
-            tree.value[node] = tree.value[tree.parent[node]]
+            value[node] = value[tree.parent[node]]
         if tree.column[node] == LEAF:
             continue
         x = values[rows, tree.column[node]]
@@ -157,7 +157,7 @@ def _refitted(model: Any, X: Any, y: np.ndarray, target: np.ndarray, cuts_too: b
         if cuts_too and _is_cut(tree, node) and known.sum() > 1:
             found = stump.fit(x[known, None], y[rows[known]], weight[rows[known]]).tree_
             if _is_cut(found, 0):
-                tree.position[node] = found.position[0]
+                position[node] = found.position[0]
         goes_right = right_shares(tree, np.full(len(rows), node), x) > 0.5
         reached.update(zip(tree.children[node], (rows[~goes_right], rows[goes_right]), strict=True))
     return tree

@@ -37,10 +37,10 @@ class Database:
     def score(self, model, table="homes", **options):
         return self.read(to_sql(model, table, dialect=self.dialect, **options))
 
-    def assert_agrees(self, model, rows, table="homes", stored=None):
+    def assert_agrees(self, model, rows, table="homes", stored=None, **options):
         """Store the rows, or the same rows in another form, and compare SQL with the model."""
         self.store(rows if stored is None else stored, table)
-        result = self.score(model, table)
+        result = self.score(model, table, **options)
         truth = getattr(model, "predict_proba", model.predict)(rows).reshape(len(rows), -1)
         found = result.iloc[:, -truth.shape[1] :].to_numpy(float)
         np.testing.assert_allclose(found, truth, rtol=1e-9, atol=1e-12 * np.abs(truth).max())
