@@ -15,6 +15,7 @@ def read_prediction(text, row, classes=None, link="identity"):
     """The value, or each class's probability, for a row that is a dict by column name."""
     blocks = [block.splitlines() for block in text.split("\n\n")]
     notes = blocks.pop(0) if blocks[0][0].endswith(".") else []
+    blocks = [block for block in blocks if not block[0].endswith(".")]
     baseline = re.match(r"The .* is (.*?) (?:plus|times) ", notes[0]) if notes else None
     if not baseline:
         (tree,) = blocks
@@ -59,7 +60,7 @@ def _leaf(text, classes, link):
 def _read_tree(lines, row, read_leaf):
     top = lines[0].rpartition(" → ")[2]
     if len(lines) == 1:
-        return read_leaf(top.partition("  [")[0])
+        return read_leaf(re.sub(r" \(\S+%\)", "", top.partition("  [")[0]))
     indent = lines[1].index("├")
     right = next(k for k, line in enumerate(lines) if k and line[indent] == "└")
     name, _, place = top.partition(": ")
@@ -74,10 +75,10 @@ def _read_tree(lines, row, read_leaf):
 
 def _share(taken, place, side, cell):
     if place and not pd.isna(cell):
-        ends = [_number(end) for end in re.sub("^(from|at) ", "", place).split(" to ")]
+        ends = [_number(end.rpartition("at ")[2]) for end in place.split(" to ")]
         x = _number(cell)
         # A ramp that the splits above cut short says how much each branch takes at its end.
-        cut_short = (re.search(r"([\d.]+)% at ", text) for text in taken)
+        cut_short = [re.search(r"(\S+)% ", text) for text in [*place.split(" to "), ""][:2]]
         low, high = (float(found[1]) / 100 if found else 1 for found in cut_short)
         right = np.interp(x, ends, [1 - low, high]) if len(ends) == 2 else x > ends[0]
         return right if side else 1 - right

@@ -58,3 +58,23 @@ def random_state(seed, task="one output", n_splits=5, n_trees=1, constraints=Non
         tree = tree.split([NEW_ROOT if 0 < index < n_trees else node], split, values)
     chosen = replace(REGRESSION_TREE, ridge=0.7, **changes)
     return State.of(ForwardPass(tree, sample), chosen, constraints or Constraints())
+
+
+def assert_every_path_can_happen(tree):
+    """Some number takes every branch of a path wholly. Returns how often a path reuses a column."""
+    n_reused, waiting = 0, [(root, {}) for root in tree.roots]
+    while waiting:
+        node, flat_parts = waiting.pop()
+        assert all(low <= high + 1e-9 * abs(high) for low, high in flat_parts.values())
+        column, (left, right) = tree.column[node], tree.children[node]
+        if column < 0:
+            continue
+        if tree.is_categorical[node] or tree.position[node] == np.inf:
+            waiting += [(left, flat_parts), (right, flat_parts)]
+            continue
+        n_reused += column in flat_parts
+        low, high = flat_parts.get(column, (-np.inf, np.inf))
+        start, end = tree.position[node] + tree.width[node] * np.array([-0.5, 0.5])
+        waiting.append((left, flat_parts | {column: (low, min(high, start))}))
+        waiting.append((right, flat_parts | {column: (max(low, end), high)}))
+    return n_reused

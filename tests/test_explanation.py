@@ -149,8 +149,8 @@ def test_leaves_list_what_carried_a_row_even_if_X_changes():
     result = explain(model_of(X, Split(0, 4.0, Split(0, 8.0, 9.0, 15), 9, 4)), X)
     X[0] = 99
     assert [(r["membership"], r["rule"], r["value"]) for r in result.leaves(0)] == [
-        (0.75, "x0 ≤ 15 and x0 ≥ 11 fading to 7", 8),
-        (0.25, "x0 ≤ 7 fading to 11", 4),
+        (0.75, "x0 ≤ 15 and x0 is high (≥ 11 fading to 7)", 8),
+        (0.25, "x0 is low (≤ 7 fading to 11)", 4),
     ]
 
 

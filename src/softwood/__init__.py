@@ -1,5 +1,6 @@
 """Crisp, dual-bagged and fuzzy decision trees for scikit-learn."""
 
+from softwood.editing import cut_branch, move_split, refit, round_splits, split_leaf
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
@@ -44,15 +45,20 @@ __all__ = [
     "SyntheticClassification",
     "SyntheticRegression",
     "bias_variance",
+    "cut_branch",
     "effects_table",
     "explain",
     "export_text",
     "friedman1",
     "load",
+    "move_split",
     "plot_effects",
     "plot_tree",
+    "refit",
+    "round_splits",
     "rules_table",
     "save",
+    "split_leaf",
     "splits_table",
     "threshold_spread",
     "to_sql",

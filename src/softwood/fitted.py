@@ -14,10 +14,31 @@ from sklearn.utils.validation import check_is_fitted
 from softwood.core.columns import Columns
 from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tree import LEAF, Tree
+from softwood.core.tree import LEAF, Tree, subtree_sums
 from softwood.propagation.dense import soft_outputs
+from softwood.uncertainty.probabilities import leaf_intervals
 
 _LINK_UNITS = {LOG: "log of prediction", LOGISTIC: "log-odds", SOFTMAX: "logit"}
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """The rows that belong mostly to each leaf; at a split, those of all leaves below it.
+
+    In each tree, a row counts for the one leaf in which its membership is greatest.
+
+    Attributes
+    ----------
+    n_rows : (n_nodes,)
+    predicted : (n_nodes, n_outputs or n_classes) float
+        The model's mean prediction for those rows, or NaN if there are none or it is not known.
+    observed : like `predicted`, or None without a target
+        Their mean target, or their class shares.
+    """
+
+    n_rows: np.ndarray
+    predicted: np.ndarray
+    observed: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +155,22 @@ class FittedTree:
         other_trees = value[self.tree.roots].sum(axis=0) - value[self.tree.root_of]
         return self.predict(value + other_trees)
 
+    @cached_property
+    def intervals(self) -> np.ndarray | None:
+        """Those of each leaf's `predictions`, as (n_leaves, n_classes, 2), if the model has any."""
+        return leaf_intervals(self.estimator) if hasattr(self.estimator, "misfit_std_") else None
+
+    @cached_property
+    def training_rows(self) -> Observed | None:
+        """What a fuzzy tree remembers of them."""
+        if not hasattr(self.estimator, "leaf_rows_"):
+            return None
+        tree, means = self.tree, self.estimator.leaf_predictions_
+        counts, predicted = np.zeros(tree.n_nodes), np.full((tree.n_nodes, means.shape[1]), np.nan)
+        counts[tree.leaves], predicted[tree.leaves] = self.estimator.leaf_rows_, means
+        counts = subtree_sums(tree, counts)
+        return Observed(counts, predicted, None)
+
     def predict(self, outputs: np.ndarray) -> np.ndarray:
         """The values or class probabilities for (n_rows, n_outputs) outputs before the link."""
         link = self.tree.link
@@ -175,9 +212,15 @@ class FittedTree:
 
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""
+        return self.estimator._encode(self.transform(X, None)[0])
+
+    def transform(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Rows and any target of the whole model, as they reach the estimator."""
         for transformer in self.input_transformers:
             X = transformer.transform(X)
-        return self.estimator._encode(X)
+        for transformer in self.target_transformers if y is not None else ():
+            y = np.reshape(transformer.transform(np.reshape(y, (len(y), -1))), np.shape(y))
+        return X, y
 
 
 def unwrap(model: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -222,15 +265,6 @@ def refuse_transformers(transformers: tuple[Any, ...], function: str, advice: st
             f"`{function}` cannot express the Pipeline's {type(transformers[0]).__name__} step, "
             f"and the last step alone would predict something else. {advice}"
         )
-
-
-def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
-    """The sum of `own`, which has one entry per node, over each node and all below it."""
-    sums = own.copy()
-    for splits in reversed(tree.splits_by_depth):
-        left, right = tree.children[splits].T
-        sums[splits] += sums[left] + sums[right]
-    return sums
 
 
 def _transforms_target(step: Any) -> bool:

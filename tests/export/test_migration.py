@@ -38,6 +38,7 @@ def test_new_parameters_describe_the_old_fit(path):
         added.pop(unused, None)
     limits = {name: value for name, value in added.items() if value is not None}
     assert limits.items() <= {
+        ("max_overlap", 1.0),
         ("criterion", "squared_error"),
         ("min_samples_leaf", 1),
         ("max_rounds", 0),

@@ -50,4 +50,4 @@ def test_a_split_pays_for_each_e_fold_by_which_its_increment_is_better_known():
     splits, around = state.tree.splits, (np.ones(2), np.array([100, 100 * np.e]))
     judged = state.rows, state.noise, state.objective
     first, second = prices(*judged, splits, np.arange(2), around, np.zeros(2)).costs
-    assert second - first == pytest.approx(0.9)
+    assert second - first == pytest.approx(0.65)

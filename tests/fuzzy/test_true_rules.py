@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.propagation.dense import node_memberships, shares_at_splits
-from tests.sample_fits import for_seeds
+from tests.sample_fits import assert_every_path_can_happen, for_seeds
 
 OPTIONS = [
     {},
@@ -106,3 +106,58 @@ def test_limits_on_depth_and_leaf_size_hold(max_trees):
     model = FuzzyTreeRegressor(max_trees=max_trees, min_samples_leaf=70).fit(X, y)
     assert model.get_n_leaves() > 3
     assert model.memberships(X).sum(axis=0).min() > 69.99
+
+
+def fitted_on_mixed_table(seed, has_classes, **options):
+    X, y = mixed_table(seed)
+    if has_classes:
+        return FuzzyTreeClassifier(**options).fit(X, y > np.median(y)), X
+    return FuzzyTreeRegressor(**options).fit(X, y), X
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_some_number_meets_all_of_a_paths_conditions_in_full(options, has_classes):
+    model, _ = fitted_on_mixed_table(0, has_classes, **options)
+    assert_every_path_can_happen(model.tree_)
+
+
+@pytest.mark.parametrize("max_trees", [1, None])
+@for_seeds(3)
+def test_a_curve_is_cut_into_ramps_that_do_not_overlap(max_trees, seed):
+    generator = np.random.default_rng(seed)
+    X = generator.random((2000, 2))
+    y = np.sin(7 * X[:, 0]) * (1 + X[:, 1]) + generator.normal(0, 0.1, 2000)
+    tree = FuzzyTreeRegressor(max_trees=max_trees).fit(X, y).tree_
+    assert assert_every_path_can_happen(tree) >= 2
+
+
+@pytest.mark.parametrize("max_overlap", [0, 0.1, 0.4])
+@pytest.mark.parametrize("options", OPTIONS[:3] + OPTIONS[4:], ids=str)
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_no_split_divides_more_than_max_overlap_of_its_rows(max_overlap, options, has_classes):
+    model, X = fitted_on_mixed_table(1, has_classes, max_overlap=max_overlap, **options)
+    tree = model.tree_
+    shares = shares_at_splits(tree, model._encode(X))
+    memberships = node_memberships(tree, shares)[tree.splits]
+    overlaps = (memberships * (shares % 1 > 0)).sum(axis=1) / memberships.sum(axis=1)
+    assert len(tree.splits) >= 3
+    assert overlaps.max() <= max_overlap + 1e-6
+    assert tree.is_crisp == (max_overlap == 0) or max_overlap < 0.4
+
+
+def test_more_overlap_fits_a_slope_better():
+    generator = np.random.default_rng(0)
+    X = generator.random((1000, 1))
+    y = X[:, 0] + generator.normal(0, 0.1, 1000)
+    models = [FuzzyTreeRegressor(max_overlap=x, max_leaf_nodes=2).fit(X, y) for x in (0, 0.5, 1)]
+    errors = [np.std(model.predict(X) - X[:, 0]) for model in models]
+    # Two means of halves miss a uniform slope by a quarter over the root of three.
+    assert errors[0] == pytest.approx(0.25 / np.sqrt(3), rel=0.05)
+    assert errors[0] > 2 * errors[1] > 8 * errors[2]
+
+
+@pytest.mark.parametrize("value", [-0.1, 1.5, None, "0.5", np.nan])
+def test_max_overlap_must_be_a_share(value):
+    with pytest.raises(ValueError, match="`max_overlap` must be from 0 to 1"):
+        FuzzyTreeRegressor(max_overlap=value).fit(*mixed_table(0))

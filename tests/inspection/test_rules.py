@@ -18,7 +18,7 @@ def _share(percent):
 
 
 def _follow_limit(limit, x):
-    if match := re.fullmatch(r"\w+ \S (\S+) fading to (\S+)", limit):
+    if match := re.fullmatch(r"\w+ is (?:low \(≤|high \(≥) (\S+) fading to (\S+)\)", limit):
         ends = sorted([(float(match[1]), 1), (float(match[2]), 0)])
         return np.interp(x, *zip(*ends, strict=True))
     if match := re.fullmatch(r"(\S+) < \w+ ≤ (\S+)", limit):
@@ -59,6 +59,7 @@ def test_the_rules_give_the_models_memberships(seed):
 def test_crisp_conditions_on_a_column_merge():
     table = rules_table(model_of(np.arange(5001.0)[:, None], chain(5000)))
     assert table[3000] == {
+        "node": 6001,
         "leaf": 3000,
         "rule": "2999.5 < x0 ≤ 3000.5",
         "share": pytest.approx(1 / 5001),
@@ -69,8 +70,8 @@ def test_crisp_conditions_on_a_column_merge():
 def test_a_ramp_that_a_later_split_makes_idle_is_dropped():
     model = model_of(TABLE, Split(3, 0.0, Split(3, 1.0, 2.0, position=6.5), 3, 2))
     assert [record["rule"] for record in rules_table(model)] == [
-        "rooms ≤ 2 fading to 4",
-        "rooms ≤ 6.5 and rooms ≥ 4 fading to 2",
+        "rooms is low (≤ 2 fading to 4)",
+        "rooms ≤ 6.5 and rooms is high (≥ 4 fading to 2)",
         "rooms > 6.5",
     ]
 
@@ -143,13 +144,13 @@ def test_standard_errors_stand_in_both_tables():
     sold = Split(4, 1.0, 2.0, pd.Timestamp("2021-01-11").timestamp(), 20 * 86400, missing=1)
     model = model_of(X, Split(1, Split(5, 0.0, sold, 4, 2), 3.0, levels={0: 0.0, 1: 1.0}))
     model.position_std_ = np.array([np.nan, 0.25, 3 * 86400])
-    assert rules_table(model)[1]["rule"].endswith("rooms ≤ 3 fading to 5 [± 0.25]")
+    assert rules_table(model)[1]["rule"].endswith("rooms is low (≤ 3 fading to 5 [± 0.25])")
     town, rooms, date = splits_table(model)
     assert (town["position"], town["position_std"]) == (None, None)
     assert (rooms["start"], rooms["end"], rooms["position_std"]) == (3, 5, 0.25)
     assert (date["start"], date["position_std"]) == (dt.datetime(2021, 1, 1), dt.timedelta(3))
     assert (date["right"], date["missing_share"], date["share"]) == (
-        "≥ 2021-01-21, missing",
+        "later, missing",
         1,
         0.25,
     )

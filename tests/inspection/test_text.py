@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
-from softwood import FuzzyTreeClassifier, export_text
+from softwood import CrispTreeRegressor, FuzzyTreeClassifier, FuzzyTreeRegressor, export_text
 from tests.sample_trees import (
     AWKWARD,
     SEEDS,
@@ -33,9 +33,9 @@ def test_a_fuzzy_tree_reads_in_the_users_terms():
     port = Split(1, 20.0, 30.0, levels={0: 1.0, 1: 0.25, 2: 0.0}, right_weight=0.2)
     model = model_of(PEOPLE, Split(0, 10.0, port, 11.5, 7, missing=0.7, right_weight=0.75))
     assert export_text(model).splitlines() == [
-        "age: from 8 to 15",
-        "├─ ≤ 8; 30% of missing → 10  [25% of rows]",
-        "└─ ≥ 15; 70% of missing → port",
+        "age: from low at 8 to high at 15",
+        "├─ low; 30% of missing → 10  [25% of rows]",
+        "└─ high; 70% of missing → port",
         "   ├─ S; 75% of Q → 20  [60% of rows]",
         "   └─ C; 25% of Q → 30  [15% of rows]",
     ]
@@ -67,9 +67,9 @@ def test_unreachable_labels_and_missing_values_are_left_out():
 def test_a_ramp_is_cut_to_the_reachable_range():
     ramp = Split(0, 1.0, 2.0, position=20, width=20)
     assert lines(PEOPLE.dropna(), Split(0, 0.0, ramp, position=15))[2:] == [
-        "└─ > 15 → age: from 15 to 30",
-        "   ├─ 75% at 15 → 1",
-        "   └─ ≥ 30 → 2",
+        "└─ > 15 → age: from 75% low at 15 to high at 30",
+        "   ├─ low → 1",
+        "   └─ high → 2",
     ]
 
 
@@ -113,8 +113,8 @@ def test_a_long_list_of_unrounded_shares_gives_their_ranges_and_loses_no_label()
             pd.date_range("2024-01-01", periods=400),
             pd.Timestamp("2024-07-01").timestamp(),
             100 * 86400,
-            "≤ 2024-05-12",
-            "≥ 2024-08-20",
+            "earlier at 2024-05-12",
+            "later at 2024-08-20",
         ),
         (
             pd.date_range("2024-01-01", periods=60, freq="s"),
@@ -123,18 +123,46 @@ def test_a_long_list_of_unrounded_shares_gives_their_ranges_and_loses_no_label()
             "≤ 2024-01-01 00:00:29.500",
             "> 2024-01-01 00:00:29.500",
         ),
-        (pd.to_timedelta(np.arange(9), "h"), 7200, 10800, "≤ 30 min", "≥ 3.5 h"),
-        (np.linspace(0, 1e-9, 50), 4e-10, 2.5e-10, "≤ 2.75e-10", "≥ 5.25e-10"),
-        (np.linspace(0, 1e300, 50), 4e299, 2.5e299, "≤ 2.75e+299", "≥ 5.25e+299"),
+        (pd.to_timedelta(np.arange(9), "h"), 7200, 10800, "shorter at 30 min", "longer at 3.5 h"),
+        (np.linspace(0, 1e-9, 50), 4e-10, 2.5e-10, "low at 2.75e-10", "high at 5.25e-10"),
+        (np.linspace(0, 1e300, 50), 4e299, 2.5e299, "low at 2.75e+299", "high at 5.25e+299"),
         (1.7e9 + np.arange(60), 1.7e9 + 29.5, 0, "≤ 1700000029.5", "> 1700000029.5"),
-        (1.7e9 + np.arange(60), 1.7e9 + 20, 5, "≤ 1700000017.5", "≥ 1700000022.5"),
+        (1.7e9 + np.arange(60), 1.7e9 + 20, 5, "low at 1700000017.5", "high at 1700000022.5"),
         (np.append(np.arange(9) / 7, 1e12), 1.2345678912, 0, "≤ 1.235", "> 1.235"),
         ([0, 0.416, 0.417, 5, 9], 0.4165, 0, "≤ 0.4165", "> 0.4165"),
     ],
 )
 def test_each_kind_of_column_is_shown_as_such(values, position, width, left, right):
     text = lines(pd.DataFrame({"x": values}), Split(0, 1.0, 2.0, position, width))
+    if " at " in left:
+        assert text[0] == f"x: from {left} to {right}"
+        left, right = left.split()[0], right.split()[0]
     assert text[1:] == [f"├─ {left} → 1", f"└─ {right} → 2"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sept", "oct", "nov", "dec"],
+    ],
+)
+def test_days_and_months_come_in_calendar_order_and_none_is_left_out(names):
+    X = pd.DataFrame({"when": sorted(names) * 9})
+    model = CrispTreeRegressor().fit(X, X.when == names[2])
+    others = ", ".join(names[:2] + names[3:])
+    assert f"─ {others} → 0" in export_text(model, max_labels=3)
+
+
+def test_a_fuzzy_leaf_shows_its_own_rows_without_being_given_them():
+    generator = np.random.default_rng(0)
+    X = generator.random((1500, 1))
+    model = FuzzyTreeRegressor(max_leaf_nodes=2).fit(X, 9 * X[:, 0] + generator.normal(size=1500))
+    is_high = model.memberships(X)[:, 1] > 0.5
+    text = export_text(model, node_ids=True).splitlines()
+    for node, rows in ((1, X[~is_high]), (2, X[is_high])):
+        assert f"→ #{node} " in text[node]
+        assert text[node].endswith(f"[{len(rows)} rows, predicted {model.predict(rows).mean():.3}]")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from softwood.core.labels import Label, LabelIndex
+from softwood.core.labels import Label, LabelIndex, calendar_places
 
 Kind = Literal["number", "boolean", "datetime", "duration", "category", "ordered"]
 
@@ -57,6 +57,14 @@ class Column:
     def has_other(self) -> bool:
         """Whether the last label stands for all that are not listed, new ones included."""
         return self.kind == "category" and self.labels[-1:] == (OTHER_LABEL,)
+
+    @cached_property
+    def has_order(self) -> bool:
+        """Whether a reader expects the labels in the order of their codes."""
+        if self.kind != "category":
+            return True
+        places = calendar_places(self.labels[: len(self.labels) - self.has_other])
+        return places is not None and places == sorted(places)
 
     @cached_property
     def label_index(self) -> LabelIndex:

@@ -27,6 +27,10 @@ _INTERVAL = re.compile(rf"([\[(])({_EDGE}), ?({_EDGE})([])])", re.ASCII)
 # NUL, the zero-width space and the byte-order mark.
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
 _TRUTH_VALUES = {"true": 1, "false": 0}
+_CALENDARS = (
+    "january february march april may june july august september october november december",
+    "monday tuesday wednesday thursday friday saturday sunday",
+)
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -171,3 +175,16 @@ class LabelIndex:
 def _edges(label: Label) -> tuple[float, float] | None:
     interval = _INTERVAL.fullmatch(str(label))
     return (float(interval[2]), float(interval[3])) if interval else None
+
+
+def calendar_places(labels: Sequence[Label]) -> list[int] | None:
+    """Each label's place in the year or the week, if all are English names of months or of days.
+
+    >>> calendar_places(["Sept.", "feb"]), calendar_places(["May", "Sam"])
+    ([8, 1], None)
+    """
+    for names in map(str.split, _CALENDARS):
+        places = {name[:n]: k for k, name in enumerate(names) for n in range(3, len(name) + 1)}
+        if all(str(label).casefold().rstrip(".") in places for label in labels):
+            return [places[str(label).casefold().rstrip(".")] for label in labels]
+    return None

@@ -1,6 +1,6 @@
 """The flat-array tree that every fitted model is made of, its subtrees, and sums of trees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
 from typing import Any, Literal, TypeVar
@@ -153,6 +153,15 @@ class Tree:
         return share
 
     @cached_property
+    def start(self) -> np.ndarray:
+        """Where each ramp starts."""
+        return self.position - self.width / 2
+
+    @cached_property
+    def end(self) -> np.ndarray:
+        return self.position + self.width / 2
+
+    @cached_property
     def is_categorical(self) -> np.ndarray:
         """Whether each node is a category split."""
         return np.diff(self.level_offsets) > 0
@@ -178,6 +187,33 @@ class Tree:
         listed = slice(self.level_offsets[node], self.level_offsets[node + 1])
         return self.level_codes[listed], self.level_shares[listed]
 
+    def at_or_below(self, nodes: Sequence[int]) -> np.ndarray:
+        """Some nodes and all their descendants, ascending."""
+        is_found = np.isin(np.arange(self.n_nodes), nodes)
+        for splits in self.splits_by_depth:
+            is_found[self.children[splits]] |= is_found[splits, None]
+        return np.flatnonzero(is_found)
+
+    def with_ramps(self, splits: np.ndarray, start: np.ndarray, end: np.ndarray) -> "Tree":
+        """The tree with some splits moved. Rounding carries no end outward."""
+        position, width = self.position.copy(), self.width.copy()
+        middle, length = np.where(start < end, start / 2 + end / 2, start), end - start
+        is_exact = (middle - length / 2 == start) & (middle + length / 2 == end)
+        rounding = 4 * np.spacing(np.maximum(np.abs(start), np.abs(end))) * ~is_exact
+        position[splits], width[splits] = middle, np.maximum(length - rounding, 0)
+        return replace(self, position=position, width=width)
+
+
+def ordered_pairs(tree: Tree) -> Iterator[tuple[int, int]]:
+    """Splits of one path on the same numbers, as the one that should be lower and the other."""
+    is_placed = np.isfinite(tree.position) & ~tree.is_categorical
+    for split in tree.splits[is_placed[tree.splits]].tolist():
+        node = split
+        while (parent := int(tree.parent[node])) >= 0:
+            if tree.column[parent] == tree.column[split] and is_placed[parent]:
+                yield (parent, split) if tree.children[parent, 1] == node else (split, parent)
+            node = parent
+
 
 def per_tree(derive: Callable[[Tree], Derived]) -> Callable[[Tree], Derived]:
     """Remember a function's result for each tree. The result must not refer to the tree."""
@@ -199,6 +235,15 @@ def with_averaged_splits(tree: Tree) -> Tree:
         left, right = value[tree.children[splits].T]
         value[splits] = left + tree.training_share[splits, None] * (right - left)
     return replace(tree, value=value)
+
+
+def subtree_sums(tree: Tree, own: np.ndarray) -> np.ndarray:
+    """The sum of `own`, which has one entry per node, over each node and all below it."""
+    sums = own.copy()
+    for splits in reversed(tree.splits_by_depth):
+        left, right = tree.children[splits].T
+        sums[splits] += sums[left] + sums[right]
+    return sums
 
 
 def subtree(tree: Tree, splits: np.ndarray, roots: np.ndarray) -> Tree:

@@ -13,15 +13,16 @@ import numpy as np
 from scipy.special import kl_div
 from sklearn.utils import Bunch
 
-from softwood.core.links import LOG, Link
+from softwood.core.links import IDENTITY, LOG, Link
 from softwood.core.pruning import pruning_path
-from softwood.core.tree import Tree, subtree
+from softwood.core.tree import Tree, subtree, subtree_sums
 from softwood.crisp.growing import Grower
 from softwood.crisp.orderings import Segments
 from softwood.crisp.sequence import best_first, worst_last
 from softwood.data.dataset import Dataset, FitData
 from softwood.data.folds import Part, weighted_folds
 from softwood.propagation.frontier import descend
+from softwood.propagation.prediction import leaf_sums
 from softwood.utils.blocks import row_blocks
 from softwood.utils.parameters import check_choice, check_splitter
 
@@ -74,6 +75,22 @@ class CrispPruningMixin:
         if trees.n_nodes > 2 * path.chosen + 1:
             trees = subtree(trees, order[: path.chosen], trees.roots[:1])
         return trees, path
+
+
+def with_means(tree: Tree, train: Dataset) -> Tree:
+    """The tree with the weights and the mean targets of other rows, and gains in squared error."""
+    weight = train.loss_weight()[:, None]
+    sums = np.zeros((tree.n_nodes, 1 + tree.value.shape[1]))
+    sums[tree.leaves] = leaf_sums(tree, train.values, np.hstack([weight, weight * _targets(train)]))
+    sums = subtree_sums(tree, sums)
+    tree = replace(tree, weight=sums[:, 0].copy(), value=sums[:, 1:] / sums[:, :1], link=IDENTITY)
+    left, right = tree.children[tree.splits].T
+    gain = np.zeros(tree.n_nodes)
+    gain[tree.splits] = np.square(tree.value[right] - tree.value[left]).sum(axis=1)
+    gain *= tree.weight * tree.training_share * (1 - tree.training_share)
+    is_learnt = tree.missing_share % 1 == 0
+    missing_share = np.where(is_learnt, tree.missing_share, tree.training_share)
+    return replace(tree, gain=gain, missing_share=missing_share)
 
 
 def with_positive_rates(tree: Tree, train: Dataset) -> Tree:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from softwood.core.columns import OTHER_LABEL, Column, Columns, Kind
-from softwood.core.labels import Label
+from softwood.core.labels import Label, calendar_places
 from softwood.core.scales import extremes
 from softwood.data.cells import RawColumn, padding_of, without_padding
 from softwood.data.dataset import Dataset
@@ -93,6 +93,8 @@ def _describe(name: str, raw: RawColumn, listed: bool) -> Column:
     if kind == "category":
         texts = [label for label in used if isinstance(label, str)]
         used = [*sorted(label for label in used if not isinstance(label, str)), *sorted(texts)]
+        if places := calendar_places(used):
+            used = [used[index] for index in np.argsort(places, kind="stable")]
     declared = listed or raw.declared
     if not declared:
         refuse_disguised_values(name, used)

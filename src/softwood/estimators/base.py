@@ -4,17 +4,19 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from softwood.core.columns import Columns
 from softwood.core.links import IDENTITY
+from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import Tree
 from softwood.data.dataset import (
     Dataset,
@@ -173,10 +175,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         table = as_table(X)
         validate_data(self, table, skip_check_array=True)
         self._name_target(y)
-        weight = self._read_weights(sample_weight, y, table.shape[0])
-        for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
-            warn_if_misaligned(table, given, name)
-        groups = read_groups(groups, len(weight))
+        weight, groups = self._read_row_details(table, y, sample_weight, groups)
         self.columns_, values = learn_columns(table, self.categorical_features)
         kept = weight > 0
         rows = slice(None) if kept.all() else kept
@@ -190,6 +189,14 @@ class TreeModel(NotebookMixin, BaseEstimator):
             encoded = encode(self.columns_, self._checked_table(X_val))
             validation = self._validation_set(encoded, y_val, train)
         return FitData(train, validation, groups, kept, table)
+
+    def _read_row_details(
+        self, table: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        weight = self._read_weights(sample_weight, y, table.shape[0])
+        for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+            warn_if_misaligned(table, given, name)
+        return weight, read_groups(groups, len(weight))
 
     def _name_target(self, y: Any) -> None:
         name = getattr(y, "name", None)
@@ -220,13 +227,50 @@ class TreeModel(NotebookMixin, BaseEstimator):
         raise NotImplementedError
 
 
+class EditableTree(TreeModel):
+    """A model whose splits a user may change, through `softwood.editing`."""
+
+    _has_ramps = False
+
+    def _read_more_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitData:
+        """Rows to fit the leaves to again, under the columns and the classes that `fit` found."""
+        table, before = self._checked_table(X), self._outputs_seen()
+        weight, groups = self._read_row_details(table, y, sample_weight, groups)
+        kept = weight > 0
+        train = self._training_set(encode(self.columns_, table)[kept], y, weight, kept)
+        if self._outputs_seen() != before:
+            raise ValueError(f"y has {self._outputs_seen()}, but in fit it had {before}.")
+        # For counting, a new label is one more code.
+        coded = replace(train, values=np.where(train.values == NEW_LABEL, -1, train.values))
+        train = replace(
+            coded.counted(None if groups is None else groups[kept]), values=train.values
+        )
+        self.n_observations_ = train.distinct.n_observations
+        return FitData(train, None, groups, kept, table)
+
+    def _outputs_seen(self) -> str:
+        if "classes_" in vars(self):
+            return f"the classes {self.classes_.tolist()}"
+        return f"{vars(self).get('n_outputs_', self.tree_.value.shape[1])} outputs"
+
+    def _with_moved_ramps(self, data: FitData, fixed: np.ndarray) -> Tree:
+        return self.tree_
+
+    def _refit_leaves(
+        self, tree: Tree, data: FitData, fixed: np.ndarray, sample_weight: Any
+    ) -> None:
+        """Take on a tree, whose `fixed` splits a user has set, and fit all else but its splits."""
+        raise NotImplementedError
+
+
 class TreeRegressor(RegressorMixin, TreeModel):
     """Predicts one or several numeric outputs."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
         has_log_link = getattr(self, "criterion", None) in ("poisson", "gamma", "tweedie")
+        # scikit-learn's check of several outputs passes negative targets, whatever the tags say.
+        tags.target_tags.multi_output = not has_log_link
         tags.target_tags.positive_only = has_log_link
         return tags
 
@@ -249,6 +293,8 @@ class TreeRegressor(RegressorMixin, TreeModel):
     ) -> Dataset:
         target = read_numeric_target(y, len(weight)).reshape(len(weight), -1)
         self.n_outputs_ = target.shape[1]
+        if self.n_outputs_ == 1 and not get_tags(self).target_tags.multi_output:
+            column_or_1d(np.asarray(y), warn=True)  # as scikit-learn's GLMs warn of a column
         return Dataset(values, target[rows], weight[rows], self.columns_)
 
     def _validation_set(self, values: np.ndarray, y: Any, train: Dataset) -> Dataset:

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from softwood.core.links import IDENTITY, LOG
-from softwood.core.tree import with_averaged_splits
+from softwood.core.tree import Tree, with_averaged_splits
 from softwood.crisp.growing import CrispGrowingMixin
 from softwood.crisp.monotonic import make_monotonic
-from softwood.crisp.pruning import CrispPruningMixin, log_rates, with_positive_rates
+from softwood.crisp.pruning import CrispPruningMixin, log_rates, with_means, with_positive_rates
 from softwood.data.constraints import check_target_domain, read_monotonic
 from softwood.data.dataset import Dataset, FitData
-from softwood.estimators.base import TreeClassifier, TreeModel, TreeRegressor, all_or_nothing
+from softwood.estimators.base import EditableTree, TreeClassifier, TreeRegressor, all_or_nothing
 
 _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=None
         Grow best first, and stop at this many leaves.
@@ -58,7 +58,7 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         Only if the columns have names."""
 
 
-class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
+class _CrispTree(CrispGrowingMixin, CrispPruningMixin, EditableTree):
     monotonic_cst: Any
 
     def fit(
@@ -103,8 +103,28 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
         data, exponent = _within_unit_range(_without_weightless_classes(data))
         grow = self._grower(data.train, directions, weighs_evidence=self.pruning is not None)
         tree, path = self._pruned_tree(grow, data, link)
+        self._set_tree(tree, data.train, directions, exponent)
+        # A deviance is in the target's unit, and a squared error in its square.
+        error_exponent = exponent if link == LOG else 2 * exponent
+        with np.errstate(over="ignore"):
+            path.train_error = np.ldexp(path.train_error, error_exponent)
+            path.pruning_error = np.ldexp(path.pruning_error, error_exponent)
+        self.pruning_path_ = path
+
+    def _refit_leaves(
+        self, tree: Tree, data: FitData, fixed: np.ndarray, sample_weight: Any
+    ) -> None:
+        directions = read_monotonic(self.monotonic_cst, self.columns_, data.train.n_outputs)
+        if self.criterion == "poisson":
+            check_target_domain(data.train.target, "poisson", kept=data.kept)
+        data, exponent = _within_unit_range(data)
+        self._set_tree(with_means(tree, data.train), data.train, directions, exponent)
+
+    def _set_tree(self, tree: Tree, train: Dataset, directions: np.ndarray, exponent: int) -> None:
+        """Finish a tree of the means of a target that was divided by ``2**exponent``."""
+        link = LOG if self.criterion == "poisson" else IDENTITY
         if link == LOG:
-            tree = with_positive_rates(tree, data.train)
+            tree = with_positive_rates(tree, train)
         tree, self.columns_ = make_monotonic(tree, self.columns_, directions)
 
         means = np.ldexp(tree.value, exponent)
@@ -112,12 +132,6 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, TreeModel):
         # Neither a logarithm nor pooling leaves a split with the mean of its children.
         is_stale = link == LOG or directions.any()
         self.tree_ = with_averaged_splits(tree) if is_stale else tree
-        # A deviance is in the target's unit, and a squared error in its square.
-        error_exponent = exponent if link == LOG else 2 * exponent
-        with np.errstate(over="ignore"):
-            path.train_error = np.ldexp(path.train_error, error_exponent)
-            path.pruning_error = np.ldexp(path.pruning_error, error_exponent)
-        self.pruning_path_ = path
         self._record_mean_prediction(train)
 
 

@@ -1,11 +1,15 @@
 """Fuzzy regression and classification trees."""
 
+from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
-from softwood.core.tree import with_averaged_splits
+import numpy as np
+
+from softwood.core.tree import Tree, with_averaged_splits
 from softwood.data.constraints import read_interactions, read_monotonic
 from softwood.data.dataset import FitData
-from softwood.estimators.base import LogitClassifier, TreeModel, all_or_nothing
+from softwood.estimators.base import EditableTree, LogitClassifier, all_or_nothing
 from softwood.estimators.criteria import REGRESSION_PARAMETERS, classification_loss, regression_loss
 from softwood.estimators.intervals import IntervalRegressor
 from softwood.fuzzy import settings
@@ -14,6 +18,9 @@ from softwood.fuzzy.covariance import covariances
 from softwood.fuzzy.fit import Fitter, fit_tree
 from softwood.fuzzy.sample import LossFactory
 from softwood.fuzzy.state import State
+from softwood.fuzzy.thawing import Thawed
+from softwood.propagation.prediction import main_leaves, outputs
+from softwood.uncertainty.probabilities import misfit_std, row_intervals
 from softwood.utils.parallel import one_blas_thread
 from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
 
@@ -26,6 +33,9 @@ _SHARED_PARAMETERS = """max_leaf_nodes : int or None, default=64
     min_samples_leaf : int or None, default=None
         The least summed membership of a leaf's rows. None is 3, or in a table of under 30 rows a
         tenth of them, and at least 1. Rows count as they do in `n_observations_`.
+    max_overlap : float, default=1.0
+        The greatest share of a node's rows that may lie on its ramp or take a partial label. At 0
+        every split is crisp. Below 1, missing values go wholly to one side.
     monotonic_cst : dict, array of shape (n_columns,) or None, default=None
         1 or -1 for each column in which the prediction may only rise or only fall, for any input.
         With two classes, that is the second class's probability.
@@ -60,11 +70,16 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         For every size in `n_leaves`, the `train_error` and the `pruning_error` (held out, or as
         the criterion puts it), and the index of the size that was `chosen`. Splits that the last
         backfitting leaves useless are then removed too.
+    fixed_splits_ : ndarray
+        Only after an edit, which also removes `pruning_path_`: the nodes that were set by hand.
     position_std_ : ndarray
         The standard error of each split's position, given the tree's shape; NaN where it has none.
     covariance_root_ : ndarray
         A square root of the parameters' covariance for each output, for standard errors.
     leaf_values_, feature_importances_ : ndarray
+    leaf_rows_, leaf_predictions_ : ndarray
+        How many training rows belong more to each leaf than to any other of its tree, counted as in
+        `n_observations_`, and the model's mean prediction for them.
     n_observations_ : float
         The independent observations that the training rows were taken for.
     mean_prediction_ : ndarray
@@ -76,12 +91,15 @@ _SHARED_ATTRIBUTES = """tree_ : softwood.core.tree.Tree
         Only if the columns have names."""
 
 
-class _FuzzyTree(TreeModel):
+class _FuzzyTree(EditableTree):
+    _has_ramps = True
+
     criterion: str
     max_leaf_nodes: int | None
     max_trees: int | None
     max_depth: int | None
     min_samples_leaf: int | None
+    max_overlap: float
     monotonic_cst: Any
     interaction_cst: Any
     pruning: str | None
@@ -124,18 +142,57 @@ class _FuzzyTree(TreeModel):
                 self._fitter(data), data, self._loss(data), cv, self.random_state
             )
             self.tree_ = with_averaged_splits(fit.frozen())
-            self._record_mean_prediction(data.train)
-            # With many classes, a covariance with the ramps would outweigh the tree many times.
-            with_ramps = data.train.n_classes <= 2
-            self.position_std_, self.covariance_root_ = covariances(fit, self.tree_, with_ramps)
-            self._describe_noise(data, sample_weight)
+            self.position_std_, self.covariance_root_ = covariances(fit, self.tree_)
+            self._describe_rows(data, sample_weight)
         return self
+
+    def _with_moved_ramps(self, data: FitData, fixed: np.ndarray) -> Tree:
+        return self._thawed(self.tree_, data, fixed).with_moved_ramps()
+
+    def _refit_leaves(
+        self, tree: Tree, data: FitData, fixed: np.ndarray, sample_weight: Any
+    ) -> None:
+        thawed = self._thawed(tree, data, fixed)
+        tree, self.position_std_, self.covariance_root_ = thawed.with_fitted_leaves()
+        has_missing = np.array([column.has_missing for column in self.columns_])[tree.column]
+        missing_share = np.where(has_missing, tree.missing_share, tree.training_share)
+        self.tree_ = with_averaged_splits(replace(tree, missing_share=missing_share))
+        self.fixed_splits_ = fixed
+        self._describe_rows(data, sample_weight)
+
+    def _thawed(self, tree: Tree, data: FitData, fixed: np.ndarray) -> Thawed:
+        self._check_parameters()
+        return Thawed(tree, fixed, self._fitter(data), data.train, self._loss(data))
+
+    def _describe_rows(self, data: FitData, sample_weight: Any) -> None:
+        """Set what follows from `tree_` and the training rows."""
+        tree, train, distinct = self.tree_, data.train, data.train.distinct
+        self._record_mean_prediction(train)
+        values = train.values[distinct.first]
+        owners, output = main_leaves(tree, values), outputs(tree, values)
+        predicted = (
+            tree.link.probabilities(output) if train.n_classes else tree.link.inverse(output)
+        )
+
+        def by_leaf(per_row: np.ndarray) -> np.ndarray:
+            return np.bincount(owners.ravel(), per_row.repeat(owners.shape[1]), tree.n_nodes)[
+                tree.leaves
+            ]
+
+        weight = distinct.weight / distinct.weight.max()
+        totals = by_leaf(weight)
+        sums = np.column_stack([by_leaf(weight / weight.sum() * one) for one in predicted.T])
+        self.leaf_rows_ = by_leaf(distinct.counts)
+        self.leaf_predictions_ = sums / np.where(totals > 0, totals / weight.sum(), np.nan)[:, None]
+        self._describe_noise(data, sample_weight)
 
     def _check_parameters(self) -> None:
         check_count("max_leaf_nodes", self.max_leaf_nodes, 1, MAX_LEAVES, optional=True)
         check_count("max_trees", self.max_trees, 1, optional=True)
         check_count("max_depth", self.max_depth, 1, optional=True)
         check_count("min_samples_leaf", self.min_samples_leaf, 1, optional=True)
+        if not isinstance(self.max_overlap, Real) or not 0 <= self.max_overlap <= 1:
+            raise ValueError(f"`max_overlap` must be from 0 to 1; got {self.max_overlap!r}.")
         check_choice("pruning", self.pruning, ("criterion", "cv", None))
         check_choice("split_score", self.split_score, ("global", "local"))
         check_splitter(self.cv)
@@ -161,7 +218,7 @@ class _FuzzyTree(TreeModel):
         )
         has_logits, is_sum = self.criterion == "log_loss", constraints.max_trees > 1
         return Fitter(
-            settings.defaults(has_logits, is_sum),
+            replace(settings.defaults(has_logits, is_sum), max_overlap=float(self.max_overlap)),
             constraints,
             refits=self.refit,
             backfits=self.backfit,
@@ -174,7 +231,7 @@ class _FuzzyTree(TreeModel):
         raise NotImplementedError
 
     def _describe_noise(self, data: FitData, sample_weight: Any) -> None:
-        """A classifier's probabilities already do."""
+        raise NotImplementedError
 
 
 def _report(state: State) -> None:
@@ -220,6 +277,7 @@ class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
         max_trees: int | None = 1,
         max_depth: int | None = None,
         min_samples_leaf: int | None = None,
+        max_overlap: float = 1.0,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         pruning: str | None = "criterion",
@@ -238,6 +296,7 @@ class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
         self.max_trees = max_trees
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
+        self.max_overlap = max_overlap
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.pruning = pruning
@@ -272,6 +331,8 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
     ----------
     {_SHARED_ATTRIBUTES}
     classes_ : ndarray
+    misfit_std_ : float
+        How far the true log-odds differ among rows that the tree treats alike, for the intervals.
 
     Examples
     --------
@@ -288,6 +349,7 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
         max_trees: int | None = 1,
         max_depth: int | None = None,
         min_samples_leaf: int | None = None,
+        max_overlap: float = 1.0,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         pruning: str | None = "criterion",
@@ -305,6 +367,7 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
         self.max_trees = max_trees
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
+        self.max_overlap = max_overlap
         self.monotonic_cst = monotonic_cst
         self.interaction_cst = interaction_cst
         self.pruning = pruning
@@ -319,3 +382,35 @@ class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):
 
     def _loss(self, data: FitData) -> LossFactory:
         return classification_loss(self.criterion, data.train.n_classes)
+
+    def _describe_noise(self, data: FitData, sample_weight: Any) -> None:
+        self.misfit_std_ = misfit_std(self.tree_, data.train)
+
+    def predict_proba_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """An interval for each row's true probability of each class.
+
+        It allows for the noise in the leaves and ramps, for the choice of the splits, and for what
+        the columns tell beyond the tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_rows, n_columns)
+        confidence : float, default=0.9
+            The share of rows whose interval should hold their true probability.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes, 2)
+            The lower and the upper bound, in the order of `classes_`.
+        """
+        tree, blocks = self._encode_for_tree(X)
+        if not isinstance(confidence, Real) or not 0 < confidence < 1:
+            raise ValueError(f"`confidence` must be between 0 and 1; got {confidence!r}.")
+        if "misfit_std_" not in vars(self):
+            raise ValueError(
+                "This FuzzyTreeClassifier comes from a model file that holds no intervals. "
+                "Fit it again, or call `softwood.refit`, to get them."
+            )
+        return np.concatenate(
+            [row_intervals(self, tree, rows, float(confidence)) for rows in blocks]
+        )

@@ -13,7 +13,7 @@ from softwood.fuzzy.refitting import Fit
 from softwood.fuzzy.solver import Cholesky
 
 
-def covariances(fit: Fit, tree: Tree, with_ramps: bool) -> tuple[np.ndarray, np.ndarray]:
+def covariances(fit: Fit, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     """The standard error of each split's position, and a root of each output's covariance."""
     rows = fit.state.rows
     # The gap penalty is no evidence about the leaves.
@@ -27,6 +27,8 @@ def covariances(fit: Fit, tree: Tree, with_ramps: bool) -> tuple[np.ndarray, np.
     width = tree.width[tree.splits]
     position_std = np.where(width > 0, width * np.linalg.norm(shifts, axis=0), np.nan)
 
+    # With many classes, a covariance with the ramps would outweigh the tree many times.
+    with_ramps = rows.sample.data.n_classes <= 2
     size = n_leaves + 2 * n_splits if with_ramps else n_leaves
     of_ramps = np.hstack([np.zeros((2 * n_ramps, n_leaves)), of_ramps])[:, :size]
     scale = rows.sample.loss.scale

@@ -13,7 +13,7 @@ from softwood.core.scales import distribution, quantile_indices, robust_scale
 # Where new ramps may start and end: each decile, and two points in each tail.
 _KNOT_QUANTILES = np.array([0.5, 3, 10, 20, 30, 40, 50, 60, 70, 80, 90, 97, 99.5]) / 100
 N_KNOTS = len(_KNOT_QUANTILES)
-_TWO_KNOTS = np.minimum(np.arange(N_KNOTS), 1.0)
+TWO_KNOTS = np.minimum(np.arange(N_KNOTS), 1.0)
 # Scaled values stop here, so that float32 can hold their squares.
 _FARTHEST = 1e12
 # A uniform column spans this many standard deviations.
@@ -89,7 +89,7 @@ def features_of(column: int, x: np.ndarray, counts: np.ndarray, n_labels: int) -
         else _numeric(column, x, counts, has_missing)
     )
     if has_missing and not is_missing.all():
-        features.append(Feature(column, FeatureKind.MISSING, knots=_TWO_KNOTS))
+        features.append(Feature(column, FeatureKind.MISSING, knots=TWO_KNOTS))
     return features
 
 
@@ -100,7 +100,7 @@ def _numeric(column: int, x: np.ndarray, counts: np.ndarray, has_missing: bool) 
     if len(distinct) < 2:
         return []
     extremes = float(distinct[0]), float(distinct[1])
-    return [Feature(column, FeatureKind.BINARY, 0, 1, _TWO_KNOTS, extremes, 2 * has_missing)]
+    return [Feature(column, FeatureKind.BINARY, 0, 1, TWO_KNOTS, extremes, 2 * has_missing)]
 
 
 def _scaled(x: np.ndarray, centre: float, scale: float) -> np.ndarray:

@@ -41,7 +41,7 @@ class Fitter(GrowingMixin, RefittingMixin, PruningMixin, BackfittingMixin):
             fit = self.refit_on_all_rows(state, whole, with_shares)
             # The refit's shrinking and shares can make further splits useless.
             state, with_shares = self.remove_useless_splits(fit.state), False
-            if state.tree.has_ramps_of(fit.state.tree):
+            if state.tree.has_splits_of(fit.state.tree):
                 return fit
 
 

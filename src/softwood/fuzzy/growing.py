@@ -145,7 +145,7 @@ class GrowingMixin(Stages):
                 larger = self.backfit(state.on(grown.tree), self.settings.round_steps)
                 # The promised gain may be lost to the bounds, the leaf gaps or rounded shares.
                 n_idle_rounds += grown.pays and larger.rows.deviance >= state.rows.deviance
-                state = _with_adapted_loss(larger)
+                state = with_adapted_loss(larger)
                 if self.report:
                     self.report(state)
         return state, Stop.FULL
@@ -168,8 +168,10 @@ class GrowingMixin(Stages):
 
 
 def _calls_for_cuts(state: State) -> bool:
-    """Whether the tree has no split yet, or has shown that the data hold sharp steps."""
-    return not len(state.tree.splits) or bool(state.objective.is_narrow(state.rows).any())
+    """Whether the tree has no split yet, may not have wide ones, or has met a sharp step."""
+    if not len(state.tree.splits) or state.settings.max_overlap < 1:
+        return True
+    return bool(state.objective.is_narrow(state.rows).any())
 
 
 def _is_outgrown(state: State, whole: Sample) -> bool:
@@ -180,7 +182,7 @@ def _can_widen(state: State, whole: Sample) -> bool:
     return is_worth_widening(state.sample, rows_wanted(state.rows, whole, is_stalled=True))
 
 
-def _with_adapted_loss(state: State) -> State:
+def with_adapted_loss(state: State) -> State:
     sample = state.sample
     loss = sample.loss.adapted(state.rows.output, sample.target, sample.weight)
     return state if loss is sample.loss else state.on(state.tree, replace(sample, loss=loss))
@@ -296,10 +298,11 @@ def _short_list(
     min_shares = state.min_leaf_rows / (np.square(probes.memberships) @ sample.sizes + 1e-30)
     cut_profits = screen_cuts(sample.inputs, probes, min_shares) - costs
     chance = _CUT_CHANCE * np.outer(design_effects, probes.noise)
-    # Where the ramp fell outside its node's rows, or was not listed, the cut has no rival.
+    # Where the ramp fell outside its node's rows, was not listed or may be cut short, the cut has
+    # no rival.
     rivals = np.zeros(profits.shape)
     listed = candidates.splits.feature, candidates.probe
-    rivals[listed] = profits[listed]
+    rivals[listed] = profits[listed] * (settings.max_overlap == 1)
     cut_profits[(cut_profits <= chance) | (cut_profits < rivals)] = -np.inf
     feature, probe = _best_entries(cut_profits, probes.nodes, size // 3)
     return candidates + cut_candidates(state, probes, feature, probe) if len(probe) else candidates

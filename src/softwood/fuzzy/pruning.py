@@ -306,7 +306,7 @@ class PruningMixin(Stages):
         while True:
             state = state.on(tree)
             smaller = without_useless_splits(state, keeps_weak_splits=not self.prunes)
-            if smaller is None and state.tree.has_ramps_of(tree):
+            if smaller is None and state.tree.has_splits_of(tree):
                 return state
             tree = smaller or state.tree
 

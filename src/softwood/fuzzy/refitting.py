@@ -54,8 +54,13 @@ class RefittingMixin(Stages):
             rows = step
         return rows
 
-    def refit_on_all_rows(self, state: State, whole: Sample, with_shares: bool) -> Fit:
-        """Set the shares and the leaves on all rows, with each split shrunk for its selection."""
+    def refit_on_all_rows(
+        self, state: State, whole: Sample, with_shares: bool, is_given: np.ndarray | bool = False
+    ) -> Fit:
+        """Set the shares and the leaves on all rows, with each split shrunk for its selection.
+
+        A split that `is_given` by the user owes nothing to selection.
+        """
         objective = state.objective
         rows: Pass = state.rows
         if state.sample.inclusion is not None:
@@ -66,7 +71,7 @@ class RefittingMixin(Stages):
             rows = refit_shares(rows, objective, state.min_leaf_rows, is_last=True)
         objective = replace(objective, split_ridges=rows.tree.splits.level_ridge)
         if self.settings.selection_bias and len(state.tree.splits):
-            noise = Pruner(state, self.refits).noise
+            noise = np.where(is_given, 1e-9, Pruner(state, self.refits).noise)
             objective = objective.with_shrinkage(rows, noise)
         rows = self.refit(rows, objective)
         held = rows if isinstance(rows, ForwardPass) else state.rows.moved_to(rows.tree)

@@ -16,6 +16,8 @@ _MAX_FLOAT64_ROWS = 500
 
 # From the distinct rows' targets and weights, which sum to the number of observations.
 LossFactory = Callable[[np.ndarray, np.ndarray], Loss]
+# From the data, the rows to take, their counts, and a float type.
+InputsFactory = Callable[[Dataset, np.ndarray, np.ndarray, type], Inputs]
 
 _PER_ROW = ("rows", "target", "weight", "counts", "inclusion", "groups")
 
@@ -115,7 +117,9 @@ class Sample:
         return correlations.clip(0, 1)
 
 
-def prepare(data: Dataset, make_loss: LossFactory) -> tuple[Sample, np.ndarray]:
+def prepare(
+    data: Dataset, make_loss: LossFactory, read_inputs: InputsFactory | None = None
+) -> tuple[Sample, np.ndarray]:
     """Merge equal rows, shuffle them in a way that their content sets, and scale them.
 
     Row order, and counts in place of equal rows, then change nothing, not even the rounding.
@@ -135,7 +139,7 @@ def prepare(data: Dataset, make_loss: LossFactory) -> tuple[Sample, np.ndarray]:
     sample = Sample(
         data,
         loss,
-        _inputs(data, rows, counts, dtype),
+        (read_inputs or _inputs)(data, rows, counts, dtype),
         rows,
         loss.encode(data.target[rows]).astype(dtype, order="C"),
         weight.astype(dtype),
@@ -181,27 +185,6 @@ def in_order(sample: Sample, features: np.ndarray, values: np.ndarray) -> np.nda
     cells = inputs.order(features)
     cells += np.arange(len(features))[:, None] * len(sample)
     return values.take(cells, mode="clip")
-
-
-def supports(
-    sample: Sample, features: np.ndarray, memberships: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest start and the highest end of a ramp on each feature.
-
-    Only rows that belong to the node at least half as much as any does count. So the many rows that
-    barely reach a node cannot stand in for those that belong to it, and a ramp below another on
-    the same column stays in the part that its branch names.
-
-    `memberships` is (n_features, n_rows). No ramp fits where the two bounds meet or cross.
-    """
-    inputs = sample.inputs
-    if inputs.missing is not None:
-        memberships = memberships * ~inputs.missing[features]
-    is_away = memberships <= memberships.max(axis=1, keepdims=True) * 0.4999
-    # Adding is several times as fast as choosing, and scaled numbers are far smaller than this.
-    away = is_away * memberships.dtype.type(1e30)
-    numbers = inputs.numbers[features]
-    return (numbers + away).min(axis=1).astype(float), (numbers - away).max(axis=1).astype(float)
 
 
 def clipped(

@@ -11,14 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
+from softwood.fuzzy.bounds import ROUNDING, ramp_bounds, supports
 from softwood.fuzzy.criterion import WIDTH_COST, min_noise
 from softwood.fuzzy.features import N_KNOTS, Inputs
 from softwood.fuzzy.objective import narrowness
 from softwood.fuzzy.refitting import local_means
 from softwood.fuzzy.sample import in_order
 from softwood.fuzzy.settings import Settings
-from softwood.fuzzy.shares import level_df, rounded, whole_sides
-from softwood.fuzzy.state import State, ramp_bounds
+from softwood.fuzzy.shares import level_df, limited, rounded, rounded_missing, whole_sides
+from softwood.fuzzy.state import State
 from softwood.fuzzy.tree import NEW_ROOT, Splits
 
 # The knots at which each ramp starts and ends: a few lengths, and all that reach an extreme.
@@ -363,22 +364,27 @@ def _fitted_to_nodes(state: State, probes: Probes, splits: Splits, probe: np.nda
     """Cut each ramp back to its node's rows, and drop those of which nothing is left."""
     at = np.flatnonzero(state.sample.inputs.has_ramp[splits.feature])
     memberships = probes.memberships[probe[at]]
-    low, high = ramp_bounds(state.sample, splits.feature[at], memberships, state.settings)
-    end = np.minimum(splits.start[at] + splits.width[at], high)
+    nodes = probes.nodes[probe[at]]
+    low, high = ramp_bounds(
+        state.tree, nodes, splits[at], state.sample, memberships, state.settings, are_new=True
+    )
+    widths = splits.width[at]
+    end = np.minimum(splits.start[at] + widths, high)
     splits.start[at] = np.maximum(splits.start[at], low)
     splits.width[at] = end - splits.start[at]
     narrow = np.zeros(len(splits))
     narrow[at] = narrowness(np.maximum(splits.width[at], 1e-30), high - low, state.settings)
     has_room = splits.width > 0
+    has_room[at] &= splits.width[at] > ROUNDING * widths
     # In a node with one of two values, a split could only part off the missing ones.
     pairs = np.flatnonzero(np.isin(splits.feature, state.sample.inputs.pairs_with_missing))
-    memberships = probes.memberships[probe[pairs]]
-    has_room[pairs] = np.less(
-        *ramp_bounds(state.sample, splits.feature[pairs], memberships, state.settings)
-    )
+    if state.settings.is_read:
+        memberships = probes.memberships[probe[pairs]]
+        has_room[pairs] = np.less(*supports(state.sample, splits.feature[pairs], memberships))
     # A missing number starts where the median goes.
     median_share = (-splits.start[at] / np.maximum(splits.width[at], 1e-30)).clip(0, 1)
-    splits.missing_share[at] = rounded(median_share, state.settings)
+    splits.missing_share[at] = median_share
+    splits.missing_share[:] = rounded_missing(splits.missing_share, state.settings)
     return Candidates(splits, probe, narrow)[has_room]
 
 
@@ -411,7 +417,9 @@ def _fill_shares(
         splits.level_df[index] = 0 if are_few else splits.level_df[index]
         splits.level_shares[index] = is_right.astype(float)
         return
-    splits.level_shares[index] = rounded(shares, state.settings)
+    splits.level_shares[index] = limited(
+        rounded(shares, state.settings), sizes, state.settings.max_overlap
+    )
     splits.level_variance[index] = 1 / precision
     splits.level_ridge[index] = precision * np.square(shares - shares[0]).sum()
 

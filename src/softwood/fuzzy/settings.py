@@ -11,8 +11,10 @@ class Settings:
     # Whether people read the tree. Ramps then stay among their nodes' rows, shares are rounded, and
     # a sum refines a column within that column's own tree.
     is_read: bool = True
+    # The greatest share of a node's rows that its split may divide.
+    max_overlap: float = 1.0
     # The penalty on a leaf's gap, as a share of the weight of the leaf's rows.
-    gap_penalty: float = 0.08
+    gap_penalty: float = 0.05
     # Two leaves read the same if their squared difference is below this many times its variance.
     min_chi_square: float = 0.5
 
@@ -30,7 +32,7 @@ class Settings:
     # Added per e-fold of observations beyond a hundred, which keeps noisy tables' trees small.
     size_cost: float = 1.0
     # Added per e-fold by which the data narrow the prior of the split's increment.
-    occam_cost: float = 0.9
+    occam_cost: float = 0.65
     # Added at a feature's first use, per e-fold of the rivals that it beat.
     search_cost: float = 3.0
     # Added for each column on the split's path, if it brings in another.
@@ -57,7 +59,7 @@ def _for_logits(settings: Settings) -> Settings:
 
 REGRESSION_TREE = Settings()
 CLASSIFICATION_TREE = _for_logits(
-    Settings(gap_penalty=0.45, size_cost=2.0, growth_rate=0.4, regrowths=0)
+    Settings(gap_penalty=0.45, size_cost=2.0, occam_cost=0.9, growth_rate=0.4, regrowths=0)
 )
 # A sum has room for many weak effects, which are shrunk and not pruned, and few of its leaves lie
 # below so many splits that no row reaches them.

@@ -27,6 +27,34 @@ def rounded(shares: np.ndarray, settings: Settings) -> np.ndarray:
     return np.floor(shares * _STEPS + 0.4999) / _STEPS
 
 
+def rounded_missing(shares: np.ndarray, settings: Settings) -> np.ndarray:
+    """Under a limit on overlap, missing numbers go wholly one way, and leave it to the ramp."""
+    return rounded(shares, settings) if settings.max_overlap == 1 else np.rint(shares)
+
+
+def limited(shares: np.ndarray, sizes: np.ndarray, max_overlap: float) -> np.ndarray:
+    """One split's shares, with those nearest to whole made so until few enough rows are divided."""
+    if max_overlap == 1:
+        return shares
+    order = np.argsort(np.abs(shares - 0.5), kind="stable")
+    divided = np.cumsum((sizes * (shares % 1 > 0))[order] + 1e-30)
+    is_beyond = (divided > max_overlap * sizes.sum() * (1 + 1e-6))[order.argsort()]
+    return np.where(is_beyond, np.rint(shares), shares)
+
+
+def with_limited_shares(rows: ForwardPass, max_overlap: float) -> ForwardPass:
+    """Keep each split of labels within `max_overlap`, at its node's present memberships."""
+    splits, levels = rows.tree.splits, rows.sample.inputs.levels
+    level_shares, has_changed = splits.level_shares.copy(), False
+    for split, shares in enumerate(splits.level_shares if max_overlap < 1 else ()):
+        if shares is not None:
+            weights = rows.memberships[split] * rows.sample.sizes
+            sizes = np.bincount(levels[splits.feature[split]], weights, len(shares))
+            level_shares[split] = limited(shares, sizes, max_overlap)
+            has_changed |= (level_shares[split] != shares).any()
+    return rows.moved_to(rows.tree.with_splits(level_shares=level_shares)) if has_changed else rows
+
+
 def level_df(information: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The degrees of freedom of each split's shares, from each level's hessian over its prior's.
 
@@ -103,9 +131,12 @@ def refit_shares(
     # Splits that share rows overshoot when all move at once.
     for length in (1, 0.5, 0) if is_last else (1, 0.5):
         shares = rounded((old + length * (best - old)).clip(0, 1), objective.settings)
+        shares[missing] = rounded_missing(shares[missing], objective.settings)
         shares[few] = mean[few] > 0.5
         for side in sides:
             shares[side] = 0, 1
+        for levels in map(slice, starts, offsets[1:]):
+            shares[levels] = limited(shares[levels], sizes[levels], objective.settings.max_overlap)
         arrays = _with_shares(tree.splits, learnt, np.split(shares, offsets[1:-1]))
         trial = rows.moved_to(tree.with_splits(**arrays, **described))
         if not length or misfit(trial, np.where(is_learnt, shares, mean)) <= before + 1:

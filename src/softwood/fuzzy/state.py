@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from softwood.fuzzy.bounds import ramp_bounds, room_above_others, with_curves_drawn_back
 from softwood.fuzzy.constraints import Constraints, LeafOrder
 from softwood.fuzzy.criterion import Sandwich, null_dispersion
 from softwood.fuzzy.freezing import node_means
 from softwood.fuzzy.objective import Objective, cores_of, gap_weights
 from softwood.fuzzy.passes import ForwardPass
-from softwood.fuzzy.sample import Sample, clipped, supports
+from softwood.fuzzy.sample import Sample, clipped
 from softwood.fuzzy.settings import Settings
+from softwood.fuzzy.shares import with_limited_shares
 from softwood.fuzzy.solver import Rows
 from softwood.fuzzy.tree import WorkingTree
 
@@ -50,8 +52,12 @@ class State:
         order = LeafOrder.of(tree, constraints.directions(sample))
         values = tree.values.clip(sample.loss.lower, sample.loss.upper)
         rows = rows.moved_to(tree.with_values(order.restored(values) if order else values))
+        rows = with_limited_shares(rows, settings.max_overlap)
+        rows = with_curves_drawn_back(rows) if settings.is_read else rows
         low, high, lacks_room = _bounds(rows, settings)
         rows = _within(rows, low, high)
+        if settings.is_read:
+            low, high = _clear_of_ramps_below(rows, low, high)
         weights, means = node_means(tree.topology, rows.leaf_weights)
         gaps = None
         if settings.gap_penalty and len(tree.splits):
@@ -135,22 +141,24 @@ class Stages(ABC):
     def thin(self, state: State) -> State: ...
 
 
-def ramp_bounds(
-    sample: Sample, features: np.ndarray, memberships: np.ndarray, settings: Settings
-) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest start and the highest end of ramps at nodes with (n, n_rows) memberships."""
-    if settings.is_read:
-        return supports(sample, features, memberships)
-    return sample.inputs.lowest[features], sample.inputs.highest[features]
-
-
 def _bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A ramp without room is bound to where it is, until pruning removes it."""
-    splits, ramps = rows.tree.splits, rows.ramps
-    low, high = ramp_bounds(rows.sample, splits.feature[ramps], rows.memberships[ramps], settings)
+    tree, nodes = rows.tree, rows.ramps
+    ramps = tree.splits[nodes]
+    low, high = ramp_bounds(tree, nodes, ramps, rows.sample, rows.memberships[nodes], settings)
     lacks_room = high <= low
-    start, end = splits.start[ramps], splits.start[ramps] + splits.width[ramps]
+    start, end = ramps.start, ramps.start + ramps.width
     return np.where(lacks_room, start, low), np.where(lacks_room, end, high), lacks_room
+
+
+def _clear_of_ramps_below(
+    rows: ForwardPass, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    ramps, splits = rows.ramps, rows.tree.splits[rows.ramps]
+    floor, ceiling = room_above_others(rows.tree, ramps)
+    floor = np.minimum(floor[ramps], splits.start)
+    ceiling = np.maximum(ceiling[ramps], splits.start + splits.width)
+    return np.maximum(low, floor), np.minimum(high, ceiling)
 
 
 def _within(rows: ForwardPass, low: np.ndarray, high: np.ndarray) -> ForwardPass:

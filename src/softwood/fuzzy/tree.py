@@ -132,10 +132,11 @@ class WorkingTree:
     def with_splits(self, **arrays: np.ndarray) -> "WorkingTree":
         return WorkingTree(self.topology, replace(self.splits, **arrays), self.values)
 
-    def has_ramps_of(self, other: "WorkingTree") -> bool:
+    def has_splits_of(self, other: "WorkingTree") -> bool:
         """Whether an edit of `other` has kept every split, and moved none."""
         ours, theirs = self.splits, other.splits
-        return np.array_equal([ours.start, ours.width], [theirs.start, theirs.width])
+        is_unmoved = np.array_equal([ours.start, ours.width], [theirs.start, theirs.width])
+        return is_unmoved and ours.level_shares is theirs.level_shares
 
     def split(self, nodes: list[int], splits: Splits, values: np.ndarray) -> "WorkingTree":
         """Put a split at each given leaf or `NEW_ROOT`, with (n_nodes, 2, n_outputs) new leaves."""
@@ -148,7 +149,7 @@ class WorkingTree:
                 node = len(split_at) - 1 - index
                 roots.append(node)
             children[node], split_at[node] = [left, left + 1], n_splits + index
-        topology, kept_splits, kept_leaves = _renumbered(children, roots)
+        topology, kept_splits, kept_leaves = renumbered(children, roots)
         values = np.concatenate([self.values, values.reshape(-1, self.values.shape[1])])
         splits = (self.splits + splits)[[split_at[node] for node in kept_splits]]
         return WorkingTree(topology, splits, values[np.array(kept_leaves) - n_splits])
@@ -180,12 +181,12 @@ class WorkingTree:
         return self._rebuilt(dict(enumerate(self.topology.children)), roots)
 
     def _rebuilt(self, children: dict[int, list[int]], roots: list[int]) -> "WorkingTree":
-        topology, splits, leaves = _renumbered(children, roots)
+        topology, splits, leaves = renumbered(children, roots)
         values = self.values[np.array(leaves) - self.topology.n_splits]
         return WorkingTree(topology, self.splits[splits], values)
 
 
-def _renumbered(
+def renumbered(
     children: dict[int, list[int]], roots: list[int]
 ) -> tuple[Topology, list[int], list[int]]:
     """The topology of the nodes that the roots reach, and the old numbers of splits and leaves."""

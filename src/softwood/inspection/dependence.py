@@ -14,8 +14,7 @@ from collections import Counter
 
 import numpy as np
 
-from softwood.core.tree import Tree, subtree
-from softwood.fitted import subtree_sums
+from softwood.core.tree import Tree, subtree, subtree_sums
 from softwood.inspection.products import latest_branches, path_products, share_blocks
 
 

@@ -80,6 +80,16 @@ def percent(share: float, digits: int = 3) -> str:
     return f"{share:.1%}" if 0 < edge < 0.01 else f"{share:.0%}"
 
 
+def percent_range(low: float, high: float, digits: int = 3) -> str:
+    """An interval of shares. An end too near to none or all to print is rounded outward.
+
+    >>> percent_range(0.12, 0.99999).replace(EN_DASH, " to ")
+    '12 to 100%'
+    """
+    start = percent(low, digits).replace("<0.1", "0").removesuffix("%")
+    return f"{start}{EN_DASH}{percent(high, digits).replace('>99.9', '100')}"
+
+
 def probability(class_label: Any, share: float, target: str | None = None, digits: int = 3) -> str:
     """A class with its probability. A bare number would run into it, and needs its `target`.
 

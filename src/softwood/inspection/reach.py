@@ -129,8 +129,7 @@ def fixed_values(column: Column) -> np.ndarray | None:
 
 
 def ramp_ends(tree: Tree, node: int) -> tuple[float, float]:
-    position, half = float(tree.position[node]), float(tree.width[node]) / 2
-    return position - half, position + half
+    return float(tree.start[node]), float(tree.end[node])
 
 
 def knots(tree: Tree, splits: np.ndarray) -> dict[float, int]:

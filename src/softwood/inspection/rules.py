@@ -1,47 +1,25 @@
 """A tree as tables: its leaves with their rules and what rows say of them, and its splits."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from softwood.core.tree import LEAF
+from softwood.core.tree import LEAF, subtree_sums
 from softwood.data.dataset import (
     class_indices,
     read_class_target,
     read_numeric_target,
     read_weights,
 )
-from softwood.fitted import FittedTree, find_tree, subtree_sums
+from softwood.fitted import FittedTree, Observed, find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import RangeReach, ramp_ends
 from softwood.inspection.wording import Wording
 from softwood.propagation import prediction
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
-from softwood.utils.blocks import row_blocks
 
 Record = dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class Observed:
-    """The rows that belong mostly to each leaf; at a split, those of all leaves below it.
-
-    In each tree, a row counts for the one leaf in which its membership is greatest.
-
-    Attributes
-    ----------
-    n_rows : (n_nodes,) int
-    predicted : (n_nodes, n_outputs or n_classes) float
-        The model's mean prediction for those rows, or NaN if there are none.
-    observed : like `predicted`, or None without a target
-        Their mean target, or their class shares.
-    """
-
-    n_rows: np.ndarray
-    predicted: np.ndarray
-    observed: np.ndarray | None
 
 
 def rules_table(
@@ -69,17 +47,24 @@ def rules_table(
         means, and also has ``tree`` and the ``effect`` that the leaf adds to the output; under
         the log link, also the ``factor`` by which it multiplies the prediction.
 
-        With `X`, ``rows`` counts the rows that belong more to this leaf than to any other of its
-        tree, and ``predicted`` is the model's mean prediction for them. With `y`, ``observed`` is
-        their mean target. A classifier has ``predicted(label)`` and ``observed(label)``.
+        A fuzzy classifier has a 90 % interval from ``low(label)`` to ``high(label)``.
+
+        ``rows`` counts the rows of `X` that belong more to this leaf than to any other of its tree,
+        and ``predicted`` is the model's mean prediction for them. Without `X`, a fuzzy tree gives
+        both for its training rows. With `y`, ``observed`` is their mean target. A classifier has
+        ``predicted(label)`` and ``observed(label)``. ``node`` is the number that edits take.
     """
     check_data(X, y, sample_weight)
     fitted = find_tree(model)
     wording = Wording(fitted, digits)
-    data = None if X is None else observe(fitted, fitted.encode(X), y, sample_weight)
+    data = (
+        fitted.training_rows if X is None else observe(fitted, fitted.encode(X), y, sample_weight)
+    )
     return [
         leaf_record(fitted, node, wording.rule(node, standard_errors=True))
+        | _interval_record(fitted, node)
         | _data_record(fitted, node, data)
+        | {"node": node}
         for node in fitted.tree.leaves.tolist()
     ]
 
@@ -111,7 +96,7 @@ def observe(fitted: FittedTree, values: np.ndarray, y: Any, sample_weight: Any) 
     tree = fitted.tree
     weight = read_weights(sample_weight, len(values))
     weight = weight / weight.max()
-    owners = _main_leaves(fitted, values)
+    owners = prediction.main_leaves(tree, values)
     rows = np.arange(len(values)).repeat(owners.shape[1])
     members = sparse.csr_array(
         (np.ones(len(rows)), (owners.ravel(), rows)), shape=(tree.n_nodes, len(values))
@@ -163,18 +148,6 @@ def per_output(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
     return {key: values.item()} if len(values) == 1 else _by_name(fitted, key, values)
 
 
-def _main_leaves(fitted: FittedTree, values: np.ndarray) -> np.ndarray:
-    """The leaf of each tree in which each row's membership is greatest, as (n_rows, n_trees)."""
-    tree = fitted.tree
-    trees = [np.flatnonzero(tree.root_of[tree.leaves] == root) for root in tree.roots]
-    places = np.empty((len(values), len(trees)), dtype=np.intp)
-    for rows in row_blocks(len(values), len(tree.leaves)):
-        memberships = prediction.leaf_memberships(tree, values[rows])
-        for index, own in enumerate(trees):
-            places[rows, index] = own[memberships[:, own].argmax(axis=1)]
-    return tree.leaves[places]
-
-
 def _read_target(fitted: FittedTree, y: Any, n_rows: int) -> np.ndarray:
     """The target as the tree saw it: (n_rows, n_outputs), or one indicator per class."""
     if fitted.classes:
@@ -194,10 +167,21 @@ def _by_name(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
     return {f"{key}({name})": x for name, x in pairs}
 
 
+def _interval_record(fitted: FittedTree, node: int) -> Record:
+    if fitted.intervals is None:
+        return {}
+    bounds = fitted.intervals[fitted.tree.leaves.searchsorted(node)].tolist()
+    return {
+        f"{side}({label})": bound
+        for label, pair in zip(fitted.classes, bounds, strict=True)
+        for side, bound in zip(("low", "high"), pair, strict=True)
+    }
+
+
 def _data_record(fitted: FittedTree, node: int, data: Observed | None) -> Record:
     if data is None:
         return {}
-    record: Record = {"rows": int(data.n_rows[node])}
+    record: Record = {"rows": round(data.n_rows[node])}
     fields = _by_name if fitted.classes else per_output
     for key, means in (("predicted", data.predicted), ("observed", data.observed)):
         if means is not None:

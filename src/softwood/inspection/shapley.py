@@ -25,8 +25,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import roots_sh_legendre
 
-from softwood.core.tree import Tree
-from softwood.fitted import subtree_sums
+from softwood.core.tree import Tree, subtree_sums
 from softwood.inspection.products import branch_shares, latest_branches, path_products, row_shares
 from softwood.utils.blocks import CACHE_CELLS, slices
 

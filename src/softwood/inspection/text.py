@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree, subtree
-from softwood.fitted import find_tree
+from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.wording import LabelLists, Wording
 from softwood.propagation.dense import soft_outputs
-from softwood.utils.parameters import check_count
+from softwood.uncertainty.probabilities import LEAF_CONFIDENCE
+from softwood.utils.parameters import check_count, check_flag
 
 # Deeper nodes continue in a section of their own, so that the text is linear in the tree's size.
 _SECTION_DEPTH = 24
@@ -30,12 +31,18 @@ _Entry = tuple[str, np.ndarray]
 
 
 def export_text(
-    model: Any, *, max_depth: int | None = None, max_labels: int | None = 8, digits: int = 3
+    model: Any,
+    *,
+    max_depth: int | None = None,
+    max_labels: int | None = 8,
+    digits: int = 3,
+    node_ids: bool = False,
 ) -> str:
     """A fitted tree's splits and leaves as text, in the user's own names, labels and units.
 
     Each line is a branch: the values that it takes, then the split or the leaf that it leads to.
-    ``age: from 8 to 15`` sends a row left up to 8, right from 15, and shares it out in between.
+    ``age: from low at 8 to high at 15`` sends a row to the branch ``low`` up to 8, to ``high`` from
+    15, and shares it out in between.
     ``75% of Q`` is the share of such a row that takes the branch; the rest takes the other.
     In a sum, all trees that read one column alone print as one table of points.
 
@@ -50,6 +57,8 @@ def export_text(
         Significant digits of a ramp's width, of the spacing of the training values around a crisp
         threshold, and of the spread of the leaves. Beyond 3, percentages gain decimals too, and
         a leaf names all classes. 17 gives every number in full.
+    node_ids : bool, default=False
+        Whether each split and leaf shows the number that edits take. A sum then prints as trees.
 
     Returns
     -------
@@ -57,9 +66,10 @@ def export_text(
     """
     check_count("max_depth", max_depth, 0, optional=True)
     check_count("max_labels", max_labels, 1, optional=True)
+    check_flag("node_ids", node_ids)
     fitted = find_tree(model)
     wording = Wording(fitted, digits, LabelLists(max_labels))
-    tables = fitted.one_column_roots
+    tables = {} if node_ids else fitted.one_column_roots
     blocks = ["\n".join(wording.notes())]
     for number, root in enumerate(fitted.grown_roots, 1):
         table = tables.get(fitted.tree.column[root], [])
@@ -67,14 +77,23 @@ def export_text(
             title = f"Tree {number}\n" if fitted.is_sum else ""
             sections = deque([(root, title)])
             while sections:
-                blocks.append("\n".join(_section_lines(wording, sections, max_depth)))
+                blocks.append("\n".join(_section_lines(wording, sections, max_depth, node_ids)))
         elif root == table[0]:
             blocks.append(_scorecard(wording, table))
+    if len(fitted.grown_roots) > sum(map(len, tables.values())):
+        blocks.append("\n".join(_key_lines(fitted)))
     return "\n\n".join(filter(None, blocks))
 
 
+def _key_lines(fitted: FittedTree) -> Iterator[str]:
+    if fitted.intervals is not None and not fitted.is_sum:
+        yield f"In parentheses: a {LEAF_CONFIDENCE:.0%} interval for the leaf's probability."
+    if fitted.training_rows is not None:
+        yield "In brackets: the training rows that belong most to a leaf, and their prediction."
+
+
 def _section_lines(
-    wording: Wording, sections: deque[tuple[int, str]], max_depth: int | None
+    wording: Wording, sections: deque[tuple[int, str]], max_depth: int | None, node_ids: bool
 ) -> Iterator[str]:
     """The lines of the first waiting section, whose deepest nodes join the queue."""
     tree, sizes = wording.tree, wording.fitted.n_leaves_below
@@ -82,10 +101,16 @@ def _section_lines(
     stack = [(top, title, "")]
     while stack:
         node, lead, indent = stack.pop()
+        lead += f"#{node} " * node_ids
         if tree.column[node] == LEAF or tree.depth[node] == max_depth:
-            folded = f", {sizes[node]} leaves folded" if sizes[node] > 1 else ""
-            share = fmt.percent(wording.fitted.row_share[node], wording.digits)
-            yield f"{lead}{', '.join(wording.outcome(node))}  [{share} of rows{folded}]"
+            outcome, notes = (
+                wording.outcome(node),
+                wording.members(node, wording.fitted.training_rows),
+            )
+            if interval := wording.interval(node):
+                outcome[0] += f" ({interval})"
+            notes += [f"{sizes[node]} leaves folded"] * int(sizes[node] > 1)
+            yield f"{lead}{', '.join(outcome)}  [{', '.join(notes)}]"
         elif tree.depth[node] - tree.depth[top] == _SECTION_DEPTH:
             yield f"{lead}see node {node}"
             sections.append((node, f"Node {node}\n"))
@@ -126,7 +151,7 @@ def _label_lines(wording: Wording, part: Tree, root: int, codes: np.ndarray) -> 
     """Labels with equal points share a line. Categories come by falling points."""
     column, effects = wording.column(root), _effects(part, codes)
     order = np.arange(len(codes))
-    if column.kind == "category":
+    if not column.has_order:
         order = np.argsort(-effects[:, -1], kind="stable")
     lines = []
     for _, equals in groupby(order.tolist(), lambda index: wording.effect(effects[index])):

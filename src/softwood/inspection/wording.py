@@ -12,7 +12,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 from softwood.core.columns import Column
 from softwood.core.links import IDENTITY
-from softwood.fitted import FittedTree
+from softwood.core.tree import LEAF
+from softwood.fitted import FittedTree, Observed
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import LabelReach, Paths, Ramp, RangeReach, Reach, ramp_ends
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
@@ -23,6 +24,8 @@ _MIN_RUN = 4
 _SHARE_BINS = 4
 _MAX_NAMED_CLASSES = 4
 _MIN_NAMED_PROBABILITY = 0.005
+# The fuzzy sets into which a ramp divides a column, by its kind.
+_SETS = {"datetime": ("earlier", "later"), "duration": ("shorter", "longer")}
 
 
 class Wording:
@@ -51,7 +54,7 @@ class Wording:
         return self.fitted.columns[self.tree.column[node]]
 
     def split(self, node: int) -> str:
-        """A split's heading, such as ``age: from 8 to 15``."""
+        """A split's heading, such as ``age: from low at 8 to high at 15``."""
         name, place = fmt.name(self.column(node).name), self.place(node)
         return f"{name}: {place}" if place else name
 
@@ -65,8 +68,8 @@ class Wording:
             return ""
         if start == end:
             return f"at {self.point(node, start)} {noise}".rstrip()
-        start, end = max(start, reach.low), min(end, reach.high)
-        return f"from {self.point(node, start)} to {self.point(node, end)}"
+        low = self._ramp_end(Ramp(node, start, end), max(start, reach.low))
+        return f"from {low} to {self._ramp_end(Ramp(node, end, start), min(end, reach.high))}"
 
     def point(self, node: int, x: float) -> str:
         """A place on a split's column."""
@@ -88,6 +91,39 @@ class Wording:
         if self.fitted.is_sum:
             return self.effect(self.fitted.effects[node])
         return self.prediction(self.fitted.predictions[node])
+
+    def interval(self, node: int) -> str:
+        """That of the class which a leaf names first; nothing if there is none."""
+        intervals = self.fitted.intervals
+        if intervals is None or self.fitted.is_sum or self.tree.column[node] != LEAF:
+            return ""
+        bounds = intervals[self.tree.leaves.searchsorted(node), self._first_class(node)]
+        return fmt.percent_range(*bounds, self.digits)
+
+    def members(self, node: int, data: Observed | None) -> list[str]:
+        """How many rows belong most to a node's leaves, and their means; else its share of rows."""
+        if data is None:
+            return [f"{fmt.percent(self.fitted.row_share[node], self.digits)} of rows"]
+        n_rows = round(data.n_rows[node])
+        if n_rows == 0:
+            return ["no rows"]
+        texts = ["1 row" if n_rows == 1 else f"{n_rows:,} rows"]
+        # On a ramp the rows blend several leaves, so their own prediction is the fair check.
+        for name, means in (("predicted", data.predicted), ("observed", data.observed)):
+            if means is None or np.isnan(means[node]).any():
+                continue
+            if self.fitted.classes:
+                k = self._first_class(node)
+                is_named = self.fitted.is_sum and len(self.fitted.classes) > 2
+                label = f"{fmt.label(self.fitted.classes[k])} " * is_named
+                texts.append(f"{name} {label}{fmt.percent(means[node, k], self.digits)}")
+            else:
+                texts.append(f"{name} {', '.join(self.prediction(means[node]))}")
+        return texts
+
+    def _first_class(self, node: int) -> int:
+        ranks = self.fitted.effects if self.fitted.is_sum else self.fitted.predictions
+        return 1 if len(self.fitted.classes) == 2 else int(ranks[node].argmax())
 
     def prediction(self, values: np.ndarray) -> list[str]:
         """A regressor's values, the second of two classes, or the likeliest of more."""
@@ -181,23 +217,22 @@ class Wording:
         return [", ".join(groups)] if missing == 1 else groups
 
     def _numbers(self, node: int, reach: RangeReach, taken: RangeReach) -> str:
-        """The numbers that a branch takes wholly, of those that reach its split."""
+        """The numbers that a branch takes, of those that reach its split."""
         if taken.ramps:
-            (ramp,) = taken.ramps
-            if reach.low <= ramp.full <= reach.high:
-                return self._full_end(ramp)
-            # In a forest or an old model file, the splits above may cut a ramp short.
-            last = min(max(ramp.full, reach.low), reach.high)
-            return f"{fmt.percent(ramp.share(last), self.digits)} at {self.point(node, last)}"
+            return self._set_name(*taken.ramps)
         if (taken.low, taken.high) == (reach.low, reach.high):
             return "present"
         if taken.low > reach.low:
             return f"> {self.point(node, taken.low)}"
         return f"≤ {self.point(node, taken.high)}"
 
-    def _full_end(self, ramp: Ramp) -> str:
-        sign = "≥" if ramp.full > ramp.empty else "≤"
-        return f"{sign} {self.point(ramp.node, ramp.full)}"
+    def _set_name(self, ramp: Ramp) -> str:
+        return _SETS.get(self.column(ramp.node).kind, ("low", "high"))[ramp.full > ramp.empty]
+
+    def _ramp_end(self, ramp: Ramp, x: float) -> str:
+        """In a forest or an old model file, the splits above may cut a ramp short of its end."""
+        share = "" if x == ramp.full else f"{fmt.percent(ramp.share(x), self.digits)} "
+        return f"{share}{self._set_name(ramp)} at {self.point(ramp.node, x)}"
 
     def _condition(self, index: int, reach: Reach, standard_errors: bool) -> str:
         column = self.fitted.columns[index]
@@ -215,7 +250,7 @@ class Wording:
                 return "never"
             return f"{name} is missing" if missing == 1 else f"{name} in {{{missing_text}}}"
         limits = self._crisp_limits(name, index, reach)
-        limits += [f"{name} {self._fading(ramp, standard_errors)}" for ramp in reach.ramps]
+        limits += [f"{name} is {self._fading(ramp, standard_errors)}" for ramp in reach.ramps]
         present = " and ".join(limits) or f"{name} is present"
         return f"({present} or {missing_text})" if missing else present
 
@@ -226,11 +261,12 @@ class Wording:
         return [f"{name} ≤ {up_to}" if reach.above == -np.inf else f"{above} < {name} ≤ {up_to}"]
 
     def _fading(self, ramp: Ramp, standard_errors: bool) -> str:
-        text = f"{self._full_end(ramp)} fading to {self.point(ramp.node, ramp.empty)}"
+        full, empty = (self.point(ramp.node, x) for x in (ramp.full, ramp.empty))
+        text = f"{'≥' if ramp.full > ramp.empty else '≤'} {full} fading to {empty}"
         error = self.position_std[ramp.node]
         if standard_errors and np.isfinite(error):
             text += f" [± {fmt.length(self.column(ramp.node), error, error, 2)}]"
-        return text
+        return f"{self._set_name(ramp)} ({text})"
 
 
 @dataclass(frozen=True)
@@ -280,7 +316,7 @@ class LabelLists:
         if column.kind == "ordered":
             return self._runs(column, codes)
         # Counting one label takes as much room as naming it.
-        if quota is None or len(codes) <= quota + 1:
+        if quota is None or len(codes) <= quota + 1 or column.has_order:
             return [self._name(column, code) for code in codes.tolist()]
         frequencies = np.take(column.shares, codes.astype(np.intp))
         commonest = codes[np.argsort(-frequencies, kind="stable")[:quota]]

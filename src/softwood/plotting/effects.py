@@ -242,7 +242,7 @@ class _Panels:
     def _draw_bars(self, ax: Any, effect: Effect) -> None:
         axis = effect.axes[0]
         places = _drawn_places(axis, _LABELS_PER_CELL * _MAX_PANEL_CELLS)
-        if axis.column.kind == "category":
+        if not axis.column.has_order:
             keys = np.where(np.isnan(axis.points), np.inf, -effect.values[:, -1])
             places = places[np.argsort(keys[places], kind="stable")]
         y = np.arange(len(places))

@@ -38,7 +38,9 @@ class PruningCurveDisplay:
         """Draw the `pruning_path_` of a fitted tree, alone or in a Pipeline or search."""
         model = find_tree(estimator).estimator
         if not hasattr(model, "pruning_path_"):
-            raise TypeError(f"A {type(model).__name__} has no `pruning_path_`; pass a single tree.")
+            raise TypeError(
+                f"A {type(model).__name__} has no `pruning_path_`; pass a single, unedited tree."
+            )
         path = model.pruning_path_
         return cls(
             n_leaves=path.n_leaves,

@@ -50,6 +50,23 @@ def leaf_memberships(tree: Tree, values: np.ndarray) -> np.ndarray | sparse.csr_
     return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
 
 
+def leaf_sums(tree: Tree, values: np.ndarray, per_row: np.ndarray) -> np.ndarray:
+    """The (n_leaves, k) sums of (n_rows, k) numbers, each weighted by the row's membership."""
+    blocks = row_blocks(len(values), min(len(tree.leaves), MAX_DENSE_LEAVES))
+    return np.sum([leaf_memberships(tree, values[rows]).T @ per_row[rows] for rows in blocks], 0)
+
+
+def main_leaves(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """The leaf of each tree in which each row's membership is greatest, as (n_rows, n_trees)."""
+    trees = [np.flatnonzero(tree.root_of[tree.leaves] == root) for root in tree.roots]
+    places = np.empty((len(values), len(trees)), dtype=np.intp)
+    for rows in row_blocks(len(values), len(tree.leaves)):
+        memberships = leaf_memberships(tree, values[rows])
+        for index, own in enumerate(trees):
+            places[rows, index] = own[memberships[:, own].argmax(axis=1)]
+    return tree.leaves[places]
+
+
 def _is_dense(tree: Tree) -> bool:
     """Whether a row is expected to reach much of the tree, with shares that multiply."""
     if tree.noise:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_a_deep_chain_folds_and_continues_in_columns():
     ax = plot_tree(model_of(STEPS, chain(5000, 3)))
     assert sum(text.endswith("of rows") for text in texts(ax)) == 16
     assert "4986 leaves, node 30" in texts(ax)
-    assert texts(ax).count("node 16") == 2
+    assert texts(ax).count("node 10") == 2
     assert ax.figure.get_figheight() < 14
     assert_legible(ax)
 
@@ -76,7 +77,8 @@ def test_folding_by_depth_and_drawing_from_a_node():
 
 def test_a_large_sum_shows_the_trees_with_most_gain():
     model = model_of(STEPS, *(Split(0, 0.0, 1.0, position) for position in range(50)))
-    model.tree_.gain[[7, 30]] = 9
+    is_large = np.isin(np.arange(model.tree_.n_nodes), [7, 30])
+    model.tree_ = replace(model.tree_, gain=np.where(is_large, 9, model.tree_.gain))
     shown = texts(plot_tree(model, max_leaves=4))
     assert {"tree 8", "tree 31", "2 of the 50 trees are shown."} <= set(shown)
 
@@ -115,10 +117,10 @@ def test_the_ramp_lies_over_the_rows_that_reach_the_split():
 @pytest.mark.parametrize(
     ("values", "position", "width", "shown"),
     [
-        (np.linspace(0, 1e-9, 50), 4e-10, 2e-10, "from 3e-10 to 5e-10"),
-        (np.linspace(-1, 1, 50) * 1e308, 4e299, 2e299, "from 3e+299 to 5e+299"),
+        (np.linspace(0, 1e-9, 50), 4e-10, 2e-10, "from low at 3e-10"),
+        (np.linspace(-1, 1, 50) * 1e308, 4e299, 2e299, "to high at 5e+299"),
         (1.7e9 + np.arange(60), 1.7e9 + 29.5, 0, "at 1700000029.5"),
-        (np.append(np.arange(99), 1e12), 50, 10, "from 45 to 55"),
+        (np.append(np.arange(99), 1e12), 50, 10, "from low at 45"),
         (np.append(np.zeros(99), [1, 2]), 0.5, 0, "at 0.5"),
         (np.array([3, 3, np.nan]), np.inf, 0, "present"),
     ],
@@ -142,8 +144,8 @@ def test_awkward_names_stay_text():
 def test_the_data_stands_below_leaves_and_folded_ends():
     X = STEPS[:6]
     shown = texts(plot_tree(model_of(X, chain(5)), X, [7, 1, 2, 3, 4, 15], max_depth=1))
-    assert shown[shown.index("1 row") :][1:3] == ["observed 7", "predicted 0"]
-    assert shown[shown.index("5 rows") :][1:3] == ["observed 5", "predicted 3"]
+    assert shown[shown.index("1 row") :][1:3] == ["predicted 0", "observed 7"]
+    assert shown[shown.index("5 rows") :][1:3] == ["predicted 3", "observed 5"]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ def settle_edits(model: Any, has_checksum: bool) -> None:
     is_stale = np.abs(averaged.value - tree.value).max() > tolerance
     if is_stale:
         model.tree_ = averaged
-        vars(model).pop("mean_prediction_", None)
+        for name in ("mean_prediction_", "leaf_rows_", "leaf_predictions_"):
+            vars(model).pop(name, None)
     if is_stale or not has_checksum:
         directions = read_monotonic(getattr(model, "monotonic_cst", None), model.columns_, 1)
         is_kept = _has_ordered_sides(tree, directions) or is_monotonic(

@@ -207,19 +207,28 @@ def _check_attributes(estimator: Any, tree: Tree, columns: Columns) -> None:
     state, n_outputs = vars(estimator), tree.value.shape[1]
     # A leaf has one parameter and, unless there are more than two classes, a split has two.
     size = len(tree.leaves) + (2 * len(tree.splits) if len(state.get("classes_", ())) <= 2 else 0)
+    n_predicted = len(state.get("classes_", ())) or n_outputs
     not_finite = "`covariance_root_` is not finite"
     table = {
         "feature_names_in_": _Array("O", (len(columns),)),
         "position_std_": _Array("f", (len(tree.splits),)),
         "covariance_root_": _Array("f", (n_outputs, size, size), _FINITE, not_finite),
+        "leaf_rows_": _Array("f", (len(tree.leaves),), (0, _MAX_FLOAT)),
+        "leaf_predictions_": _Array("f", (len(tree.leaves), n_predicted)),
+        "fixed_splits_": _indices(state.get("fixed_splits_"), tree.n_nodes),
         "noise_std_": _Array("f", (n_outputs,), (0, _MAX_FLOAT)),
-        "mean_prediction_": _Array(
-            "f", (len(state.get("classes_", ())) or n_outputs,), (0, _MAX_FLOAT)
-        ),
+        "mean_prediction_": _Array("f", (n_predicted,), (0, _MAX_FLOAT)),
     }
     expected = set(state)
     if isinstance(estimator, FuzzyTreeRegressor):
         expected |= {"covariance_root_", "noise_model_"}
+    if "leaf_rows_" in expected:
+        expected.add("leaf_predictions_")
+    if "misfit_std_" in expected:
+        expected.add("covariance_root_")
+        misfit = state["misfit_std_"]
+        require(0 < state.get("n_observations_", 0) < np.inf, "`n_observations_` is not valid")
+        require(type(misfit) is float and 0 <= misfit < np.inf, "`misfit_std_` is not valid")
     if "noise_model_" in expected:
         expected.add("noise_std_")
     _check_arrays(state, {name: array for name, array in table.items() if name in expected})

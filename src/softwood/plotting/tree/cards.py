@@ -187,7 +187,7 @@ def _label_chart(
         heights = (np.equal.outer(codes, column.quantiles).sum(axis=1) + 0.1) * reach.shares
     shares = _shares(tree, node, codes)
     shown = np.sort(np.argsort(-heights, kind="stable")[:_MAX_BARS])
-    if column.kind == "category":
+    if not column.has_order:
         shown = shown[np.argsort(shares[shown], kind="stable")]
     places = (np.arange(len(shown)) + 0.5) / len(shown)
     named = shown if len(shown) <= _MAX_NAMED_BARS else shown[[0, -1]]

@@ -54,7 +54,8 @@ def plot_tree(
         that of the whole training column.
     y : array, optional
         The targets of `X`. Below each leaf then stand the number of rows that belong more to it
-        than to any other, and their mean target or class shares.
+        than to any other, their mean prediction and their mean target. Without it, a fuzzy tree
+        shows the first two for its training rows.
     sample_weight : array of shape (n_rows,), optional
         Weighs those means.
     row : table of one row, Series or one-dimensional array, optional

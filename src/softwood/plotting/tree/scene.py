@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from softwood.core.tree import LEAF, Tree, subtree
-from softwood.fitted import FittedTree, subtree_sums
+from softwood.core.tree import LEAF, Tree, subtree, subtree_sums
+from softwood.fitted import FittedTree, Observed
 from softwood.inspection import formatting as fmt
 from softwood.inspection.products import path_products, row_shares, share_blocks
-from softwood.inspection.rules import Observed
 from softwood.inspection.wording import LabelLists, Wording
 from softwood.plotting.canvas import ACCENT, GREY, class_colour
 from softwood.plotting.tree.cards import (
@@ -24,12 +23,13 @@ from softwood.plotting.tree.cards import (
 )
 from softwood.plotting.tree.painter import Line, mixed
 from softwood.propagation import prediction
+from softwood.uncertainty.probabilities import LEAF_CONFIDENCE
 
 _SMALL = 7.0
 _MAX_SAMPLE_ROWS = 50_000
 _MAX_OUTCOME_LINES = 4
 _MAX_BRANCH_LABELS = 5
-_MAX_SPLITS_DOWN = 8
+_MAX_SPLITS_DOWN = 7
 
 _NEUTRAL = "#efece6"
 # Dark text stays readable on the strongest colour.
@@ -139,9 +139,17 @@ class Scene:
         notes = []
         if self.children:
             notes.append("Bars: a column's distribution. Line: the share that goes right.")
-        if self.data is not None:
+        if self.fitted.intervals is not None and not self.fitted.is_sum:
+            notes.append(
+                f"In parentheses: a {LEAF_CONFIDENCE:.0%} interval for the leaf's probability."
+            )
+        if self._members is not None:
             notes.append("Below a leaf: the rows that belong most to it, and their means.")
         return [Line(note, _SMALL, colour=GREY) for note in notes]
+
+    @property
+    def _members(self) -> Observed | None:
+        return self.data or self.fitted.training_rows
 
     @cached_property
     def _arrivals(self) -> dict[int, Arrivals]:
@@ -172,7 +180,7 @@ class Scene:
         lines = [Line(text, bold=True) for text in wrapped(fmt.name(column.name))]
         place = wording.place(node)
         if place:
-            parts = place.replace(" to ", "\nto ") if len(place) > 28 else place
+            parts = place.replace(" to ", "\nto ") if len(place) > LINE_CHARACTERS else place
             lines += [Line(text, 7.5) for text in parts.split("\n")]
         x = np.nan
         if self.row is not None and not self._is_dimmed(node):
@@ -187,10 +195,13 @@ class Scene:
     def _end_card(self, node: int, branch: list[Line]) -> Card:
         first, *others = self._outcome_texts(self.wording.outcome(node))
         lines = [Line(first, 9, bold=True)]
+        if interval := self.wording.interval(node):
+            lines.append(Line(f"({interval})", 7.5))
         lines += [
             Line(text, 7.5) if self.fitted.classes else Line(text, 9, True) for text in others
         ]
-        notes = [f"{fmt.percent(self.fitted.row_share[node])} of rows"]
+        notes = [] if self.fitted.training_rows else self.wording.members(node, None)
+        members = self.wording.members(node, self._members) if self._members else []
         is_folded = self.tree.column[node] != LEAF
         if is_folded:
             notes.append(f"{self.fitted.n_leaves_below[node]} leaves, node {node}")
@@ -201,27 +212,11 @@ class Scene:
         return Card(
             branch,
             lines,
-            footer=[Line(text, _SMALL) for text in self._observed_texts(node)],
+            footer=[Line(fmt.shortened(text, LINE_CHARACTERS + 8), _SMALL) for text in members],
             fill=self.colours[node],
             is_folded=is_folded,
             is_dimmed=self._is_dimmed(node),
         )
-
-    def _observed_texts(self, node: int) -> list[str]:
-        if self.data is None or self.data.observed is None:
-            return []
-        n_rows, means = self.data.n_rows[node], self.data.observed[node]
-        if n_rows == 0:
-            return ["no rows"]
-        count = "1 row" if n_rows == 1 else f"{n_rows:,} rows"
-        observed = self._outcome_texts(self.wording.prediction(means))
-        if len(self.fitted.output_names) > 1:
-            return [f"{count} observed:", *observed]
-        # On a ramp the rows blend several leaves, so their own prediction is the fair check.
-        texts = [observed[0], self.wording.prediction(self.data.predicted[node])[0]]
-        if self.fitted.classes:
-            texts = [fmt.percent(shares[-1]) for shares in (means, self.data.predicted[node])]
-        return [count, f"observed {texts[0]}", f"predicted {texts[1]}"]
 
     @staticmethod
     def _outcome_texts(outcome: list[str]) -> list[str]:
