@@ -5,8 +5,8 @@
   a path's conditions in full, and no leaf is both low and high.
 - No more than `max_overlap` of its node's rows lie on it.
 
-The stretch under a ramp could then never gain detail. So a *curve*, a split whose whole subtree
-reads one feature, draws back to make room for a new ramp below it. Any other would lose its fit.
+The stretch under a ramp could then never gain detail. So a new ramp may start on a *curve*, a split
+whose whole subtree reads one feature, which then draws back. Any other split would lose its fit.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from softwood.fuzzy.settings import Settings
 from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 
 # Of its width, on each side.
-_MAX_RETREAT = 0.45
+_MAX_RETREAT = 0.499
 # Ends that differ by this share of a width are the same.
 ROUNDING = 1e-9
 
@@ -56,11 +56,18 @@ def room_above_others(tree: WorkingTree, ramps: np.ndarray) -> tuple[np.ndarray,
     return _greatest(splits.start + splits.width, is_left.T), -_greatest(-splits.start, is_right.T)
 
 
-def with_curves_drawn_back(rows: ForwardPass) -> ForwardPass:
+def with_ramps_drawn_back(rows: ForwardPass) -> ForwardPass:
+    """Where two ramps of a path overlap, the upper makes room if it is a curve or covers the other."""
     tree, splits = rows.tree, rows.tree.splits
     low, high = room_above_others(tree, rows.ramps)
     overlaps = np.array([low - splits.start, splits.start + splits.width - high])
-    before, after = overlaps.clip(0, _MAX_RETREAT * splits.width) * _curves(tree)
+    ramps = splits[rows.ramps]
+    is_left, is_right = _sides(tree, rows.ramps, ramps.feature)
+    is_covered = [
+        _greatest(ramps.start, is_left.T) >= splits.start,
+        -_greatest(-ramps.start - ramps.width, is_right.T) <= splits.start + splits.width,
+    ]
+    before, after = overlaps.clip(0, _MAX_RETREAT * splits.width) * (_curves(tree) | is_covered)
     if (before + after <= ROUNDING * splits.width).all():
         return rows
     start, width = splits.start + before, splits.width - before - after

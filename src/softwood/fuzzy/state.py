@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softwood.fuzzy.bounds import ramp_bounds, room_above_others, with_curves_drawn_back
+from softwood.fuzzy.bounds import ramp_bounds, room_above_others, with_ramps_drawn_back
 from softwood.fuzzy.constraints import Constraints, LeafOrder
 from softwood.fuzzy.criterion import Sandwich, null_dispersion
 from softwood.fuzzy.freezing import node_means
@@ -53,7 +53,7 @@ class State:
         values = tree.values.clip(sample.loss.lower, sample.loss.upper)
         rows = rows.moved_to(tree.with_values(order.restored(values) if order else values))
         rows = with_limited_shares(rows, settings.max_overlap)
-        rows = with_curves_drawn_back(rows) if settings.is_read else rows
+        rows = with_ramps_drawn_back(rows) if settings.is_read else rows
         low, high, lacks_room = _bounds(rows, settings)
         rows = _within(rows, low, high)
         if settings.is_read:
