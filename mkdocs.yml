@@ -45,6 +45,7 @@ nav:
       - dual-bagging.md
   - Reading:
       - reading-a-tree.md
+      - editing.md
       - effects.md
       - explanations.md
       - bias-variance.md

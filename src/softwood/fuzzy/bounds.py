@@ -57,7 +57,7 @@ def room_above_others(tree: WorkingTree, ramps: np.ndarray) -> tuple[np.ndarray,
 
 
 def with_ramps_drawn_back(rows: ForwardPass) -> ForwardPass:
-    """Where two ramps of a path overlap, the upper makes room if it is a curve or covers the other."""
+    """Of two ramps that overlap, the upper makes room if it is a curve or covers the other."""
     tree, splits = rows.tree, rows.tree.splits
     low, high = room_above_others(tree, rows.ramps)
     overlaps = np.array([low - splits.start, splits.start + splits.width - high])

@@ -42,9 +42,9 @@ def export_text(
 
     Each line is a branch: the values that it takes, then the split or the leaf that it leads to.
     ``age: from low at 8 to high at 15`` sends a row to the branch ``low`` up to 8, to ``high`` from
-    15, and shares it out in between.
-    ``75% of Q`` is the share of such a row that takes the branch; the rest takes the other.
-    In a sum, all trees that read one column alone print as one table of points.
+    15, and shares it out in between. ``75% of Q`` is the share of such a row that takes the branch;
+    the rest takes the other. In a sum, all trees that read one column alone print as one table of
+    points.
 
     Parameters
     ----------
