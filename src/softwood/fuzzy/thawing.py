@@ -49,9 +49,10 @@ class Thawed:
         low, high = (room - [one.centre for one in features]) / [one.scale for one in features]
         for _ in range(_N_ROUNDS):
             state = with_adapted_loss(state.on(state.tree))
-            own = state.objective
-            bounded = replace(own, low=own.low.clip(low, high), high=own.high.clip(low, high))
-            state = replace(state, objective=bounded)
+            own, now = state.objective, state.tree.splits[state.rows.ramps]
+            floor = np.minimum(np.maximum(own.low, low), now.start)
+            ceiling = np.maximum(np.minimum(own.high, high), now.start + now.width)
+            state = replace(state, objective=replace(own, low=floor, high=ceiling))
             state = self.fitter.backfit(state, self.fitter.settings.final_steps)
         state = with_snapped_ramps(state)
         moved, at = freeze(state.on(state.tree).rows), state.rows.ramps
