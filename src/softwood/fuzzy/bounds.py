@@ -63,9 +63,11 @@ def with_ramps_drawn_back(rows: ForwardPass) -> ForwardPass:
     overlaps = np.array([low - splits.start, splits.start + splits.width - high])
     ramps = splits[rows.ramps]
     is_left, is_right = _sides(tree, rows.ramps, ramps.feature)
+    rounding = ROUNDING * splits.width
     is_covered = [
-        _greatest(ramps.start, is_left.T) >= splits.start,
-        -_greatest(-ramps.start - ramps.width, is_right.T) <= splits.start + splits.width,
+        _greatest(ramps.start, is_left.T) >= splits.start - rounding,
+        -_greatest(-ramps.start - ramps.width, is_right.T)
+        <= splits.start + splits.width + rounding,
     ]
     before, after = overlaps.clip(0, _MAX_RETREAT * splits.width) * (_curves(tree) | is_covered)
     if (before + after <= ROUNDING * splits.width).all():

@@ -24,7 +24,7 @@ from softwood.fuzzy.criterion import first_use_costs, noise_around, prices
 from softwood.fuzzy.freezing import freeze
 from softwood.fuzzy.passes import right_shares
 from softwood.fuzzy.sample import clipped
-from softwood.fuzzy.state import Stages, State
+from softwood.fuzzy.state import Stages, State, own_bounds
 from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.prediction import leaf_memberships
 from softwood.utils.blocks import row_blocks
@@ -302,9 +302,10 @@ class PruningMixin(Stages):
 
     def remove_useless_splits(self, state: State) -> State:
         """The tree of the result is within the bounds that its own memberships set."""
-        tree = with_filled_sides(state)
+        tree = with_filled_sides(state.on(state.tree))
         while True:
-            state = state.on(tree)
+            # A ramp that has just slid over others must stay there.
+            state = state.on(tree, draws_back=False)
             smaller = without_useless_splits(state, keeps_weak_splits=not self.prunes)
             if smaller is None and state.tree.has_splits_of(tree):
                 return state
@@ -399,7 +400,7 @@ def with_filled_sides(state: State) -> WorkingTree:
         return tree
     at, is_right = ramps[is_short], sizes[is_short].argmin(axis=1) == 1
     splits, weights = tree.splits[at], rows.memberships[at] * state.sample.sizes
-    low, high = state.objective.low[is_short], state.objective.high[is_short]
+    low, high = (bound[is_short] for bound in own_bounds(rows, state.settings)[:2])
 
     def slid(shift: np.ndarray) -> Splits:
         start = splits.start + shift

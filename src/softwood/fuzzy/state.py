@@ -45,16 +45,20 @@ class State:
         settings: Settings,
         constraints: Constraints,
         null: float | None = None,
+        draws_back: bool = True,
     ) -> "State":
-        """Bring a tree within its bounds, and make the objective at its node weights."""
+        """Bring a tree within its bounds, and make the objective at its node weights.
+
+        Without `draws_back`, the lower of two ramps that overlap always gives way.
+        """
         tree, sample = rows.tree, rows.sample
         null = null or null_dispersion(sample)
         order = LeafOrder.of(tree, constraints.directions(sample))
         values = tree.values.clip(sample.loss.lower, sample.loss.upper)
         rows = rows.moved_to(tree.with_values(order.restored(values) if order else values))
         rows = with_limited_shares(rows, settings.max_overlap)
-        rows = with_ramps_drawn_back(rows) if settings.is_read else rows
-        low, high, lacks_room = _bounds(rows, settings)
+        rows = with_ramps_drawn_back(rows) if settings.is_read and draws_back else rows
+        low, high, lacks_room = own_bounds(rows, settings)
         rows = _within(rows, low, high)
         if settings.is_read:
             low, high = _clear_of_ramps_below(rows, low, high)
@@ -94,12 +98,14 @@ class State:
     def min_leaf_rows(self) -> float:
         return self.constraints.min_leaf_rows(self.sample)
 
-    def on(self, tree: WorkingTree, sample: Sample | None = None) -> "State":
+    def on(
+        self, tree: WorkingTree, sample: Sample | None = None, draws_back: bool = True
+    ) -> "State":
         """The state of another tree, or on other rows."""
         null = None if sample else self.null_dispersion
         is_alike = sample is None and tree.splits is self.tree.splits
         rows = self.rows.moved_to(tree) if is_alike else ForwardPass(tree, sample or self.sample)
-        return State.of(rows, self.settings, self.constraints, null)
+        return State.of(rows, self.settings, self.constraints, null, draws_back)
 
     def on_subsample(self, sample: Sample) -> "State":
         """The same tree on other rows, under the loss as it has adapted so far."""
@@ -141,8 +147,8 @@ class Stages(ABC):
     def thin(self, state: State) -> State: ...
 
 
-def _bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A ramp without room is bound to where it is, until pruning removes it."""
+def own_bounds(rows: ForwardPass, settings: Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those that ignore the ramps below. One without room stays put, until pruning removes it."""
     tree, nodes = rows.tree, rows.ramps
     ramps = tree.splits[nodes]
     low, high = ramp_bounds(tree, nodes, ramps, rows.sample, rows.memberships[nodes], settings)

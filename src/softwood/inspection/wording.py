@@ -97,8 +97,8 @@ class Wording:
         intervals = self.fitted.intervals
         if intervals is None or self.fitted.is_sum or self.tree.column[node] != LEAF:
             return ""
-        bounds = intervals[self.tree.leaves.searchsorted(node), self._first_class(node)]
-        return fmt.percent_range(*bounds, self.digits)
+        low, high = intervals[self.tree.leaves.searchsorted(node), self._first_class(node)]
+        return fmt.percent_range(low, high, self.digits)
 
     def members(self, node: int, data: Observed | None) -> list[str]:
         """How many rows belong most to a node's leaves, and their means; else its share of rows."""
