@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import log_loss, mean_squared_error
@@ -11,6 +12,8 @@ from softwood import FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.estimators import fuzzy
 
 X, Y = make_friedman1(400, noise=1, random_state=0)
+# One tree's error varies by a fifth from sample to sample.
+SAMPLES = [(X, Y), *(make_friedman1(400, noise=1, random_state=seed) for seed in (2, 3, 4))]
 NEW, NEW_Y = make_friedman1(2000, noise=1, random_state=1)
 
 
@@ -24,9 +27,10 @@ def error(model):
 
 
 def test_one_small_tree_beats_a_random_forest_on_a_smooth_function():
-    tree = FuzzyTreeRegressor().fit(X, Y)
-    assert error(tree) < 0.65 * error(RandomForestRegressor(30, random_state=0).fit(X, Y))
-    assert tree.feature_importances_[:5].sum() > 0.97
+    trees = [FuzzyTreeRegressor().fit(*sample) for sample in SAMPLES]
+    forests = [RandomForestRegressor(30, random_state=0).fit(*sample) for sample in SAMPLES]
+    assert sum(map(error, trees)) < 0.65 * sum(map(error, forests))
+    assert np.mean([tree.feature_importances_[:5].sum() for tree in trees]) > 0.97
 
 
 def test_a_ramp_is_recovered_with_an_honest_standard_error():
@@ -107,7 +111,7 @@ def test_the_size_is_the_least_of_the_pruning_path(how):
     assert path.chosen == path.pruning_error.argmin()
     assert 0.6 < model.get_n_leaves() / path.n_leaves[path.chosen] <= 1
     assert path.train_error[0] == pytest.approx(Y.var())
-    assert error(model) < 3.2
+    assert np.mean([error(clone(model).fit(*sample, **held_out)) for sample in SAMPLES]) < 3.2
     if held_out:
         assert path.pruning_error[0] == pytest.approx(np.mean((NEW_Y - Y.mean()) ** 2))
 

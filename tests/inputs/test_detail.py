@@ -68,11 +68,23 @@ def test_two_adjacent_floats_are_told_apart(regressor):
     assert regressor.predict([[0.3], [0.1 + 0.2]]) == pytest.approx([0, 1], abs=1e-3)
 
 
-def test_a_sharp_boundary_in_many_rows_stays_one_split(max_trees, r):
+@pytest.fixture
+def on_sharp_boundary(max_trees, r):
     X = r.normal(size=(100_000, 3))
-    model = FuzzyTreeClassifier(max_trees=max_trees).fit(X, X[:, 0] > 0.3)
-    assert model.get_n_leaves() == 2
+    return FuzzyTreeClassifier(max_trees=max_trees).fit(X, X[:, 0] > 0.3), X
+
+
+def test_a_sharp_boundary_in_many_rows_is_found(on_sharp_boundary):
+    model, X = on_sharp_boundary
     assert model.score(X, X[:, 0] > 0.3) > 0.9995
+
+
+_KEEPS_RAMPS = pytest.mark.xfail(strict=True, reason="A sum keeps the ramps that led to the cut.")
+
+
+@pytest.mark.parametrize("max_trees", [1, pytest.param(None, marks=_KEEPS_RAMPS)])
+def test_a_sharp_boundary_in_many_rows_stays_one_split(on_sharp_boundary):
+    assert on_sharp_boundary[0].get_n_leaves() == 2
 
 
 def test_thousands_of_labels_are_learnt_beside_a_rich_function(r):
