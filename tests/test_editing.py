@@ -19,6 +19,7 @@ from softwood import (
     FuzzyTreeClassifier,
     FuzzyTreeRegressor,
     cut_branch,
+    effects_table,
     explain,
     export_text,
     load,
@@ -120,8 +121,9 @@ def test_a_model_after_every_edit_agrees_with_itself(case, tmp_path):
         output = explanation.baseline + explanation.contributions.sum(axis=1)
         assert_allclose(model.tree_.link.inverse(output), expected[:50], atol=1e-9)
     if hasattr(model, "leaf_rows_"):
-        assert_array_equal(model.leaf_rows_, [leaf["rows"] for leaf in rules_table(model, X)])
+        assert_allclose(model.leaf_rows_, [leaf["rows"] for leaf in rules_table(model, X)])
     assert plot_tree(model, X, y).texts
+    assert "noise" in {record["column"] for record in effects_table(model, X)}
 
 
 @pytest.mark.parametrize("model", [FuzzyTreeRegressor, CrispTreeRegressor])

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from softwood import load, save
-from tests.export.test_fixtures import ROWS, outputs
+from softwood import load, refit, save
+from tests.export.test_fixtures import ROWS, outputs, table
 
 FORMAT_1 = Path(__file__).with_name("fixtures") / "v1"
 format_1_files = pytest.mark.parametrize(
@@ -95,3 +95,18 @@ def test_a_label_that_reads_any_other_does_not_take_in_new_labels(tmp_path):
     for label, was in [("(any other)", "Colo"), ("Dike", "Dike")]:
         found = renamed.predict(ROWS.assign(town=label))
         np.testing.assert_array_equal(found, model.predict(ROWS.assign(town=was)))
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_old_classifier_gains_intervals_by_a_refit(version):
+    model = load(FORMAT_1.with_name(version) / "FuzzyTreeClassifier.model.json")
+    with pytest.raises(ValueError, match="holds no intervals"):
+        model.predict_proba_interval(ROWS)
+    X = table(np.arange(200))
+    y = model.predict(X)
+    y[: len(model.classes_)] = model.classes_
+    model = refit(model, X, y)
+    low, high = model.predict_proba_interval(ROWS).transpose(2, 0, 1)
+    assert (low <= outputs(model)).all()
+    assert (outputs(model) <= high).all()
+    assert (low < high).all()

@@ -60,6 +60,12 @@ class Dataset:
         assert self.merged is not None
         return self.merged
 
+    @property
+    def counts(self) -> np.ndarray:
+        """Each row's part, by weight, of the observations that it and its equals hold."""
+        distinct = self.distinct
+        return distinct.counts[distinct.of_row] * (self.weight / distinct.weight[distinct.of_row])
+
     def counted(self, groups: np.ndarray | None = None) -> Self:
         """The same rows in the given groups, with the observations that they hold worked out."""
         if groups is not None:

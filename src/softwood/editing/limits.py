@@ -65,9 +65,8 @@ def _check_interactions(
 def _check_leaves(
     tree: Tree, train: Dataset, is_changed: np.ndarray, parameters: dict[str, Any]
 ) -> None:
-    distinct, weight = train.distinct, train.loss_weight()
-    counts = (distinct.counts / distinct.weight)[distinct.of_row] * train.weight
-    sums = leaf_sums(tree, train.values, np.column_stack([counts, weight / weight.sum()]))
+    weight = train.loss_weight()
+    sums = leaf_sums(tree, train.values, np.column_stack([train.counts, weight / weight.sum()]))
     if not sums.all():
         leaf = tree.leaves[sums.all(axis=1).argmin()]
         raise ValueError(
@@ -83,7 +82,7 @@ def _check_leaves(
 def _check_overlaps(
     tree: Tree, train: Dataset, is_changed: np.ndarray, parameters: dict[str, Any]
 ) -> None:
-    values, counts = train.values[train.distinct.first], train.distinct.counts
+    values, counts = train.values, train.counts
     divided, reaching = np.zeros((2, len(tree.splits)))
     for rows in row_blocks(len(values), tree.n_nodes):
         shares = shares_at_splits(tree, values[rows])

@@ -166,10 +166,9 @@ class _FuzzyTree(EditableTree):
 
     def _describe_rows(self, data: FitData, sample_weight: Any) -> None:
         """Set what follows from `tree_` and the training rows."""
-        tree, train, distinct = self.tree_, data.train, data.train.distinct
+        tree, train = self.tree_, data.train
         self._record_mean_prediction(train)
-        values = train.values[distinct.first]
-        owners, output = main_leaves(tree, values), outputs(tree, values)
+        owners, output = main_leaves(tree, train.values), outputs(tree, train.values)
         predicted = (
             tree.link.probabilities(output) if train.n_classes else tree.link.inverse(output)
         )
@@ -179,10 +178,10 @@ class _FuzzyTree(EditableTree):
                 tree.leaves
             ]
 
-        weight = distinct.weight / distinct.weight.max()
+        weight = train.weight / train.weight.max()
         totals = by_leaf(weight)
         sums = np.column_stack([by_leaf(weight / weight.sum() * one) for one in predicted.T])
-        self.leaf_rows_ = by_leaf(distinct.counts)
+        self.leaf_rows_ = by_leaf(train.counts)
         self.leaf_predictions_ = sums / np.where(totals > 0, totals / weight.sum(), np.nan)[:, None]
         self._describe_noise(data, sample_weight)
 
