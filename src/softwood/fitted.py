@@ -173,8 +173,7 @@ class FittedTree:
 
     def predict(self, outputs: np.ndarray) -> np.ndarray:
         """The values or class probabilities for (n_rows, n_outputs) outputs before the link."""
-        link = self.tree.link
-        return link.probabilities(outputs) if self.classes else link.inverse(outputs)
+        return self.tree.link.predictions(outputs, bool(self.classes))
 
     @property
     def shown_outputs(self) -> slice:
@@ -212,15 +211,18 @@ class FittedTree:
 
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""
-        return self.estimator._encode(self.transform(X, None)[0])
+        return self.estimator._encode(self.transform_inputs(X))
 
-    def transform(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """Rows and any target of the whole model, as they reach the estimator."""
+    def transform_inputs(self, X: Any) -> Any:
+        """Rows of the whole model, as they reach the estimator."""
         for transformer in self.input_transformers:
             X = transformer.transform(X)
+        return X
+
+    def transform_target(self, y: Any) -> Any:
         for transformer in self.target_transformers if y is not None else ():
             y = np.reshape(transformer.transform(np.reshape(y, (len(y), -1))), np.shape(y))
-        return X, y
+        return y
 
 
 def unwrap(model: Any) -> tuple[Any, tuple[Any, ...]]:

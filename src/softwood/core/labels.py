@@ -27,10 +27,14 @@ _INTERVAL = re.compile(rf"([\[(])({_EDGE}), ?({_EDGE})([])])", re.ASCII)
 # NUL, the zero-width space and the byte-order mark.
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0xFEFF])
 _TRUTH_VALUES = {"true": 1, "false": 0}
-_CALENDARS = (
-    "january february march april may june july august september october november december",
-    "monday tuesday wednesday thursday friday saturday sunday",
-)
+# The place of each month and of each day, by every start of its name from three letters on.
+_CALENDARS = [
+    {name[:n]: k for k, name in enumerate(names.split()) for n in range(3, len(name) + 1)}
+    for names in (
+        "january february march april may june july august september october november december",
+        "monday tuesday wednesday thursday friday saturday sunday",
+    )
+]
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -183,8 +187,7 @@ def calendar_places(labels: Sequence[Label]) -> list[int] | None:
     >>> calendar_places(["Sept.", "feb"]), calendar_places(["May", "Sam"])
     ([8, 1], None)
     """
-    for names in map(str.split, _CALENDARS):
-        places = {name[:n]: k for k, name in enumerate(names) for n in range(3, len(name) + 1)}
+    for places in _CALENDARS:
         if all(str(label).casefold().rstrip(".") in places for label in labels):
             return [places[str(label).casefold().rstrip(".")] for label in labels]
     return None

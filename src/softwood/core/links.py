@@ -37,6 +37,10 @@ class Link(ABC):
         positive /= np.einsum("ij->i", positive)[:, None]
         return positive
 
+    def predictions(self, output: np.ndarray, has_classes: bool) -> np.ndarray:
+        """A classifier's probabilities, or a regressor's values."""
+        return self.probabilities(output) if has_classes else self.inverse(output)
+
     def log_probabilities(self, output: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.probabilities(output))

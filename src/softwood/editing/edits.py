@@ -211,7 +211,8 @@ def _edited(
     estimator = fitted.estimator
     fixed = vars(estimator).get("fixed_splits_", np.zeros(0, np.intp))
     with one_blas_thread():
-        data = estimator._read_more_data(*fitted.transform(X, y), sample_weight, groups)
+        X, y = fitted.transform_inputs(X), fitted.transform_target(y)
+        data = estimator._read_more_data(X, y, sample_weight, groups)
         placed: list[int] = []
         if edit is None:
             check_limits(fitted, fitted.tree, data.train, placed)

@@ -210,7 +210,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
             return
         taken = slice(None, None, math.ceil(len(distinct.first) / _MAX_AVERAGED_ROWS))
         outputs = prediction.outputs(self.tree_, train.values[distinct.first[taken]])
-        predicted = link.probabilities(outputs) if train.n_classes else link.inverse(outputs)
+        predicted = link.predictions(outputs, train.n_classes > 0)
         weight = distinct.weight[taken]
         self.mean_prediction_ = weight / weight.sum() @ predicted
 

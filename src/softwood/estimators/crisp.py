@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from softwood.core.links import IDENTITY, LOG
+from softwood.core.links import IDENTITY, LOG, Link
 from softwood.core.tree import Tree, with_averaged_splits
 from softwood.crisp.growing import CrispGrowingMixin
 from softwood.crisp.monotonic import make_monotonic
@@ -91,10 +91,14 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, EditableTree):
             self._fit(self._read_fit_data(X, y, sample_weight, X_val, y_val, groups))
         return self
 
+    @property
+    def _link(self) -> Link:
+        return LOG if self.criterion == "poisson" else IDENTITY
+
     def _fit(self, data: FitData) -> None:
         train = data.train
         directions = read_monotonic(self.monotonic_cst, self.columns_, train.n_outputs)
-        link = LOG if self.criterion == "poisson" else IDENTITY
+        link = self._link
         if link == LOG:
             check_target_domain(train.target, "poisson", kept=data.kept)
             if data.validation is not None:
@@ -115,14 +119,14 @@ class _CrispTree(CrispGrowingMixin, CrispPruningMixin, EditableTree):
         self, tree: Tree, data: FitData, fixed: np.ndarray, sample_weight: Any
     ) -> None:
         directions = read_monotonic(self.monotonic_cst, self.columns_, data.train.n_outputs)
-        if self.criterion == "poisson":
+        if self._link == LOG:
             check_target_domain(data.train.target, "poisson", kept=data.kept)
         data, exponent = _within_unit_range(data)
         self._set_tree(with_means(tree, data.train), data.train, directions, exponent)
 
     def _set_tree(self, tree: Tree, train: Dataset, directions: np.ndarray, exponent: int) -> None:
         """Finish a tree of the means of a target that was divided by ``2**exponent``."""
-        link = LOG if self.criterion == "poisson" else IDENTITY
+        link = self._link
         if link == LOG:
             tree = with_positive_rates(tree, train)
         tree, self.columns_ = make_monotonic(tree, self.columns_, directions)

@@ -19,7 +19,7 @@ from softwood.fuzzy.fit import Fitter, fit_tree
 from softwood.fuzzy.sample import LossFactory
 from softwood.fuzzy.state import State
 from softwood.fuzzy.thawing import Thawed
-from softwood.propagation.prediction import main_leaves, outputs
+from softwood.propagation.prediction import leaf_members, outputs
 from softwood.uncertainty.probabilities import misfit_std, row_intervals
 from softwood.utils.parallel import one_blas_thread
 from softwood.utils.parameters import check_choice, check_count, check_flag, check_splitter
@@ -168,21 +168,13 @@ class _FuzzyTree(EditableTree):
         """Set what follows from `tree_` and the training rows."""
         tree, train = self.tree_, data.train
         self._record_mean_prediction(train)
-        owners, output = main_leaves(tree, train.values), outputs(tree, train.values)
-        predicted = (
-            tree.link.probabilities(output) if train.n_classes else tree.link.inverse(output)
-        )
-
-        def by_leaf(per_row: np.ndarray) -> np.ndarray:
-            return np.bincount(owners.ravel(), per_row.repeat(owners.shape[1]), tree.n_nodes)[
-                tree.leaves
-            ]
-
+        members = leaf_members(tree, train.values)[tree.leaves]
+        predicted = tree.link.predictions(outputs(tree, train.values), train.n_classes > 0)
         weight = train.weight / train.weight.max()
-        totals = by_leaf(weight)
-        sums = np.column_stack([by_leaf(weight / weight.sum() * one) for one in predicted.T])
-        self.leaf_rows_ = by_leaf(train.counts)
-        self.leaf_predictions_ = sums / np.where(totals > 0, totals / weight.sum(), np.nan)[:, None]
+        weight /= weight.sum()
+        totals, sums = members @ weight, members @ (weight[:, None] * predicted)
+        self.leaf_rows_ = members @ train.counts
+        self.leaf_predictions_ = sums / np.where(totals > 0, totals, np.nan)[:, None]
         self._describe_noise(data, sample_weight)
 
     def _check_parameters(self) -> None:

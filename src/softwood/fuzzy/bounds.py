@@ -52,17 +52,22 @@ def ramp_bounds(
 def room_above_others(tree: WorkingTree, ramps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each split, the stretch between the `ramps` below it on its feature."""
     splits = tree.splits[ramps]
-    is_left, is_right = _sides(tree, ramps, splits.feature)
-    return _greatest(splits.start + splits.width, is_left.T), -_greatest(-splits.start, is_right.T)
+    return _between(splits, *_sides(tree, ramps, splits.feature))
+
+
+def _between(
+    ramps: Splits, is_left: np.ndarray, is_right: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return _greatest(ramps.start + ramps.width, is_left.T), -_greatest(-ramps.start, is_right.T)
 
 
 def with_ramps_drawn_back(rows: ForwardPass) -> ForwardPass:
     """Of two ramps that overlap, the upper makes room if it is a curve or covers the other."""
     tree, splits = rows.tree, rows.tree.splits
-    low, high = room_above_others(tree, rows.ramps)
-    overlaps = np.array([low - splits.start, splits.start + splits.width - high])
     ramps = splits[rows.ramps]
     is_left, is_right = _sides(tree, rows.ramps, ramps.feature)
+    low, high = _between(ramps, is_left, is_right)
+    overlaps = np.array([low - splits.start, splits.start + splits.width - high])
     rounding = ROUNDING * splits.width
     is_covered = [
         _greatest(ramps.start, is_left.T) >= splits.start - rounding,

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from softwood.core.tree import LEAF, subtree_sums
 from softwood.data.dataset import (
@@ -96,11 +95,7 @@ def observe(fitted: FittedTree, values: np.ndarray, y: Any, sample_weight: Any) 
     tree = fitted.tree
     weight = read_weights(sample_weight, len(values))
     weight = weight / weight.max()
-    owners = prediction.main_leaves(tree, values)
-    rows = np.arange(len(values)).repeat(owners.shape[1])
-    members = sparse.csr_array(
-        (np.ones(len(rows)), (owners.ravel(), rows)), shape=(tree.n_nodes, len(values))
-    )
+    members = prediction.leaf_members(tree, values)
     node_weight = subtree_sums(tree, members @ weight)
 
     def node_means(per_row: np.ndarray) -> np.ndarray:
@@ -153,9 +148,7 @@ def _read_target(fitted: FittedTree, y: Any, n_rows: int) -> np.ndarray:
     if fitted.classes:
         indices = class_indices(read_class_target(y, n_rows), fitted.estimator.classes_)
         return indices[:, None] == np.arange(len(fitted.classes))
-    target = read_numeric_target(y, n_rows).reshape(n_rows, -1)
-    for transformer in fitted.target_transformers:
-        target = np.reshape(transformer.transform(target), (n_rows, -1))
+    target = fitted.transform_target(read_numeric_target(y, n_rows).reshape(n_rows, -1))
     n_outputs = fitted.tree.value.shape[1]
     if target.shape[1] != n_outputs:
         raise ValueError(f"y has {target.shape[1]} outputs, but the model has {n_outputs}.")

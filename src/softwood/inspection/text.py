@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree, subtree
-from softwood.fitted import FittedTree, find_tree
+from softwood.fitted import find_tree
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.wording import LabelLists, Wording
 from softwood.propagation.dense import soft_outputs
-from softwood.uncertainty.probabilities import LEAF_CONFIDENCE
 from softwood.utils.parameters import check_count, check_flag
 
 # Deeper nodes continue in a section of their own, so that the text is linear in the tree's size.
@@ -81,14 +80,13 @@ def export_text(
         elif root == table[0]:
             blocks.append(_scorecard(wording, table))
     if len(fitted.grown_roots) > sum(map(len, tables.values())):
-        blocks.append("\n".join(_key_lines(fitted)))
+        blocks.append("\n".join(_key_lines(wording)))
     return "\n\n".join(filter(None, blocks))
 
 
-def _key_lines(fitted: FittedTree) -> Iterator[str]:
-    if fitted.intervals is not None and not fitted.is_sum:
-        yield f"In parentheses: a {LEAF_CONFIDENCE:.0%} interval for the leaf's probability."
-    if fitted.training_rows is not None:
+def _key_lines(wording: Wording) -> Iterator[str]:
+    yield from wording.interval_key()
+    if wording.fitted.training_rows is not None:
         yield "In brackets: the training rows that belong most to a leaf, and their prediction."
 
 

@@ -17,6 +17,7 @@ from softwood.fitted import FittedTree, Observed
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import LabelReach, Paths, Ramp, RangeReach, Reach, ramp_ends
 from softwood.propagation.input_noise import WIDTH_IN_DEVIATIONS
+from softwood.uncertainty.probabilities import LEAF_CONFIDENCE
 from softwood.utils.parameters import check_count
 
 _MIN_RUN = 4
@@ -91,6 +92,12 @@ class Wording:
         if self.fitted.is_sum:
             return self.effect(self.fitted.effects[node])
         return self.prediction(self.fitted.predictions[node])
+
+    def interval_key(self) -> list[str]:
+        """The line that explains `interval`, if leaves show one."""
+        if self.fitted.intervals is None or self.fitted.is_sum:
+            return []
+        return [f"In parentheses: a {LEAF_CONFIDENCE:.0%} interval for the leaf's probability."]
 
     def interval(self, node: int) -> str:
         """That of the class which a leaf names first; nothing if there is none."""

@@ -67,6 +67,15 @@ def main_leaves(tree: Tree, values: np.ndarray) -> np.ndarray:
     return tree.leaves[places]
 
 
+def leaf_members(tree: Tree, values: np.ndarray) -> sparse.csr_array:
+    """An (n_nodes, n_rows) matrix with a one at each of a row's `main_leaves`."""
+    owners = main_leaves(tree, values)
+    rows = np.arange(len(values)).repeat(owners.shape[1])
+    return sparse.csr_array(
+        (np.ones(len(rows)), (owners.ravel(), rows)), shape=(tree.n_nodes, len(values))
+    )
+
+
 def _is_dense(tree: Tree) -> bool:
     """Whether a row is expected to reach much of the tree, with shares that multiply."""
     if tree.noise:

@@ -23,7 +23,6 @@ from softwood.plotting.tree.cards import (
 )
 from softwood.plotting.tree.painter import Line, mixed
 from softwood.propagation import prediction
-from softwood.uncertainty.probabilities import LEAF_CONFIDENCE
 
 _SMALL = 7.0
 _MAX_SAMPLE_ROWS = 50_000
@@ -139,10 +138,7 @@ class Scene:
         notes = []
         if self.children:
             notes.append("Bars: a column's distribution. Line: the share that goes right.")
-        if self.fitted.intervals is not None and not self.fitted.is_sum:
-            notes.append(
-                f"In parentheses: a {LEAF_CONFIDENCE:.0%} interval for the leaf's probability."
-            )
+        notes += self.wording.interval_key()
         if self._members is not None:
             notes.append("Below a leaf: the rows that belong most to it, and their means.")
         return [Line(note, _SMALL, colour=GREY) for note in notes]
