@@ -11,7 +11,7 @@ from sklearn.datasets import make_friedman1
 
 from softwood import FuzzyForestRegressor, FuzzyTreeClassifier, FuzzyTreeRegressor
 from softwood.fuzzy.rescoring import Rescoring
-from softwood.fuzzy.screening import Ramps, global_probes, screen, screened_candidates
+from softwood.fuzzy.screening import Ramps, global_residuals, screen, screened_candidates
 from tests.sample_fits import random_state
 
 
@@ -99,9 +99,11 @@ def test_a_subtree_that_needs_leaves_beyond_their_bounds_is_not_chosen():
 
 
 def first_candidates(state):
-    probes, ramps = global_probes(state), Ramps.of(state.sample.inputs, state.settings)
-    found = screen(state.sample.inputs, ramps, probes, np.ones(5))
-    return probes, screened_candidates(state, probes, ramps, found, np.arange(4), np.zeros(4, int))
+    residuals, ramps = global_residuals(state), Ramps.of(state.sample.inputs, state.settings)
+    found = screen(state.sample.inputs, ramps, residuals, np.ones(5))
+    return residuals, screened_candidates(
+        state, residuals, ramps, found, np.arange(4), np.zeros(4, int)
+    )
 
 
 def test_a_new_ramp_reaches_past_its_knots_so_that_their_rows_can_move_it():
@@ -115,8 +117,10 @@ def test_a_new_ramp_reaches_past_its_knots_so_that_their_rows_can_move_it():
 def test_a_first_increment_toward_a_rare_class_is_bounded():
     state = random_state(0, "two classes", n_splits=0)
     state = state.on(state.tree.with_values(np.array([[-7.0]])))
-    probes, candidates = first_candidates(state)
-    values = Rescoring(state, state.rows.equations, candidates, probes).first_values([0, 1, 2, 3])
+    residuals, candidates = first_candidates(state)
+    values = Rescoring(state, state.rows.equations, candidates, residuals).first_values(
+        [0, 1, 2, 3]
+    )
     assert np.abs(np.diff(values, axis=1)).max() == pytest.approx(4)
 
 
@@ -124,10 +128,12 @@ def test_a_splits_own_signal_is_not_taken_for_noise():
     state = random_state(0, n_splits=0)
     is_rare = state.sample.inputs.numbers[0] > np.sort(state.sample.inputs.numbers[0])[-16]
     state = state.on(state.tree, replace(state.sample, target=1.0 * is_rare[None]))
-    probes, candidates = first_candidates(state)
+    residuals, candidates = first_candidates(state)
     share = np.average(is_rare, weights=state.sample.weight)
     # Taken for noise, the rare rows would be 1 / share times as noisy as the mean row.
-    assert Rescoring(state, state.rows.equations, candidates, probes).prices.noise[0] < 0.6 / share
+    assert (
+        Rescoring(state, state.rows.equations, candidates, residuals).prices.noise[0] < 0.6 / share
+    )
 
 
 def test_members_on_the_same_rows_try_different_ramps():

@@ -3,7 +3,7 @@ import pytest
 
 from softwood.fuzzy import rescoring
 from softwood.fuzzy.passes import right_shares, values_read
-from softwood.fuzzy.screening import Ramps, global_probes, screen, screened_candidates
+from softwood.fuzzy.screening import Ramps, global_residuals, screen, screened_candidates
 from tests.sample_fits import random_state
 
 
@@ -12,11 +12,11 @@ def test_gains_are_those_of_refitting_all_leaves(seed, monkeypatch):
     monkeypatch.setattr(rescoring, "_DAMPING", 0)
     state = random_state(seed, n_splits=2, gap_penalty=0)
     rows, sample, objective = state.rows, state.sample, state.objective
-    probes, ramps = global_probes(state), Ramps.of(sample.inputs, state.settings)
-    found = screen(sample.inputs, ramps, probes, np.ones(5))
-    candidates = screened_candidates(state, probes, ramps, found, np.arange(5), np.arange(5) % 2)
-    splits, memberships = candidates.splits, probes.memberships[candidates.probe]
-    scores = rescoring.Rescoring(state, rows.leaf_equations, candidates, probes)
+    residuals, ramps = global_residuals(state), Ramps.of(sample.inputs, state.settings)
+    found = screen(sample.inputs, ramps, residuals, np.ones(5))
+    candidates = screened_candidates(state, residuals, ramps, found, np.arange(5), np.arange(5) % 2)
+    splits, memberships = candidates.splits, residuals.memberships[candidates.at_node]
+    scores = rescoring.Rescoring(state, rows.leaf_equations, candidates, residuals)
     shares = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
     basis = memberships * (shares - scores.centre[:, None])
 

@@ -21,11 +21,11 @@ from softwood.fuzzy.rescoring import Rescoring
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.screening import (
     Candidates,
-    Probes,
+    NodeResiduals,
     Ramps,
     cut_candidates,
-    global_probes,
-    local_probes,
+    global_residuals,
+    local_residuals,
     screen,
     screen_cuts,
     screened_candidates,
@@ -43,8 +43,8 @@ from softwood.fuzzy.tree import NEW_ROOT, Splits, WorkingTree
 # A full tree grows again while that removes this share of the deviance.
 _REGROWTH_GAIN = 0.01
 
-# The short list has each probe's best few features, and so many entries beyond two per new split.
-_FEATURES_PER_PROBE, _SPARE_CANDIDATES = 3, 12
+# The short list has each node's best few features, and so many entries beyond two per new split.
+_FEATURES_PER_NODE, _SPARE_CANDIDATES = 3, 12
 # About what the best of the many cuts of a feature gains by chance.
 _CUT_CHANCE = 8.0
 # A side is rare below this share of all rows or, if a flag, below the rows of so many leaves.
@@ -190,15 +190,15 @@ def with_adapted_loss(state: State) -> State:
 
 def grow_globally(state: State, equations: NormalEquations, search: Search) -> Round | None:
     """Score splits against the residuals of the whole model. None if no split gains anything."""
-    probes, n_wanted = global_probes(state), _round_size(state)
-    if not len(probes):
+    residuals, n_wanted = global_residuals(state), _round_size(state)
+    if not len(residuals):
         return None
     first_use = _first_use(state)
-    candidates = _short_list(state, probes, search, first_use, _SPARE_CANDIDATES + 2 * n_wanted)
+    candidates = _short_list(state, residuals, search, first_use, _SPARE_CANDIDATES + 2 * n_wanted)
     if not len(candidates):
         return None
-    splits, nodes = candidates.splits, probes.nodes[candidates.probe]
-    scores = Rescoring(state, equations, candidates, probes)
+    splits, nodes = candidates.splits, residuals.nodes[candidates.at_node]
+    scores = Rescoring(state, equations, candidates, residuals)
     prices = scores.prices
     topology, constraints = state.tree.topology, state.constraints
     n_leaves, n_trees = topology.n_leaves, len(topology.roots)
@@ -239,27 +239,29 @@ def grow_globally(state: State, equations: NormalEquations, search: Search) -> R
 
 def grow_locally(state: State, search: Search) -> Round | None:
     """Score each leaf's splits by the variance that they remove from its own fuzzy set of rows."""
-    probes, sample = local_probes(state), state.sample
-    if not len(probes):
+    residuals, sample = local_residuals(state), state.sample
+    if not len(residuals):
         return None
     no_costs = np.zeros(len(sample.inputs.features))
-    candidates = _short_list(state, probes, search, no_costs, _FEATURES_PER_PROBE * len(probes))
-    splits, probe = candidates.splits, candidates.probe
+    candidates = _short_list(
+        state, residuals, search, no_costs, _FEATURES_PER_NODE * len(residuals)
+    )
+    splits, at_node = candidates.splits, candidates.at_node
     shares = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
-    right = (shares * probes.memberships[probe]) @ sample.sizes
-    smaller_side = np.minimum(right, probes.memberships[probe] @ sample.sizes - right)
-    hessians = probes.hessians[probe]
+    right = (shares * residuals.memberships[at_node]) @ sample.sizes
+    smaller_side = np.minimum(right, residuals.memberships[at_node] @ sample.sizes - right)
+    hessians = residuals.hessians[at_node]
     shares -= (np.vecdot(shares, hessians) / hessians.sum(axis=1))[:, None]
-    gains = np.square(np.vecdot(shares, probes.gradients[probe]))
-    gains /= np.vecdot(np.square(shares), hessians) + probes.ridge + splits.level_ridge
+    gains = np.square(np.vecdot(shares, residuals.gradients[at_node]))
+    gains /= np.vecdot(np.square(shares), hessians) + residuals.ridge + splits.level_ridge
     profits = gains - WIDTH_COST * candidates.narrowness - 2 * splits.level_df
     order = np.argsort(-profits.astype(np.float32), kind="stable")
     order = order[smaller_side[order] >= state.min_leaf_rows]
-    best_of_leaf = np.sort(np.unique(probe[order], return_index=True)[1])
+    best_of_leaf = np.sort(np.unique(at_node[order], return_index=True)[1])
     taken = order[best_of_leaf][: _round_size(state)]
     if not len(taken):
         return None
-    nodes = probes.nodes[probe[taken]]
+    nodes = residuals.nodes[at_node[taken]]
     values = state.tree.values[nodes - len(state.tree.splits), None].repeat(2, axis=1)
     tree = state.tree.split(nodes.tolist(), splits[taken], values)
     return Round(tree, profits[taken[0]] > _CUT_CHANCE)
@@ -280,32 +282,34 @@ def _first_use(state: State) -> np.ndarray:
 
 
 def _short_list(
-    state: State, probes: Probes, search: Search, first_use: np.ndarray, size: int
+    state: State, residuals: NodeResiduals, search: Search, first_use: np.ndarray, size: int
 ) -> Candidates:
     """The best ramps and shares, and the sharp cuts that beat the ramps on their feature."""
     sample, settings = state.sample, state.settings
     design_effects = state.noise.design_effects
-    costs = np.outer((first_use + settings.split_cost) * design_effects, probes.noise)
-    costs[~_allowed(state, probes.nodes, search)] = np.inf
-    found = screen(sample.inputs, search.ramps, probes, design_effects)
+    costs = np.outer((first_use + settings.split_cost) * design_effects, residuals.noise)
+    costs[~_allowed(state, residuals.nodes, search)] = np.inf
+    found = screen(sample.inputs, search.ramps, residuals, design_effects)
     profits = found.gain - costs
     candidates = screened_candidates(
-        state, probes, search.ramps, found, *_best_entries(profits, probes.nodes, size)
+        state, residuals, search.ramps, found, *_best_entries(profits, residuals.nodes, size)
     )
     if not search.is_thorough:
         return candidates
 
-    min_shares = state.min_leaf_rows / (np.square(probes.memberships) @ sample.sizes + 1e-30)
-    cut_profits = screen_cuts(sample.inputs, probes, min_shares) - costs
-    chance = _CUT_CHANCE * np.outer(design_effects, probes.noise)
+    min_shares = state.min_leaf_rows / (np.square(residuals.memberships) @ sample.sizes + 1e-30)
+    cut_profits = screen_cuts(sample.inputs, residuals, min_shares) - costs
+    chance = _CUT_CHANCE * np.outer(design_effects, residuals.noise)
     # Where the ramp fell outside its node's rows, was not listed or may be cut short, the cut has
     # no rival.
     rivals = np.zeros(profits.shape)
-    listed = candidates.splits.feature, candidates.probe
+    listed = candidates.splits.feature, candidates.at_node
     rivals[listed] = profits[listed] * (settings.max_overlap == 1)
     cut_profits[(cut_profits <= chance) | (cut_profits < rivals)] = -np.inf
-    feature, probe = _best_entries(cut_profits, probes.nodes, size // 3)
-    return candidates + cut_candidates(state, probes, feature, probe) if len(probe) else candidates
+    feature, at_node = _best_entries(cut_profits, residuals.nodes, size // 3)
+    if not len(at_node):
+        return candidates
+    return candidates + cut_candidates(state, residuals, feature, at_node)
 
 
 def _allowed(state: State, nodes: np.ndarray, search: Search) -> np.ndarray:
@@ -332,11 +336,11 @@ def _features_with_own_tree(state: State) -> np.ndarray:
 def _best_entries(
     profits: np.ndarray, nodes: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The features and probes of each probe's best few entries, best first."""
+    """The features and node indices of each node's best few entries, best first."""
     # Rounded, so that features which split the rows alike tie in any units, and the first wins.
     ranked = -profits.astype(np.float32)
     is_listed = np.zeros(profits.shape, dtype=bool)
-    best = ranked.argsort(axis=0, kind="stable")[:_FEATURES_PER_PROBE]
+    best = ranked.argsort(axis=0, kind="stable")[:_FEATURES_PER_NODE]
     is_listed[best, np.arange(len(nodes))] = True
     is_listed[:, nodes == NEW_ROOT] = True
     entries = np.flatnonzero(is_listed & np.isfinite(profits))

@@ -9,7 +9,7 @@ import numpy as np
 
 from softwood.fuzzy.criterion import clipped_evidence, noise_around, prices
 from softwood.fuzzy.passes import NormalEquations, right_shares, values_read
-from softwood.fuzzy.screening import Candidates, Probes
+from softwood.fuzzy.screening import Candidates, NodeResiduals
 from softwood.fuzzy.solver import Cholesky, gradient_of, pushing, step_bounds
 from softwood.fuzzy.state import State
 
@@ -39,10 +39,14 @@ class Rescoring:
     unadapted: np.ndarray
 
     def __init__(
-        self, state: State, equations: NormalEquations, candidates: Candidates, probes: Probes
+        self,
+        state: State,
+        equations: NormalEquations,
+        candidates: Candidates,
+        residuals: NodeResiduals,
     ) -> None:
         sample, self.state, splits = state.sample, state, candidates.splits
-        memberships = probes.memberships[candidates.probe]
+        memberships = residuals.memberships[candidates.at_node]
         basis = right_shares(sample.inputs, splits, values_read(sample.inputs, splits))
         basis *= memberships
         right_size, size = basis @ sample.sizes, memberships @ sample.sizes
@@ -59,7 +63,7 @@ class Rescoring:
         noisy = np.flatnonzero(around[0] > _NOISY)
         if len(noisy) and not sample.loss.has_fixed_dispersion:
             splits.clipped_evidence[noisy] = clipped_evidence(state.rows, basis[noisy])
-        nodes = probes.nodes[candidates.probe]
+        nodes = residuals.nodes[candidates.at_node]
         self.prices = prices(*judged, splits, nodes, around, candidates.narrowness)
 
     def gains(self) -> np.ndarray:

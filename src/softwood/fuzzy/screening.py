@@ -1,9 +1,10 @@
 """A quick search, on histograms, for the best split of every feature at many nodes at once.
 
-A *probe* is one output at one node. With g and h each row's gradient and hessian in the node's
-value, a share v gains ``sum(g (v - c))**2 / (sum(h (v - c)**2) + ridge)``, where c is the mean of
-v under h. With rows rounded to bins, two histograms give this for every ramp between knots, for
-every cut between fine bins, and for an effect per level of a category.
+A node is searched for one output at a time, and so may be listed several times. With g and h each
+row's gradient and hessian in the node's value, a share v gains
+``sum(g (v - c))**2 / (sum(h (v - c)**2) + ridge)``, where c is the mean of v under h. With rows
+rounded to bins, two histograms give this for every ramp between knots, for every cut between fine
+bins, and for an effect per level of a category.
 """
 
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ _FIRST, _LAST = np.array(
 ).T
 
 # The leaves searched in a round of a small tree, and the outputs searched for a new root.
-_LEAF_PROBES, _ROOT_PROBES = 24, 4
+_SEARCHED_LEAVES, _SEARCHED_ROOTS = 24, 4
 # Screening clips residuals at this many standard deviations, so that wild rows cannot fill the
 # short list. Rescoring sees them whole.
 _CLIPPING = 3.0
@@ -75,15 +76,15 @@ class Ramps:
 
 
 @dataclass(frozen=True)
-class Probes:
+class NodeResiduals:
     """Nodes to search at, and what their rows leave unexplained.
 
     Attributes
     ----------
-    nodes : (n_probes,) int
-    memberships, gradients, hessians : (n_probes, n_rows) float
+    nodes : (n_nodes,) int
+    memberships, gradients, hessians : (n_nodes, n_rows) float
         The derivatives are those of half the deviance over the dispersion.
-    noise : (n_probes,) float
+    noise : (n_nodes,) float
         The variance of a sum of gradients, over the sum of their hessians.
     ridge : float
     directions : (n_features,) int or None
@@ -103,7 +104,7 @@ class Probes:
 
     @cached_property
     def stacked(self) -> np.ndarray:
-        """The gradients and then the hessians, as (n_rows, 2 n_probes)."""
+        """The gradients and then the hessians, as (n_rows, 2 n_nodes)."""
         stacked = np.empty((self.gradients.shape[1], 2 * len(self)), self.gradients.dtype)
         stacked[:, : len(self)], stacked[:, len(self) :] = self.gradients.T, self.hessians.T
         return stacked
@@ -111,16 +112,16 @@ class Probes:
 
 @dataclass(frozen=True)
 class Screen:
-    """The best split of each feature for each probe.
+    """The best split of each feature at each searched node.
 
     Attributes
     ----------
-    gain : (n_features, n_probes) float
+    gain : (n_features, n_nodes) float
         Less the cost of its width or of its levels.
-    ramp : (n_numeric, n_probes) int
-    gradients, hessians : (n_levels of all categories, n_probes) float
+    ramp : (n_numeric, n_nodes) int
+    gradients, hessians : (n_levels of all categories, n_nodes) float
         Each level's sums; the gradients of a category add up to zero.
-    precision : (n_categories, n_probes) float
+    precision : (n_categories, n_nodes) float
         That of the levels' effects.
     """
 
@@ -131,38 +132,40 @@ class Screen:
     precision: np.ndarray
 
 
-def screen(inputs: Inputs, ramps: Ramps, probes: Probes, design_effects: np.ndarray) -> Screen:
-    n_probes, n_numeric = len(probes), len(inputs.numbers)
-    gain, ramp = np.empty((n_numeric, n_probes)), np.empty((n_numeric, n_probes), dtype=np.intp)
-    for block, histograms in inputs.knot_binning.histograms(probes.stacked):
-        by_knot = histograms.reshape(-1, N_KNOTS + 1, 2 * n_probes)[:, :N_KNOTS].swapaxes(1, 2)
-        gains = _ramp_gains(ramps, block, by_knot[:, :n_probes], by_knot[:, n_probes:], probes)
-        gains -= ramps.cost[block, None] * probes.noise[:, None].astype(gains.dtype)
+def screen(
+    inputs: Inputs, ramps: Ramps, residuals: NodeResiduals, design_effects: np.ndarray
+) -> Screen:
+    n_nodes, n_numeric = len(residuals), len(inputs.numbers)
+    gain, ramp = np.empty((n_numeric, n_nodes)), np.empty((n_numeric, n_nodes), dtype=np.intp)
+    for block, histograms in inputs.knot_binning.histograms(residuals.stacked):
+        by_knot = histograms.reshape(-1, N_KNOTS + 1, 2 * n_nodes)[:, :N_KNOTS].swapaxes(1, 2)
+        gains = _ramp_gains(ramps, block, by_knot[:, :n_nodes], by_knot[:, n_nodes:], residuals)
+        gains -= ramps.cost[block, None] * residuals.noise[:, None].astype(gains.dtype)
         ramp[block], gain[block] = gains.argmax(axis=2), gains.max(axis=2)
     if n_numeric == len(inputs.features):
-        return Screen(gain, ramp, *np.zeros((3, 0, n_probes)))
-    by_block = [sums for _, sums in inputs.level_binning.histograms(probes.stacked)]
+        return Screen(gain, ramp, *np.zeros((3, 0, n_nodes)))
+    by_block = [sums for _, sums in inputs.level_binning.histograms(residuals.stacked)]
     by_level = np.concatenate(by_block, dtype=np.float64)
-    noise = np.outer(design_effects[n_numeric:], probes.noise)
+    noise = np.outer(design_effects[n_numeric:], residuals.noise)
     evidence, *sums = _level_effects(
-        by_level[:, :n_probes], by_level[:, n_probes:], inputs.level_offsets, probes.ridge, noise
+        by_level[:, :n_nodes], by_level[:, n_nodes:], inputs.level_offsets, residuals.ridge, noise
     )
     return Screen(np.concatenate([gain, evidence]), ramp, *sums)
 
 
-def screen_cuts(inputs: Inputs, probes: Probes, min_shares: np.ndarray) -> np.ndarray:
-    """The gain of the best sharp cut, as (n_features, n_probes); -inf without a ramp.
+def screen_cuts(inputs: Inputs, residuals: NodeResiduals, min_shares: np.ndarray) -> np.ndarray:
+    """The gain of the best sharp cut, as (n_features, n_nodes); -inf without a ramp.
 
-    Each side must have `min_shares` of its probe's hessians.
+    Each side must have `min_shares` of its node's hessians.
     """
-    n_probes, features = len(probes), np.flatnonzero(inputs.has_ramp)
-    gain = np.full((len(inputs.features), n_probes), -np.inf)
-    for block, histograms in inputs.fine_binning.histograms(probes.stacked):
+    n_nodes, features = len(residuals), np.flatnonzero(inputs.has_ramp)
+    gain = np.full((len(inputs.features), n_nodes), -np.inf)
+    for block, histograms in inputs.fine_binning.histograms(residuals.stacked):
         at = features[block]
-        left = histograms.reshape(len(at), -1, 2 * n_probes)[:, :-1].cumsum(axis=1)
-        gradients, hessians = left[:, :, :n_probes], left[:, :, n_probes:]
-        directions = None if probes.directions is None else probes.directions[at, None, None]
-        gains = cut_gains(gradients, hessians, probes.ridge, directions)
+        left = histograms.reshape(len(at), -1, 2 * n_nodes)[:, :-1].cumsum(axis=1)
+        gradients, hessians = left[:, :, :n_nodes], left[:, :, n_nodes:]
+        directions = None if residuals.directions is None else residuals.directions[at, None, None]
+        gains = cut_gains(gradients, hessians, residuals.ridge, directions)
         least = (min_shares * hessians[:, -1:]).astype(gains.dtype)
         gains *= (hessians >= least) & (hessians <= hessians[:, -1:] - least)
         gain[at] = gains.max(axis=1)
@@ -184,18 +187,22 @@ def cut_gains(
 
 
 def _ramp_gains(
-    ramps: Ramps, block: slice, gradients: np.ndarray, hessians: np.ndarray, probes: Probes
+    ramps: Ramps,
+    block: slice,
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+    residuals: NodeResiduals,
 ) -> np.ndarray:
-    """From (n_numeric, n_probes, N_KNOTS) histograms to (n_numeric, n_probes, n_ramps) gains."""
+    """From (n_numeric, n_nodes, N_KNOTS) histograms to (n_numeric, n_nodes, n_ramps) gains."""
     total = hessians.sum(axis=2, keepdims=True) + 1e-20
     centred = gradients - hessians * (gradients.sum(axis=2, keepdims=True) / total)
     gains = centred @ ramps.shares[block]
-    if probes.directions is not None:
-        gains *= gains * probes.directions[block, None, None] <= 0
+    if residuals.directions is not None:
+        gains *= gains * residuals.directions[block, None, None] <= 0
     gains *= gains
     variance = np.ascontiguousarray(hessians) @ ramps.squares[block]
     variance -= np.square((hessians / np.sqrt(total)) @ ramps.shares[block])
-    variance += probes.ridge + 1e-5 * total
+    variance += residuals.ridge + 1e-5 * total
     gains /= variance
     return gains
 
@@ -226,7 +233,7 @@ def _level_effects(
     return evidence, gradients, hessians, precision
 
 
-def global_probes(state: State) -> Probes:
+def global_residuals(state: State) -> NodeResiduals:
     """The nodes and outputs with the most left to explain of the whole model's residuals."""
     rows, sample, dispersion = state.rows, state.sample, state.objective.dispersion
     n_splits, (gradients, hessians) = len(state.tree.splits), rows.derivatives
@@ -235,11 +242,11 @@ def global_probes(state: State) -> Probes:
     clipped = gradients if sample.loss.has_fixed_dispersion else gradients.clip(-limits, limits)
     unexplained = np.square(clipped) / (sample.loss.precision * sample.weight)
     by_leaf = (rows.at_leaves @ unexplained.T) * _can_split(state)[:, None]
-    best = np.argsort(-by_leaf.ravel(), kind="stable")[: max(_LEAF_PROBES, n_splits // 3)]
+    best = np.argsort(-by_leaf.ravel(), kind="stable")[: max(_SEARCHED_LEAVES, n_splits // 3)]
     leaves, outputs = np.divmod(best[by_leaf.flat[best] > 0], len(gradients))
     nodes = leaves + n_splits
     if n_splits and state.constraints.has_room_for_tree(state.tree):
-        at_root = np.argsort(-unexplained.sum(axis=1), kind="stable")[:_ROOT_PROBES]
+        at_root = np.argsort(-unexplained.sum(axis=1), kind="stable")[:_SEARCHED_ROOTS]
         nodes = np.append(np.full(len(at_root), NEW_ROOT), nodes)
         outputs = np.append(at_root, outputs)
     # The first root's membership is one everywhere, like that of a new root.
@@ -253,7 +260,7 @@ def global_probes(state: State) -> Probes:
     floor = min_noise(rows, state.noise, squares)
     squares *= (hessians / dispersion)[outputs]
     noise = observed / (squares.sum(axis=1) * dispersion**2 + 1e-30)
-    return Probes(
+    return NodeResiduals(
         nodes,
         memberships,
         memberships * (clipped / dispersion)[outputs],
@@ -265,7 +272,7 @@ def global_probes(state: State) -> Probes:
     )
 
 
-def local_probes(state: State) -> Probes:
+def local_residuals(state: State) -> NodeResiduals:
     """Each leaf by itself, with the variance of the target in its own fuzzy set of rows."""
     rows, sample = state.rows, state.sample
     weights = rows.at_leaves * sample.weight
@@ -274,7 +281,7 @@ def local_probes(state: State) -> Probes:
     total = scatter.max(axis=1)
     leaves = np.flatnonzero(_can_split(state) & (total > 1e-9 * sample.total_weight))
     hessians = weights[leaves] / max(total.sum() / sample.total_weight, 1e-12)
-    return Probes(
+    return NodeResiduals(
         leaves + len(state.tree.splits),
         rows.at_leaves[leaves],
         hessians * offsets[leaves, scatter.argmax(axis=1)[leaves]],
@@ -292,59 +299,59 @@ def _can_split(state: State) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Splits, each with its probe and the narrowness of its ramp."""
+    """Splits, each with its index among the searched nodes and the narrowness of its ramp."""
 
     splits: Splits
-    probe: np.ndarray
+    at_node: np.ndarray
     narrowness: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.probe)
+        return len(self.at_node)
 
     def __getitem__(self, which: np.ndarray) -> "Candidates":
-        return Candidates(self.splits[which], self.probe[which], self.narrowness[which])
+        return Candidates(self.splits[which], self.at_node[which], self.narrowness[which])
 
     def __add__(self, other: "Candidates") -> "Candidates":
-        probe, narrow = (
-            np.append(self.probe, other.probe),
+        at_node, narrow = (
+            np.append(self.at_node, other.at_node),
             np.append(self.narrowness, other.narrowness),
         )
-        return Candidates(self.splits + other.splits, probe, narrow)
+        return Candidates(self.splits + other.splits, at_node, narrow)
 
 
 def screened_candidates(
     state: State,
-    probes: Probes,
+    residuals: NodeResiduals,
     ramps: Ramps,
     found: Screen,
     feature: np.ndarray,
-    probe: np.ndarray,
+    at_node: np.ndarray,
 ) -> Candidates:
-    """The best ramp or shares of each given feature at its probe."""
+    """The best ramp or shares of each given feature at its node."""
     inputs, splits = state.sample.inputs, Splits.on(feature)
     at = np.flatnonzero(inputs.has_ramp[feature])
-    ramp = feature[at], found.ramp[feature[at], probe[at]]
+    ramp = feature[at], found.ramp[feature[at], at_node[at]]
     overhang = _OVERHANG * (ramps.end[ramp] - ramps.start[ramp])
     splits.start[at] = ramps.start[ramp] - overhang
     splits.width[at] = ramps.end[ramp] + overhang - splits.start[at]
     for index in np.flatnonzero(feature >= len(inputs.numbers)).tolist():
-        _fill_shares(splits, index, state, probes, found, probe[index])
-    return _fitted_to_nodes(state, probes, splits, probe)
+        _fill_shares(splits, index, state, residuals, found, at_node[index])
+    return _fitted_to_nodes(state, residuals, splits, at_node)
 
 
 def cut_candidates(
-    state: State, probes: Probes, feature: np.ndarray, probe: np.ndarray
+    state: State, residuals: NodeResiduals, feature: np.ndarray, at_node: np.ndarray
 ) -> Candidates:
-    """The best sharp cut of each given feature at its probe, and a ramp around that cut."""
+    """The best sharp cut of each given feature at its at_node, and a ramp around that cut."""
     sample = state.sample
-    sizes = np.square(probes.memberships[probe]) * sample.sizes
+    sizes = np.square(residuals.memberships[at_node]) * sample.sizes
     gradients, hessians, sizes = (
         in_order(sample, feature, values).cumsum(axis=1)
-        for values in (probes.gradients[probe], probes.hessians[probe], sizes)
+        for values in (residuals.gradients[at_node], residuals.hessians[at_node], sizes)
     )
     numbers = sample.inputs.sorted_numbers(feature)
-    directions = None if probes.directions is None else probes.directions[feature, None]
-    gains = cut_gains(gradients, hessians, probes.ridge, directions)[:, :-1]
+    directions = None if residuals.directions is None else residuals.directions[feature, None]
+    gains = cut_gains(gradients, hessians, residuals.ridge, directions)[:, :-1]
     smaller_side = np.minimum(sizes, sizes[:, -1:] - sizes)[:, :-1]
     gains *= (numbers[:, 1:] > numbers[:, :-1]) & (smaller_side >= state.min_leaf_rows)
     each, cut = np.arange(len(feature)), gains.argmax(axis=1)
@@ -357,14 +364,16 @@ def cut_candidates(
     splits = Splits.on(np.tile(feature, 2))
     splits.start[:] = np.concatenate(starts)
     splits.width[:] = np.concatenate(ends) - splits.start
-    return _fitted_to_nodes(state, probes, splits, np.tile(probe, 2))
+    return _fitted_to_nodes(state, residuals, splits, np.tile(at_node, 2))
 
 
-def _fitted_to_nodes(state: State, probes: Probes, splits: Splits, probe: np.ndarray) -> Candidates:
+def _fitted_to_nodes(
+    state: State, residuals: NodeResiduals, splits: Splits, at_node: np.ndarray
+) -> Candidates:
     """Cut each ramp back to its node's rows, and drop those of which nothing is left."""
     at = np.flatnonzero(state.sample.inputs.has_ramp[splits.feature])
-    memberships = probes.memberships[probe[at]]
-    nodes = probes.nodes[probe[at]]
+    memberships = residuals.memberships[at_node[at]]
+    nodes = residuals.nodes[at_node[at]]
     low, high = ramp_bounds(
         state.tree, nodes, splits[at], state.sample, memberships, state.settings, are_new=True
     )
@@ -379,26 +388,26 @@ def _fitted_to_nodes(state: State, probes: Probes, splits: Splits, probe: np.nda
     # In a node with one of two values, a split could only part off the missing ones.
     pairs = np.flatnonzero(np.isin(splits.feature, state.sample.inputs.pairs_with_missing))
     if state.settings.is_read:
-        memberships = probes.memberships[probe[pairs]]
+        memberships = residuals.memberships[at_node[pairs]]
         has_room[pairs] = np.less(*supports(state.sample, splits.feature[pairs], memberships))
     # A missing number starts where the median goes.
     median_share = (-splits.start[at] / np.maximum(splits.width[at], 1e-30)).clip(0, 1)
     splits.missing_share[at] = median_share
     splits.missing_share[:] = rounded_missing(splits.missing_share, state.settings)
-    return Candidates(splits, probe, narrow)[has_room]
+    return Candidates(splits, at_node, narrow)[has_room]
 
 
 def _fill_shares(
-    splits: Splits, index: int, state: State, probes: Probes, found: Screen, probe: int
+    splits: Splits, index: int, state: State, residuals: NodeResiduals, found: Screen, at_node: int
 ) -> None:
     """Spread a category's shrunken effects from 0 to 1."""
     inputs, feature = state.sample.inputs, splits.feature[index]
     category = feature - len(inputs.numbers)
     levels = slice(*inputs.level_offsets[category : category + 2])
-    gradients, hessians = found.gradients[levels, probe], found.hessians[levels, probe]
-    precision = found.precision[category, probe]
+    gradients, hessians = found.gradients[levels, at_node], found.hessians[levels, at_node]
+    precision = found.precision[category, at_node]
     effects = -gradients / (hessians + precision)
-    sizes = np.square(probes.memberships[probe]) * state.sample.sizes
+    sizes = np.square(residuals.memberships[at_node]) * state.sample.sizes
     sizes = np.bincount(inputs.levels[feature], sizes, len(effects))
     lowest, highest = whole_sides(effects, sizes, state.min_leaf_rows)
     spread = effects[highest] - effects[lowest]
@@ -409,10 +418,10 @@ def _fill_shares(
     information = hessians / precision
     splits.level_df[index] = level_df(information, np.zeros(1, np.intp))[0]
     are_few = np.count_nonzero(sizes[1:] > 1e-3) <= _MAX_WHOLE_LABELS
-    if state.settings.is_read and (are_few or _are_distinct(state, probes, probe, feature)):
+    if state.settings.is_read and (are_few or _are_distinct(state, residuals, at_node, feature)):
         order = effects.argsort(kind="stable")
         sums = gradients[None, order].cumsum(axis=1), hessians[None, order].cumsum(axis=1)
-        cut = effects[order[cut_gains(*sums, probes.ridge).argmax()]]
+        cut = effects[order[cut_gains(*sums, residuals.ridge).argmax()]]
         is_right = effects > np.clip(cut, effects[lowest], np.nextafter(effects[highest], -np.inf))
         splits.level_df[index] = 0 if are_few else splits.level_df[index]
         splits.level_shares[index] = is_right.astype(float)
@@ -424,15 +433,15 @@ def _fill_shares(
     splits.level_ridge[index] = precision * np.square(shares - shares[0]).sum()
 
 
-def _are_distinct(state: State, probes: Probes, probe: int, feature: int) -> bool:
+def _are_distinct(state: State, residuals: NodeResiduals, at_node: int, feature: int) -> bool:
     """Whether a category's rows scatter far less within its levels than between them."""
     levels = state.sample.inputs.levels[feature]
-    gradients, hessians = probes.gradients[probe], probes.hessians[probe] + 1e-30
+    gradients, hessians = residuals.gradients[at_node], residuals.hessians[at_node] + 1e-30
     total = np.square(gradients) @ (1 / hessians)
     between = np.square(np.bincount(levels, gradients)) @ (
         1 / (np.bincount(levels, hessians) + 1e-30)
     )
-    counts = np.bincount(levels, np.square(probes.memberships[probe]) * state.sample.counts)
+    counts = np.bincount(levels, np.square(residuals.memberships[at_node]) * state.sample.counts)
     df_within = np.maximum(counts - 1, 0).sum()
     return bool(
         2 * df_within >= counts.sum()
