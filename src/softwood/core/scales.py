@@ -31,6 +31,12 @@ def quantile_indices(cumulative: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return cumulative.searchsorted(levels * (cumulative[-1] * QUANTILE_SLACK))
 
 
+def blended_indices(cumulative: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Quantiles that count distinct values too, so that a common value does not take most."""
+    ranks = np.arange(1, len(cumulative) + 1)
+    return quantile_indices(cumulative + ranks * (cumulative[-1] / len(cumulative)), levels)
+
+
 def robust_scale(distinct: np.ndarray, cumulative: np.ndarray) -> float:
     """About the standard deviation of a column's bulk; zero only for a constant column.
 

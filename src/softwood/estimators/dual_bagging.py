@@ -19,9 +19,7 @@ from softwood.data.dataset import (
     FitData,
     class_indices,
     read_class_target,
-    read_groups,
     read_numeric_target,
-    read_weights,
 )
 from softwood.data.encoding import encode
 from softwood.data.frames import warn_if_misaligned
@@ -161,11 +159,9 @@ class DualBaggingWrapper(MetaEstimatorMixin, TreeModel):
         with all_or_nothing(self):
             table = with_takeable_text(as_table(X))
             validate_data(self, table, skip_check_array=True)
-            for name, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
-                warn_if_misaligned(table, given, name)
             self._name_target(y)
+            weight, groups = self._read_row_details(table, y, sample_weight, groups)
             y = self._read_target(y, table.shape[0])
-            weight, groups = read_weights(sample_weight, len(y)), read_groups(groups, len(y))
             noise = self._given_noise()
             self.estimator_ = inner.fit_clone(self.estimator, table, y, weight, groups)
             if is_classifier(self):

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from softwood.core.columns import Columns
-from softwood.core.scales import distribution, quantile_indices
+from softwood.core.scales import blended_indices, distribution
 from softwood.crisp.cuts import between
 
 MISSING = 0
@@ -101,8 +101,6 @@ def _thresholds(distinct: np.ndarray, cumulative: np.ndarray, max_codes: int) ->
     """Ascending thresholds between a column's distinct values, with about equal rows between."""
     below = np.arange(len(distinct) - 1)
     if len(distinct) > max_codes:
-        # Counting distinct values too keeps a common value from taking most of the codes.
-        blend = cumulative + np.arange(1, len(distinct) + 1) * (cumulative[-1] / len(distinct))
-        below = np.unique(quantile_indices(blend, np.arange(1, max_codes) / max_codes))
+        below = np.unique(blended_indices(cumulative, np.arange(1, max_codes) / max_codes))
         below = below[below < len(distinct) - 1]
     return between(distinct[below], distinct[below + 1])

@@ -29,7 +29,7 @@ class BackfittingMixin(Stages):
         rows = state.rows
         shared = recut(rows, state.objective)
         shared = refit_shares(shared, state.objective, state.min_leaf_rows)
-        objective = replace(state.objective, split_ridges=shared.tree.splits.level_ridge)
+        objective = state.objective.with_ridges_of(shared)
         steps = descend(shared, objective, moves_ramps=True, moves_leaves=self.refits)
         min_error = error_of(rows) if error_of else 0.0
         for step in chain([shared], islice(steps, n_steps)):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from softwood.core.scales import distribution, quantile_indices, robust_scale
+from softwood.core.scales import blended_indices, distribution, robust_scale
 
 # Where new ramps may start and end: each decile, and two points in each tail.
 _KNOT_QUANTILES = np.array([0.5, 3, 10, 20, 30, 40, 50, 60, 70, 80, 90, 97, 99.5]) / 100
@@ -115,9 +115,7 @@ def _number(
     if n_distinct <= N_KNOTS:
         knots = distinct[np.minimum(np.arange(N_KNOTS), n_distinct - 1)]
     else:
-        # Counting distinct values too keeps a common value from taking most of the knots.
-        blend = cumulative + np.arange(1, n_distinct + 1) * (cumulative[-1] / n_distinct)
-        knots = distinct[quantile_indices(blend, _KNOT_QUANTILES)]
+        knots = distinct[blended_indices(cumulative, _KNOT_QUANTILES)]
     # The middle of the distinct values stays among them, however frequent a wild code is.
     centre = float(distinct[n_distinct // 2])
     extremes = float(distinct[0]), float(distinct[-1])

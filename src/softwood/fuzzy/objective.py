@@ -109,6 +109,10 @@ class Objective:
         increments, variances = self._increments(rows)
         return (np.square(increments) / variances).sum(axis=0)
 
+    def with_ridges_of(self, rows: Pass) -> "Objective":
+        """The objective after the labels' shares have moved, and their ridges with them."""
+        return replace(self, split_ridges=rows.tree.splits.level_ridge)
+
     def with_shrinkage(self, rows: Pass, noise: np.ndarray) -> "Objective":
         """Shrink each increment by the part of its chi-square that selection may have supplied.
 

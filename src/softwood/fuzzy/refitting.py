@@ -69,7 +69,7 @@ class RefittingMixin(Stages):
             rows = BlockedPass(state.tree, replace(whole, loss=state.sample.loss), rows.gap_matrix)
         if with_shares:
             rows = refit_shares(rows, objective, state.min_leaf_rows, is_last=True)
-        objective = replace(objective, split_ridges=rows.tree.splits.level_ridge)
+        objective = objective.with_ridges_of(rows)
         if self.settings.selection_bias and len(state.tree.splits):
             noise = np.where(is_given, 1e-9, Pruner(state, self.refits).noise)
             objective = objective.with_shrinkage(rows, noise)

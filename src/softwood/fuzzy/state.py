@@ -114,8 +114,7 @@ class State:
     def moved_to(self, rows: ForwardPass) -> "State":
         """The state after a descent, with the dispersion that is now left."""
         noise = Sandwich.of(rows, self.null_dispersion)
-        ridges = rows.tree.splits.level_ridge
-        objective = replace(self.objective, dispersion=noise.dispersion, split_ridges=ridges)
+        objective = replace(self.objective.with_ridges_of(rows), dispersion=noise.dispersion)
         return replace(self, rows=rows, objective=objective, noise=noise)
 
 
