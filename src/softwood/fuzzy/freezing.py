@@ -34,7 +34,7 @@ def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
         topology, rows.leaf_weights if leaf_weights is None else leaf_weights
     )
     children, column = np.full((n_nodes, 2), LEAF), np.full(n_nodes, LEAF)
-    position, width, missing_share, gain = np.zeros((4, n_nodes))
+    start, end, missing_share, gain = np.zeros((4, n_nodes))
     children[:n_splits], column[:n_splits] = topology.pairs, sample.inputs.columns[splits.feature]
     missing_share[:n_splits] = weight[topology.pairs[:, 1]] / weight[:n_splits]
     gain[:n_splits] = gains(rows)
@@ -55,19 +55,19 @@ def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
             codes.append(np.arange(n_labels))
             shares.append(feature.numbers(codes[-1]).astype(float))
         elif feature.kind is FeatureKind.MISSING:
-            position[split] = np.inf
+            start[split] = end[split] = np.inf
         elif feature.kind is FeatureKind.BINARY:
-            position[split] = _between(*feature.extremes)
+            start[split] = end[split] = _between(*feature.extremes)
         else:
-            position[split], width[split] = _ramp(
+            start[split], end[split] = _ramp(
                 sample, index, splits.start[split], splits.width[split]
             )
         n_listed[split + 1] = len(codes[-1]) if n_labels else 0
-    return Tree(
+    tree = Tree(
         children=children,
         column=column,
-        position=position,
-        width=width,
+        position=start,
+        width=np.zeros(n_nodes),
         missing_share=missing_share,
         level_offsets=n_listed.cumsum(),
         level_codes=np.concatenate(codes),
@@ -77,6 +77,8 @@ def freeze(rows: ForwardPass, leaf_weights: np.ndarray | None = None) -> Tree:
         gain=gain,
         link=sample.loss.link,
     )
+    ramps = np.flatnonzero(start < end)
+    return tree.with_ramps(ramps, start[ramps], end[ramps])
 
 
 def _between(low: float, high: float) -> float:
@@ -86,7 +88,7 @@ def _between(low: float, high: float) -> float:
 
 
 def _ramp(sample: Sample, feature: int, start: float, width: float) -> tuple[float, float]:
-    """A ramp's position and width, narrowed so that rounding cannot carry an end outward."""
+    """A ramp's start and end in its column's units."""
     low, high = (_unscaled(sample, feature, end) for end in (start, start + width))
     if not np.isfinite(high - low):
         name = sample.data.columns[sample.inputs.features[feature].column].name
@@ -96,9 +98,8 @@ def _ramp(sample: Sample, feature: int, start: float, width: float) -> tuple[flo
     x = sample.inputs.numbers[feature]
     if not ((x > x.dtype.type(start)) & (x < x.dtype.type(start + width))).any():
         # No row lies on the ramp, so it is a sharp cut.
-        return _between(low, high), 0.0
-    rounding = 4 * float(np.spacing(max(abs(low), abs(high))))
-    return _between(low, high), max(high - low - rounding, 0.0)
+        low = high = _between(low, high)
+    return low, high
 
 
 def _unscaled(sample: Sample, index: int, number: float) -> float:

@@ -14,7 +14,6 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from softwood.core.losses import Loss
 from softwood.core.tree import Tree
@@ -24,6 +23,7 @@ from softwood.fuzzy.criterion import first_use_costs, noise_around, prices
 from softwood.fuzzy.freezing import freeze
 from softwood.fuzzy.passes import right_shares
 from softwood.fuzzy.sample import clipped
+from softwood.fuzzy.solver import stable_inverses
 from softwood.fuzzy.state import Stages, State, own_bounds
 from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.prediction import leaf_memberships
@@ -171,23 +171,13 @@ class Pruner:
         if not self.refits:
             covariance[:, live, live] = 1 / _diagonals(hessian)
             return coefficients, covariance
-        covariance[:, live[:, None], live] = [_inverse(of_output) for of_output in hessian]
+        covariance[:, live[:, None], live] = stable_inverses(hessian)
         gradient = gradients @ self.basis.T / objective.dispersion + coefficients * precision
         step, value = -(covariance @ gradient[:, :, None])[:, :, 0], self._objective(coefficients)
         for length in (1, 0.3, 0.1):
             if self._objective(coefficients + length * step) <= value:
                 return coefficients + length * step, covariance
         return coefficients, covariance
-
-
-def _inverse(hessian: np.ndarray) -> np.ndarray:
-    """Where splits repeat each other, rounding can outweigh the jitter, which is then raised."""
-    for jitter in _JITTER * (10.0 ** np.arange(7) - 1):
-        factor, failed = dpotrf(hessian + np.diag(jitter * hessian.diagonal()), lower=1)
-        if not failed:
-            break
-    root, _ = dtrtri(factor, lower=1)
-    return root.T @ root
 
 
 def _diagonals(matrices: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from typing import TypeVar
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from softwood.fuzzy.constraints import LeafOrder
 from softwood.fuzzy.objective import Objective
@@ -182,6 +182,13 @@ class Cholesky:
         leaves = _forward(self.leaves[output], of_leaves)
         rest = of_ramps - self.couplings[output].T @ leaves
         return np.concatenate([leaves, _forward(self.ramps, rest)])
+
+
+def stable_inverses(hessians: np.ndarray) -> list[np.ndarray]:
+    """Those of (n_outputs, n, n) hessians of leaves, damped if rounding has left any singular."""
+    no_ramps = np.zeros(0), np.zeros((0, 0)), hessians[:, :, :0]
+    factors = Cholesky.stable(NormalEquations(hessians[:, 0], hessians, *no_ramps), 0.0)
+    return [root.T @ root for root, _ in (dtrtri(factor, lower=1) for factor in factors.leaves)]
 
 
 def gradient_of(system: NormalEquations) -> np.ndarray:
