@@ -79,10 +79,6 @@ def test_a_sharp_boundary_in_many_rows_is_found(on_sharp_boundary):
     assert model.score(X, X[:, 0] > 0.3) > 0.9995
 
 
-_KEEPS_RAMPS = pytest.mark.xfail(strict=True, reason="A sum keeps the ramps that led to the cut.")
-
-
-@pytest.mark.parametrize("max_trees", [1, pytest.param(None, marks=_KEEPS_RAMPS)])
 def test_a_sharp_boundary_in_many_rows_stays_one_split(on_sharp_boundary):
     assert on_sharp_boundary[0].get_n_leaves() == 2
 

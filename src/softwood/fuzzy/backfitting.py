@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from softwood.fuzzy.objective import Objective
+from softwood.fuzzy.objective import Objective, narrowness
 from softwood.fuzzy.passes import ForwardPass
 from softwood.fuzzy.sample import in_order, snapped
 from softwood.fuzzy.shares import refit_shares
@@ -68,7 +68,8 @@ def recut(rows: ForwardPass, objective: Objective) -> ForwardPass:
     start, width = splits.start.copy(), splits.width.copy()
     new_width = np.maximum(numbers[each, cut + 1].astype(float) - numbers[each, cut], 1e-30)
     rise = (rises[each, cut] + going_right.sum(axis=1)) / objective.dispersion
-    rise += objective.settings.narrow_cost * np.log(width[at] / new_width)
+    before, after = narrowness(np.array([width[at], new_width]), (high - low).T, objective.settings)
+    rise += objective.settings.narrow_cost * (after - before)
     pays = rise < -1
     if not pays.any():
         return rows

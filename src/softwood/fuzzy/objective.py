@@ -29,6 +29,8 @@ _BASELINE_PRECISION, _LATER_ROOT_RIDGES = 1e-4, 100
 _ANCHOR = 6.0
 # A ramp is nearly a sharp cut below this share of its node's stretch.
 _NARROW = 0.15
+# A ramp that is this many e-folds narrower than usual is a sharp cut, and pays for no more.
+_SHARP = 6.0
 # No increment is shrunk by more than this share for having been chosen.
 _MAX_SHRINKAGE = 0.7
 
@@ -98,6 +100,7 @@ class Objective:
             # A step narrows a ramp by q - p e-folds.
             narrowness = self.narrowness(rows)
             curvature = self.settings.narrow_cost / 2 / np.hypot(1, narrowness)
+            curvature *= narrowness < _SHARP
             system.ramp_gradient[:n_ramps] -= curvature * narrowness
             system.ramp_gradient[n_ramps:] += curvature * narrowness
             blocks = np.einsum("aibi->abi", system.ramp_hessian.reshape(2, n_ramps, 2, n_ramps))
@@ -152,7 +155,7 @@ def narrowness(width: np.ndarray, stretch: np.ndarray | float, settings: Setting
     """The e-folds by which ramps fall short of the usual share of their node's stretch."""
     # A long tail does not make a ramp over the bulk of its column narrow.
     usual = settings.usual_width * np.minimum(stretch, 1)
-    return np.log(np.maximum(usual / width, 1))
+    return np.minimum(np.log(np.maximum(usual / width, 1)), _SHARP)
 
 
 def cores_of(rows: ForwardPass) -> Cores:
