@@ -233,6 +233,17 @@ def test_a_split_that_breaks_a_limit_is_refused(parameters, column, at, message)
         split_leaf(stump().set_params(**parameters), X, Y, node=2, column=column, at=at)
 
 
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [({"min_samples_leaf": 100}, "leave a leaf with"), ({"max_overlap": 0.5}, "divide 100%")],
+)
+def test_a_refit_on_rows_that_break_a_limit_is_refused(limit, message):
+    model = move_split(stump(), X, Y, node=0, to=(40, 60)).set_params(**limit)
+    rows = X.age.between(40, 60, inclusive="neither") & (X.noise < 0.3)
+    with pytest.raises(ValueError, match=message):
+        refit(model, X[rows], Y[rows])
+
+
 def test_other_mistakes_are_named():
     with pytest.raises(ValueError, match="Node 1 is a leaf, but this edit takes a split"):
         cut_branch(stump(), X, Y, node=1)

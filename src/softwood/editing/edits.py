@@ -10,7 +10,7 @@ import numpy as np
 from softwood.core.tree import LEAF, Tree, subtree
 from softwood.data.dataset import Dataset
 from softwood.data.tables import column_index
-from softwood.editing.limits import check_limits
+from softwood.editing.limits import check_limits, check_sizes
 from softwood.editing.places import read_labels, read_place, read_step
 from softwood.estimators.base import EditableTree
 from softwood.fitted import FittedTree, find_tree
@@ -217,9 +217,10 @@ def _edited(
         if edit is None:
             check_limits(fitted, fitted.tree, data.train, placed)
             tree = estimator._with_moved_ramps(data, fixed)
+            check_sizes(fitted, tree, data.train, tree.roots.tolist())
         else:
             tree, placed, fixed = edit(fitted, data.train, fixed)
-        check_limits(fitted, tree, data.train, placed)
+            check_limits(fitted, tree, data.train, placed)
         estimator._refit_leaves(
             tree, data, np.union1d(fixed, placed).astype(np.intp), sample_weight
         )

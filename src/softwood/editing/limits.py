@@ -18,12 +18,17 @@ _ROUNDING = 1e-3
 def check_limits(fitted: FittedTree, tree: Tree, train: Dataset, placed: list[int]) -> None:
     """`tree` is to replace the model's. Sizes are checked at and below the `placed` splits."""
     parameters = fitted.estimator.get_params()
-    changed = tree.at_or_below(placed)
     _check_order(fitted, tree, placed)
     if len(tree.leaves) > len(fitted.tree.leaves):
         for name, size in (("max_leaf_nodes", len(tree.leaves)), ("max_depth", tree.depth.max())):
             _require(size <= (parameters[name] or size), parameters, name, f"give it {size}")
         _check_interactions(fitted, tree, placed[0], parameters)
+    check_sizes(fitted, tree, train, placed)
+
+
+def check_sizes(fitted: FittedTree, tree: Tree, train: Dataset, nodes: list[int]) -> None:
+    """Those of the leaves and the overlaps, at and below some nodes."""
+    parameters, changed = fitted.estimator.get_params(), tree.at_or_below(nodes)
     _check_leaves(tree, train, np.isin(tree.leaves, changed), parameters)
     if parameters.get("max_overlap", 1) < 1:
         _check_overlaps(tree, train, np.isin(tree.splits, changed), parameters)

@@ -18,6 +18,7 @@ from softwood.fuzzy.fit import Fitter
 from softwood.fuzzy.freezing import freeze
 from softwood.fuzzy.growing import with_adapted_loss
 from softwood.fuzzy.passes import ForwardPass
+from softwood.fuzzy.pruning import with_filled_sides
 from softwood.fuzzy.sample import LossFactory, Sample, prepare
 from softwood.fuzzy.state import State
 from softwood.fuzzy.subsampling import Subsampler, max_rows
@@ -55,7 +56,8 @@ class Thawed:
             state = replace(state, objective=replace(own, low=floor, high=ceiling))
             state = self.fitter.backfit(state, self.fitter.settings.final_steps)
         state = with_snapped_ramps(state)
-        moved, at = freeze(state.on(state.tree).rows), state.rows.ramps
+        state = state.on(with_filled_sides(state.on(state.tree)), draws_back=False)
+        moved, at = freeze(state.rows), state.rows.ramps
         start, end = (moved.position[at] + moved.width[at] * np.array([[-0.5], [0.5]])).clip(*room)
         missing_share = tree.missing_share.copy()
         missing_share[ramps] = moved.missing_share[at]
