@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from softwood.core.bins import Bins
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import weighted_sum
 from softwood.propagation import bitplanes
@@ -96,4 +97,4 @@ def test_bins_agree_with_searchsorted(cuts):
     cuts = np.array(cuts, dtype=float)
     x = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)])
     x = np.resize(np.append(x, [-1.7e308, 0, 1.7e308]), 1000)
-    assert_array_equal(bitplanes.Bins(cuts).find(x), cuts.searchsorted(x))
+    assert_array_equal(Bins(cuts).find(x), cuts.searchsorted(x))

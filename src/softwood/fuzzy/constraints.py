@@ -108,8 +108,6 @@ class LeafOrder:
         """What to take off the leaves' gradient so that a Newton step ends in order.
 
         `free` is where the plain step ends, and ``whiten(A)`` is Z with ``Z.T Z = A.T inv(H) A``.
-        The nearest ordered point is a least-distance problem, which non-negative least squares
-        solves (Lawson and Hanson, 1974, "Solving Least Squares Problems", chapter 23).
         """
         identity = np.eye(len(free))
         roots = whiten(identity)
@@ -122,11 +120,7 @@ class LeafOrder:
             if not len(below):
                 break
             pairs = np.hstack([pairs, identity[:, above] - identity[:, below]])
-            shortfalls = -free @ pairs
-            matrix = np.vstack([roots @ pairs, shortfalls])
-            target = np.append(np.zeros(len(roots)), 1)
-            multipliers, _ = nnls(matrix, target, maxiter=50 * len(shortfalls))
-            forces = pairs @ multipliers / max(1 - shortfalls @ multipliers, 1e-12)
+            forces = pairs @ least_distance(roots @ pairs, -free @ pairs)
             values = free + roots.T @ (roots @ forces)
         return None if forces is None else forces / unit**2
 
@@ -137,3 +131,14 @@ class LeafOrder:
         is_worst = (excess == excess.max(axis=0)) | (excess == excess.max(axis=1, keepdims=True))
         below, above = (is_worst & (excess > 1e-7)).nonzero()
         return below, above
+
+
+def least_distance(normals: np.ndarray, shortfalls: np.ndarray) -> np.ndarray:
+    """The multipliers m of the shortest ``z = normals @ m`` with ``normals.T @ z >= shortfalls``.
+
+    Non-negative least squares solves this (Lawson and Hanson, 1974, "Solving Least Squares
+    Problems", chapter 23).
+    """
+    target = np.append(np.zeros(len(normals)), 1)
+    multipliers, _ = nnls(np.vstack([normals, shortfalls]), target, maxiter=50 * len(shortfalls))
+    return multipliers / max(1 - shortfalls @ multipliers, 1e-12)

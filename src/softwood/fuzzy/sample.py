@@ -98,7 +98,6 @@ class Sample:
     @cached_property
     def group_correlations(self) -> np.ndarray:
         """Each feature's intraclass correlation: 1 if it is constant within each group."""
-        assert self.groups is not None
         inputs, generator = self.inputs, np.random.default_rng(0)
         # A category has no order, so each of its levels takes a random number.
         codes = [
@@ -106,15 +105,17 @@ class Sample:
             for index, feature in enumerate(inputs.features)
             if feature.kind is FeatureKind.CATEGORY
         ]
+        return np.array([self.group_correlation(code) for code in [*inputs.knot_bins, *codes]])
+
+    def group_correlation(self, code: np.ndarray) -> float:
+        """The intraclass correlation of one number for each row."""
+        assert self.groups is not None
         counts, n_observations = self.counts.astype(np.float64), self.n_observations
         n_pairs = np.square(np.bincount(self.groups, counts)).sum() - n_observations
-        correlations = np.zeros(len(inputs.features))
-        for index, code in enumerate([*inputs.knot_bins, *codes]):
-            centred = code - code @ counts / n_observations
-            squares = np.square(centred) @ counts
-            products = np.square(np.bincount(self.groups, centred * counts)).sum() - squares
-            correlations[index] = products * n_observations / (n_pairs * squares + 1e-30)
-        return correlations.clip(0, 1)
+        centred = code - code @ counts / n_observations
+        squares = np.square(centred) @ counts
+        products = np.square(np.bincount(self.groups, centred * counts)).sum() - squares
+        return float(np.clip(products * n_observations / (n_pairs * squares + 1e-30), 0, 1))
 
 
 def prepare(

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from softwood.core.bins import Bins
 from softwood.core.splits import NEW_LABEL
 from softwood.core.tree import LEAF, Tree, per_tree
 from softwood.propagation.dense import label_shares, label_slots
@@ -24,8 +25,6 @@ from softwood.utils.blocks import CACHE_CELLS, STREAM_ROWS, slices
 
 MAX_DEPTH = 8
 _WORD_ROWS = 64
-_CELLS_PER_CUT = 16
-_MAX_VALUES_SEARCHED_PLAINLY = 256
 
 
 class _Slots(NamedTuple):
@@ -190,7 +189,7 @@ def _cut_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_arra
     cuts = np.unique(position[np.isfinite(position)])
     # A position of infinity points past the last bin, at one more that stays empty.
     is_divided = np.array([True, *[False] * (len(cuts) + 2), (missing_share % 1).any()])
-    slots = _Slots(tree.column[splits[0]], Bins(cuts).slots, True, is_divided)
+    slots = _Slots(tree.column[splits[0]], partial(_number_slots, Bins(cuts)), True, is_divided)
     above = cuts.searchsorted(position) + 2
     keys, places = np.unique(2 * above + (missing_share == 1), return_inverse=True)
     above, takes_missing = np.divmod(keys, 2)
@@ -198,46 +197,9 @@ def _cut_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_arra
     return slots, basis[above] + basis[np.full(len(keys), -1)] * takes_missing[:, None], places
 
 
-class Bins:
-    """A search among cuts that is several times as fast as `searchsorted` on many values.
-
-    An even grid narrows the search to the cuts of one cell, and bisection finishes it.
-    """
-
-    def __init__(self, cuts: np.ndarray) -> None:
-        """`cuts` are finite, distinct and ascending."""
-        self._cuts = cuts
-        self._low, self._high = (float(cuts[0]), float(cuts[-1])) if len(cuts) else (0.0, 0.0)
-        with np.errstate(all="ignore"):
-            self._scale = float(np.divide(_CELLS_PER_CUT * len(cuts), self._high - self._low))
-        if not 0 < self._scale < np.inf:
-            self._high, self._scale = self._low, 0.0
-        counts = np.bincount(self._cells(cuts), minlength=1)
-        self._first = counts.cumsum() - counts
-        self._n_steps = int(counts.max()).bit_length()
-        self._padded = np.append(cuts, np.full(1 << self._n_steps, np.inf))
-
-    def slots(self, x: np.ndarray) -> np.ndarray:
-        """The slot of each encoded value."""
-        if x.min() > NEW_LABEL:
-            return self.find(x) + 1
-        slots = self.find(np.fmax(x, np.finfo(float).min)) + 1
-        slots[x == NEW_LABEL], slots[np.isnan(x)] = 0, len(self._cuts) + 3
-        return slots
-
-    def find(self, x: np.ndarray) -> np.ndarray:
-        """How many cuts lie below each finite value."""
-        if len(x) <= _MAX_VALUES_SEARCHED_PLAINLY:
-            return self._cuts.searchsorted(x)
-        found = self._first.take(self._cells(x), mode="clip")
-        for power in reversed(range(self._n_steps)):
-            step = 1 << power
-            is_above = x > self._padded[step - 1 :].take(found, mode="clip")
-            found += step * is_above if power else is_above
-        return found
-
-    def _cells(self, x: np.ndarray) -> np.ndarray:
-        cells = x.clip(self._low, self._high)
-        cells -= self._low
-        cells *= self._scale
-        return cells.astype(np.intp)
+def _number_slots(bins: Bins, x: np.ndarray) -> np.ndarray:
+    if x.min() > NEW_LABEL:
+        return bins.find(x) + 1
+    slots = bins.find(np.fmax(x, np.finfo(float).min)) + 1
+    slots[x == NEW_LABEL], slots[np.isnan(x)] = 0, len(bins.cuts) + 3
+    return slots
