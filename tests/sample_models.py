@@ -8,6 +8,8 @@ from softwood import (
     CrispTreeClassifier,
     CrispTreeRegressor,
     DualBaggingWrapper,
+    FuzzyAdditiveClassifier,
+    FuzzyAdditiveRegressor,
     FuzzyForestClassifier,
     FuzzyForestRegressor,
     FuzzyTreeClassifier,
@@ -23,12 +25,14 @@ MODELS = {
     "dual classifier": DualBaggingWrapper(CrispTreeClassifier(pruning=None)),
     "fuzzy regressor": FuzzyTreeRegressor(),
     "fuzzy classifier": FuzzyTreeClassifier(),
+    "additive regressor": FuzzyAdditiveRegressor(),
+    "additive classifier": FuzzyAdditiveClassifier(),
     "forest regressor": FuzzyForestRegressor(n_estimators=2),
     "forest classifier": FuzzyForestClassifier(n_estimators=2),
 }
 REGRESSORS = [name for name in MODELS if "regressor" in name]
 CLASSIFIERS = [name for name in MODELS if "classifier" in name]
-SINGLE_TREES = [name for name in MODELS if "forest" not in name]
+SINGLE_TREES = [name for name in MODELS if name.split()[0] not in ("forest", "additive")]
 
 _generator = np.random.default_rng(0)
 X, NEW = np.split(_generator.integers(30, size=(200, 3)).astype(float), [80])

@@ -1,6 +1,7 @@
 """Crisp, dual-bagged and fuzzy decision trees for scikit-learn."""
 
 from softwood.editing import cut_branch, move_split, refit, round_splits, split_leaf
+from softwood.estimators.additive import FuzzyAdditiveClassifier, FuzzyAdditiveRegressor
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
@@ -37,6 +38,8 @@ __all__ = [
     "DualBaggingWrapper",
     "Explanation",
     "FittedCurvesDisplay",
+    "FuzzyAdditiveClassifier",
+    "FuzzyAdditiveRegressor",
     "FuzzyForestClassifier",
     "FuzzyForestRegressor",
     "FuzzyTreeClassifier",

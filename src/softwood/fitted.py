@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from softwood.core.columns import Columns
 from softwood.core.links import IDENTITY, LOG, LOGISTIC, SOFTMAX
 from softwood.core.splits import NEW_LABEL
-from softwood.core.tree import LEAF, Tree, subtree_sums
+from softwood.core.terms import Term
+from softwood.core.tree import LEAF, Tree, subtree, subtree_sums
 from softwood.propagation.dense import soft_outputs
 from softwood.uncertainty.probabilities import leaf_intervals
 
@@ -100,22 +101,43 @@ class FittedTree:
         return np.intersect1d(self.tree.roots, self.tree.splits).tolist() or [0]
 
     @property
+    def terms(self) -> list[Term] | None:
+        """Those of an additive model."""
+        return getattr(self.estimator, "terms_", None)
+
+    @property
     def is_sum(self) -> bool:
-        return len(self.grown_roots) > 1
+        return len(self.grown_roots) > 1 or bool(self.terms)
+
+    @cached_property
+    def roots_by_columns(self) -> dict[tuple[int, ...], list[int]]:
+        """The roots of the trees that read each ascending set of columns."""
+        tree, n_columns = self.tree, len(self.columns)
+        read: dict[int, list[int]] = {}
+        for key in np.unique(
+            tree.root_of[tree.splits] * n_columns + tree.column[tree.splits]
+        ).tolist():
+            read.setdefault(key // n_columns, []).append(key % n_columns)
+        roots: dict[tuple[int, ...], list[int]] = {}
+        for root, columns in read.items():
+            roots.setdefault(tuple(columns), []).append(root)
+        return roots
 
     @cached_property
     def one_column_roots(self) -> dict[int, list[int]]:
         """For each column, the roots of a sum's trees that read no other."""
-        tree = self.tree
-        if not self.is_sum or tree.noise:
+        if not self.is_sum or self.tree.noise:
             return {}
-        roots = tree.root_of[tree.splits]
-        mixed = set(roots[tree.column[tree.splits] != tree.column[roots]].tolist())
-        by_column: dict[int, list[int]] = {}
-        for root in self.grown_roots:
-            if root not in mixed:
-                by_column.setdefault(int(tree.column[root]), []).append(root)
-        return by_column
+        return {key[0]: roots for key, roots in self.roots_by_columns.items() if len(key) == 1}
+
+    def part(self, roots: list[int]) -> Tree:
+        """Some of the trees, with what they add to the baseline as their values."""
+        tree = replace(self.tree, value=self.effects)
+        return subtree(
+            tree,
+            self.tree.splits[np.isin(self.tree.root_of[self.tree.splits], roots)],
+            np.array(roots),
+        )
 
     @property
     def sums_probabilities(self) -> bool:
@@ -251,7 +273,7 @@ def find_tree(model: Any) -> FittedTree:
         check_is_fitted(estimator)
     raise TypeError(
         f"This {type(estimator).__name__} does not predict from a softwood tree. Pass a fitted "
-        "crisp or fuzzy tree, a fuzzy forest, a DualBaggingWrapper around a crisp tree, or a "
+        "tree, additive model or forest, a DualBaggingWrapper around a crisp tree, or a "
         "Pipeline, TransformedTargetRegressor or refitted search that ends in one."
     )
 

@@ -200,7 +200,8 @@ class Tree:
         middle, length = np.where(start < end, start / 2 + end / 2, start), end - start
         is_exact = (middle - length / 2 == start) & (middle + length / 2 == end)
         rounding = 4 * np.spacing(np.maximum(np.abs(start), np.abs(end))) * ~is_exact
-        position[splits], width[splits] = middle, np.maximum(length - rounding, 0)
+        width[splits] = np.maximum(length - rounding, 0)
+        position[splits] = np.where(width[splits] > 0, middle, start)
         return replace(self, position=position, width=width)
 
 

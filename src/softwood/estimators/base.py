@@ -157,8 +157,15 @@ class TreeModel(NotebookMixin, BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         tree, blocks = self._encode_for_tree(X)
-        outputs = [prediction.outputs(tree, values) for values in blocks]
+        outputs = [self._encoded_outputs(tree, values) for values in blocks]
         return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+
+    def _encoded_outputs(self, tree: Tree, values: np.ndarray) -> np.ndarray:
+        """`tree` is `tree_`, or what `_encode_for_tree` made of it."""
+        return prediction.outputs(tree, values)
+
+    def _training_outputs(self, train: Dataset, rows: np.ndarray) -> np.ndarray:
+        return self._encoded_outputs(self.tree_, train.values[rows])
 
     def _read_fit_data(
         self,
@@ -209,7 +216,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         if link == IDENTITY:
             return
         taken = slice(None, None, math.ceil(len(distinct.first) / _MAX_AVERAGED_ROWS))
-        outputs = prediction.outputs(self.tree_, train.values[distinct.first[taken]])
+        outputs = self._training_outputs(train, distinct.first[taken])
         predicted = link.predictions(outputs, train.n_classes > 0)
         weight = distinct.weight[taken]
         self.mean_prediction_ = weight / weight.sum() @ predicted

@@ -1,6 +1,7 @@
 """The methods through which a regressor gives standard deviations and quantiles."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from softwood.data.encoding import encode_blocks
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.outliers import without_wild_targets
 from softwood.estimators.base import TreeRegressor
-from softwood.propagation.prediction import outputs
 from softwood.uncertainty.fitting import fit_noise_model
 from softwood.uncertainty.noise import Forecast
 from softwood.uncertainty.standard_errors import prediction_errors, spread_of_unknowns
@@ -72,9 +72,13 @@ class IntervalRegressor(TreeRegressor):
         return without_wild_targets(read_numeric_target(y, n_rows).reshape(n_rows, -1), weight)
 
     def _fit_intervals(
-        self, data: FitData, out_of_bag: np.ndarray | None = None, sample_weight: Any = None
+        self,
+        data: FitData,
+        out_of_bag: np.ndarray | None = None,
+        sample_weight: Any = None,
+        leverage: np.ndarray | None = None,
     ) -> None:
-        """Model the noise around `tree_`, through `covariance_root_` or out-of-bag outputs.
+        """Model the noise around `tree_`, through `covariance_root_` or what is passed.
 
         `sample_weight` is what the user passed to `fit`, whose units `train` may have lost.
         """
@@ -83,7 +87,13 @@ class IntervalRegressor(TreeRegressor):
             exposure = np.asarray(sample_weight, dtype=np.float64)[data.kept]
         root = vars(self).get("covariance_root_")
         self.noise_model_, self.noise_std_ = fit_noise_model(
-            self.tree_, train, root, out_of_bag, exposure
+            self.tree_,
+            train,
+            partial(self._training_outputs, train),
+            exposure,
+            root,
+            out_of_bag,
+            leverage,
         )
 
     def _forecasts(
@@ -103,7 +113,7 @@ class IntervalRegressor(TreeRegressor):
                 values[:, read] = encoded[rows]
                 exposure = None if exposures is None else exposures[first : first + len(values)]
                 first += len(values)
-                output = outputs(tree, values)
+                output = self._encoded_outputs(tree, values)
                 prediction = tree.link.inverse(output)
                 errors = spread_of_unknowns(tree, columns, split_columns, values, prediction)
                 if "covariance_root_" in vars(self):

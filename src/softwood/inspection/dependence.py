@@ -11,11 +11,13 @@ part of the tree whose paths split on all of their columns, so the passes leave 
 """
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
-from softwood.core.tree import Tree, subtree, subtree_sums
+from softwood.core.tree import LEAF, Tree, subtree, subtree_sums
 from softwood.inspection.products import latest_branches, path_products, share_blocks
+from softwood.propagation.dense import soft_outputs
 
 
 class Dependence:
@@ -69,6 +71,23 @@ class Dependence:
         """Along the path to each leaf, the product of the shares at the counted splits."""
         part = self._part
         return path_products(part, np.where(is_counted[part.parent, None], shares, 1))[part.leaves]
+
+
+class OwnEffect:
+    """What the trees of one term of an additive model add, in the form of a `Dependence`."""
+
+    def __init__(
+        self, part: Tree, columns: tuple[int, ...], rows: np.ndarray, shares: np.ndarray
+    ) -> None:
+        self.columns = columns
+        self._part = replace(
+            part, column=np.where(part.column == LEAF, LEAF, part.column != columns[0])
+        )
+        self.at_rows = self.at(rows[:, columns])
+        self.at_rows -= shares @ self.at_rows
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        return soft_outputs(self._part, points)
 
 
 def likeliest_pairs(tree: Tree, max_pairs: int) -> list[tuple[int, ...]]:

@@ -1,5 +1,6 @@
 """A model as the effects of single columns and of pairs, and how much of it they leave out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -7,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softwood.core.columns import Column
+from softwood.core.tree import Tree
 from softwood.data.dataset import read_weights
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
-from softwood.inspection.dependence import Dependence, likeliest_pairs
+from softwood.inspection.dependence import Dependence, OwnEffect, likeliest_pairs
 from softwood.inspection.products import MAX_CELLS
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.rules import Record, effect_record, per_output
@@ -29,7 +31,7 @@ _MAX_KNOTTED_SPLITS = 128
 _TAIL_ROWS, _TAIL_VARIANCE = 0.01, 0.2
 # Beyond the last knot an effect is flat. Values this many times further out are not drawn.
 _WILD_DISTANCE = 20
-_PAIRS_TRIED = 20
+_USUAL_PAIRS, _PAIRS_TRIED = 3, 20
 # The share of the model's variance that makes a pair strong.
 _STRONG_PAIR = 0.01
 
@@ -90,13 +92,13 @@ def effects_table(
     *,
     sample_weight: Any = None,
     max_columns: int | None = None,
-    max_pairs: int = 3,
+    max_pairs: int | None = None,
 ) -> list[Record]:
     """The numbers of `plot_effects`: one record per point of each effect, ready for a DataFrame.
 
     A column's effect is the model's partial dependence on it over the rows of `X`, measured from
     the baseline of `export_text` and `explain`. A pair's is what the two do together beyond their
-    own effects.
+    own effects. In an additive model, the effects are its own curves and maps.
 
     Parameters
     ----------
@@ -106,8 +108,9 @@ def effects_table(
         Weighs the rows. Pass the weights of a weighted fit.
     max_columns : int, optional
         Keep this many columns, the most important. By default, all that the model reads.
-    max_pairs : int, default=3
-        The most pairs. One is given only if it has 1 % of the model's variance.
+    max_pairs : int, optional
+        The most pairs. By default, all maps of an additive model. Any other model gets at most 3,
+        and only those with 1 % of its variance.
 
     Returns
     -------
@@ -138,11 +141,11 @@ def effects_table(
 
 
 def find_effects(
-    fitted: FittedTree, X: Any, sample_weight: Any, max_columns: int | None, max_pairs: int
+    fitted: FittedTree, X: Any, sample_weight: Any, max_columns: int | None, max_pairs: int | None
 ) -> tuple[np.ndarray, list[Effect]]:
     """The baseline of the shown outputs; and the effects of columns by importance, then pairs."""
     check_count("max_columns", max_columns, 1, optional=True)
-    check_count("max_pairs", max_pairs, 0)
+    check_count("max_pairs", max_pairs, 0, optional=True)
     values = fitted.encode(X)
     weight = read_weights(sample_weight, len(values))
     whole = _Rows(values[weight > 0], weight[weight > 0] / weight.sum())
@@ -152,8 +155,6 @@ def find_effects(
     residuals = prediction.outputs(tree, rows.values)
     residuals -= rows.shares @ residuals
     spread = rows.spread(residuals)
-    # These add up to what the rows' mean output exceeds the baseline by.
-    levels = np.tensordot(rows.shares, shapley_values(tree, rows.values, tree.value), 1)
 
     def variance_share(part: np.ndarray) -> float:
         # A regressor's outputs may have different units, and logits have one.
@@ -162,29 +163,53 @@ def find_effects(
         total = np.square(spread / totals).sum()
         return float(np.square(rows.spread(part) / totals).sum() / (total or 1.0))
 
-    def ranked(column_sets: list[tuple[int, ...]]) -> list[Dependence]:
-        found = [Dependence(tree, columns, *rows) for columns in column_sets]
+    def ranked(found: Iterable[Any]) -> list[Any]:
         return sorted(found, key=lambda dependence: -variance_share(dependence.at_rows))
 
-    used = np.unique(tree.column[tree.splits]).tolist()
-    singles = ranked([(column,) for column in used])[:max_columns]
-    pairs = ranked(likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs))) if max_pairs else []
-    pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR][:max_pairs]
+    terms = {term.columns: term for term in fitted.terms or ()}
+    if terms:
+        parts = {key: fitted.part(roots) for key, roots in fitted.roots_by_columns.items()}
+        own = ranked(
+            OwnEffect(replace(part, value=part.value[:, fitted.shown_outputs]), key, *rows)
+            for key, part in parts.items()
+        )
+        singles, pairs = ([one for one in own if len(one.columns) == n] for n in (1, 2))
+        levels = np.zeros(len(fitted.columns))
+    else:
+        max_pairs = _USUAL_PAIRS if max_pairs is None else max_pairs
+        used = np.unique(tree.column[tree.splits]).tolist()
+        singles = ranked(Dependence(tree, (column,), *rows) for column in used)
+        tried = likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs)) if max_pairs else []
+        pairs = ranked(Dependence(tree, columns, *rows) for columns in tried)
+        pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR]
+        # These add up to what the rows' mean output exceeds the baseline by.
+        levels = np.tensordot(rows.shares, shapley_values(tree, rows.values, tree.value), 1)
 
     effects, mean_error = [], _mean_error(fitted, rows)
-    for dependence in singles + pairs:
-        columns = dependence.columns
+    for dependence in singles[:max_columns] + pairs[:max_pairs]:
+        columns, term = dependence.columns, terms.get(dependence.columns)
         is_single = len(columns) == 1
-        windows = [_window(rows.values[:, index], dependence.at_rows) for index in columns]
         axes = tuple(
-            _axis(fitted, index, whole, window, is_single)
-            for index, window in zip(columns, windows, strict=True)
+            _axis(
+                fitted.columns[index],
+                whole.values[:, index],
+                whole.shares,
+                _window(rows.values[:, index], dependence.at_rows),
+                term.partitions[side].points[:-1] if term else _bends(tree, index),
+                is_single,
+                is_single or term is not None,
+            )
+            for side, index in enumerate(columns)
         )
         grid = np.array(list(product(*(axis.points for axis in axes))))
         residuals = residuals - dependence.at_rows
         at_grid, errors = dependence.at(grid) + (levels[columns[0]] if is_single else 0), None
         if is_single and mean_error is not None:
             errors = _standard_errors(fitted, columns[0], axes[0], rows, mean_error)
+        elif term and term.errors is not None:
+            errors = (
+                term.partitions[0].hats(axes[0].points).of(term.errors).T[:, fitted.shown_outputs]
+            )
         effects.append(
             Effect(
                 axes,
@@ -232,41 +257,60 @@ def _window(x: np.ndarray, effect: np.ndarray) -> Window:
     return low - margin, high + margin
 
 
-def _axis(fitted: FittedTree, index: int, rows: _Rows, limits: Window, is_curve: bool) -> Axis:
-    x = rows.values[:, index]
-    column, present = fitted.columns[index], x[np.isfinite(x)]
+def _bends(tree: Tree, index: int) -> np.ndarray:
+    """Where the main splits on a column bend its effect."""
+    splits = np.flatnonzero(tree.column == index)
+    main_splits = splits[np.argsort(-tree.gain[splits], kind="stable")[:_MAX_KNOTTED_SPLITS]]
+    return np.array(list(knots(tree, main_splits)))
+
+
+def _axis(
+    column: Column,
+    x: np.ndarray,
+    row_shares: np.ndarray,
+    limits: Window,
+    bends: np.ndarray,
+    is_curve: bool,
+    is_exact: bool,
+) -> Axis:
+    present = x[np.isfinite(x)]
     points, window = fixed_values(column), None
     if points is None and column.n_distinct == 1:
         points = np.array(column.quantiles[:1])
     elif points is None:
-        points, window = _number_points(fitted, index, present, limits, is_curve)
+        points, window = _number_points(column, present, limits, bends, is_curve, is_exact)
     nearest = np.searchsorted(points[:-1] / 2 + points[1:] / 2, present)
-    shares = np.bincount(nearest, rows.shares[np.isfinite(x)], len(points))
-    missing = rows.shares @ np.isnan(x)
+    shares = np.bincount(nearest, row_shares[np.isfinite(x)], len(points))
+    missing = row_shares @ np.isnan(x)
     if column.has_missing or missing:
         points, shares = np.append(points, np.nan), np.append(shares, missing)
-    return Axis(column, points, shares, x, rows.shares, window)
+    return Axis(column, points, shares, x, row_shares, window)
 
 
 def _number_points(
-    fitted: FittedTree, index: int, present: np.ndarray, limits: Window, is_curve: bool
+    column: Column,
+    present: np.ndarray,
+    limits: Window,
+    bends: np.ndarray,
+    is_curve: bool,
+    is_exact: bool,
 ) -> tuple[np.ndarray, Window]:
-    """Points that show a column's effect, and the window in which most of them lie."""
-    tree, distinct = fitted.tree, np.unique(present)
+    """Points that show an effect, with its bends if it `is_exact`, and the window of most."""
+    distinct = np.unique(present)
     if len(distinct) < 2:  # the rows show no range, so take that of training
-        distinct, limits = np.unique(fitted.columns[index].quantiles), (-np.inf, np.inf)
+        distinct, limits = np.unique(column.quantiles), (-np.inf, np.inf)
     x_min, x_max = distinct[[0, -1]].tolist()
-    splits = np.flatnonzero(tree.column == index)
-    main_splits = splits[np.argsort(-tree.gain[splits], kind="stable")[:_MAX_KNOTTED_SPLITS]]
-    bends = [knot for knot in knots(tree, main_splits) if x_min <= knot <= x_max]
-    low, high = _without_wild_codes(max(limits[0], x_min), min(limits[1], x_max), distinct, bends)
+    bends = bends[(bends >= x_min) & (bends <= x_max)]
+    low, high = _without_wild_codes(
+        max(limits[0], x_min), min(limits[1], x_max), distinct, bends.tolist()
+    )
     inside = distinct[(distinct >= low) & (distinct <= high)]
     if len(distinct) <= _MAP_POINTS and len(inside) > 1:
-        return np.union1d(distinct, bends) if is_curve else distinct, (inside[0], inside[-1])
+        return np.union1d(distinct, bends) if is_exact else distinct, (inside[0], inside[-1])
 
     fractions = np.linspace(0, 1, _CURVE_POINTS if is_curve else _MAP_POINTS)
     points = low * (1 - fractions) + high * fractions
-    if is_curve:
+    if is_exact:
         points = np.concatenate([points, bends, [x_min, x_max]])
     return np.unique(points), (low, high)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from softwood.core.tree import LEAF, Tree, subtree
+from softwood.core.tree import LEAF, Tree
 from softwood.fitted import find_tree
 from softwood.inspection import formatting as fmt
+from softwood.inspection.maps import map_tables
 from softwood.inspection.reach import fixed_values, knots
 from softwood.inspection.wording import LabelLists, Wording
 from softwood.propagation.dense import soft_outputs
@@ -43,7 +44,7 @@ def export_text(
     ``age: from low at 8 to high at 15`` sends a row to the branch ``low`` up to 8, to ``high`` from
     15, and shares it out in between. ``75% of Q`` is the share of such a row that takes the branch;
     the rest takes the other. In a sum, all trees that read one column alone print as one table of
-    points.
+    points. An additive model prints as one such table for each column, and a grid for each map.
 
     Parameters
     ----------
@@ -70,6 +71,15 @@ def export_text(
     wording = Wording(fitted, digits, LabelLists(max_labels))
     tables = {} if node_ids else fitted.one_column_roots
     blocks = ["\n".join(wording.notes())]
+    if fitted.terms and not node_ids:
+        for term in fitted.terms:
+            is_curve = len(term.columns) == 1
+            blocks += (
+                [_scorecard(wording, tables[term.columns[0]])]
+                if is_curve
+                else map_tables(wording, term)
+            )
+        return "\n\n".join(blocks)
     for number, root in enumerate(fitted.grown_roots, 1):
         table = tables.get(fitted.tree.column[root], [])
         if root not in table:
@@ -125,8 +135,8 @@ def _scorecard(wording: Wording, roots: list[int]) -> str:
     tree, column = wording.tree, wording.column(roots[0])
     splits = tree.splits[np.isin(tree.root_of[tree.splits], roots)]
     # The part takes a table of its one column, and gives what it adds to the baseline.
-    centred = replace(tree, value=wording.fitted.effects, column=np.minimum(tree.column, 0))
-    part = subtree(centred, splits, np.array(roots))
+    part = wording.fitted.part(roots)
+    part = replace(part, column=np.minimum(part.column, 0))
 
     title, codes = fmt.name(column.name), fixed_values(column)
     if codes is None:

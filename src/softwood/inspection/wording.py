@@ -176,7 +176,7 @@ class Wording:
     def _has_blends(self) -> bool:
         """Whether a row can be shared among leaves whose printed values do not simply average."""
         tree = self.tree
-        if self.fitted.is_sum and not self.fitted.has_factors:
+        if self.fitted.terms or (self.fitted.is_sum and not self.fitted.has_factors):
             return False
         is_in_card = np.isin(tree.root_of, [*chain(*self.fitted.one_column_roots.values())])
         return not tree.is_crisp and not is_in_card[tree.splits].all()

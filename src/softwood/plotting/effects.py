@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _CELL_WIDTH, _CELL_HEIGHT, _NOTE_HEIGHT, _PADDING = 3.3, 2.5, 0.2, 0.08
 _NOTE_CHARACTERS_PER_CELL = 46
 
 _BAND_ERRORS = 2
+_USUAL_COLUMNS, _ADDITIVE_COLUMNS = 12, 60
 
 _LABELS_PER_CELL, _MAX_PANEL_CELLS = 16, 2
 _MIN_BAR_SLOTS = 5
@@ -50,8 +51,8 @@ def plot_effects(
     X: Any,
     *,
     sample_weight: Any = None,
-    max_columns: int | None = 12,
-    max_pairs: int = 3,
+    max_columns: int | Literal["auto"] | None = "auto",
+    max_pairs: int | None = None,
     output: Any = None,
 ) -> Any:
     """Draw what each column adds to a model's output, the most important first.
@@ -66,10 +67,10 @@ def plot_effects(
     X : table, as `model.predict` takes it
     sample_weight : array of shape (n_rows,), optional
         Weighs the rows. Pass the weights of a weighted fit.
-    max_columns : int or None, default=12
-        The most columns to draw.
-    max_pairs : int, default=3
-        The most maps of pairs. One is drawn only if it has 1 % of the model's variance.
+    max_columns : int, "auto" or None, default="auto"
+        The most columns to draw. "auto" is 12, or 60 for an additive model.
+    max_pairs : int, optional
+        The most maps of pairs, as in `effects_table`.
     output : class or index of an output, optional
         Draw this one alone. By default, all of several outputs or classes share each panel.
 
@@ -81,6 +82,8 @@ def plot_effects(
     fitted = find_tree(model)
     if output is not None:
         fitted = fitted.showing(output)
+    if max_columns == "auto":
+        max_columns = _ADDITIVE_COLUMNS if fitted.terms else _USUAL_COLUMNS
     baseline, effects = find_effects(fitted, X, sample_weight, max_columns, max_pairs)
     heights = [_cells_needed(effect) for effect in effects]
     n_across = 4 if sum(heights) > 9 else 3 if sum(heights) not in (1, 2, 4) else 2
@@ -131,12 +134,16 @@ def _caption(
         notes.append(f"The baseline is {write(baseline[0], effects[0].spread[0], 2)}.")
     left_out = effects[-1].left_out
     amount = fmt.percent(left_out) if left_out < 1 else f"{left_out:.0%}"
-    notes.append(f"The panels leave out {amount} of the model's variance.")
+    if len(effects) == len(fitted.terms or ()):
+        notes.append("The panels are the whole model.")
+    else:
+        notes.append(f"The panels leave out {amount} of the model's variance.")
     n_used = len(np.unique(fitted.tree.column[fitted.tree.splits]))
+    n_used = len(fitted.one_column_roots) if fitted.terms else n_used
     n_drawn = sum(len(effect.axes) == 1 for effect in effects)
     if n_drawn < n_used:
         notes.append(f"{n_drawn} of its {n_used} columns are drawn.")
-    if effects[0].errors is not None:
+    if any(effect.errors is not None for effect in effects):
         notes.append(f"Bands and whiskers: ± {_BAND_ERRORS} standard errors.")
     notes.append("Grey: the rows, without far tails.")
     if n_drawn < len(effects):

@@ -19,12 +19,13 @@ _FOLDED_DEPTH = 5
 
 
 class NotebookMixin:
-    """Adds a fitted tree's picture below scikit-learn's diagram. It must precede BaseEstimator."""
+    """Adds a picture or a card below scikit-learn's diagram. It must precede BaseEstimator."""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         bundle = super()._repr_mimebundle_(**options)  # type: ignore[misc]
         if "text/html" in bundle and isinstance(getattr(self, "tree_", None), Tree):
-            bundle["text/html"] += _picture(self) if find_spec("matplotlib") else _listing(self)
+            is_drawn = find_spec("matplotlib") and not hasattr(self, "terms_")
+            bundle["text/html"] += _picture(self) if is_drawn else _listing(self)
         return bundle
 
 

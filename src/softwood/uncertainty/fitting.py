@@ -1,5 +1,6 @@
 """A regressor's `noise_model_`, from residuals as large as those of rows that it has not seen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,6 @@ from sklearn.utils import Bunch
 from softwood.core.tree import Tree
 from softwood.data.dataset import Dataset
 from softwood.propagation.dense import node_memberships, shares_at_splits
-from softwood.propagation.prediction import outputs
 from softwood.uncertainty.noise import fit_noise, with_exposure
 from softwood.uncertainty.standard_errors import prediction_errors
 
@@ -29,20 +29,26 @@ _SHARED_ROWS = 20
 def fit_noise_model(
     tree: Tree,
     train: Dataset,
+    outputs_of: Callable[[np.ndarray], np.ndarray],
+    exposure: np.ndarray | None,
     covariance_root: np.ndarray | None,
     out_of_bag: np.ndarray | None,
-    exposure: np.ndarray | None,
+    leverages: np.ndarray | None,
 ) -> tuple[Bunch, np.ndarray]:
-    """Model the noise of each output, given one of two ways to undo the fit's shrinking of it.
+    """Model the noise of each output, given one of three ways to undo the fit's shrinking of it.
 
     Parameters
     ----------
+    outputs_of : callable
+        From some of the rows' indices to their outputs before the link.
+    exposure : (n_rows,) array or None
+        The weights in the user's units, if they differ.
     covariance_root : array or None
         As `softwood.uncertainty.standard_errors` defines it.
     out_of_bag : (n_rows, n_outputs) array or None
         Each row's output before the link, from members that have not seen it; NaN if all have.
-    exposure : (n_rows,) array or None
-        The weights in the user's units, if they differ.
+    leverages : (n_rows,) array or None
+        The share of each row's own noise that the fit has followed.
 
     Returns
     -------
@@ -59,7 +65,7 @@ def fit_noise_model(
         supports = _supports(train.target, train.target[drawn.rows], drawn.counts)
         if out_of_bag is not None and not np.isnan(out_of_bag[drawn.rows, 0]).all():
             drawn = drawn.take(~np.isnan(out_of_bag[drawn.rows, 0]))
-        output = outputs(tree, train.values[drawn.rows])
+        output = outputs_of(drawn.rows)
         if out_of_bag is not None:
             output = _unseen(output, out_of_bag[drawn.rows], drawn.counts, train.groups is not None)
         prediction = tree.link.inverse(output)
@@ -72,6 +78,8 @@ def fit_noise_model(
             n_effective /= 1 + (design_effect - 1) * len(whole.rows) / len(drawn.rows)
             drawn = replace(drawn, counts=drawn.counts / design_effect)
         sample = replace(train.take(drawn.rows), weight=drawn.weight)
+        if leverages is not None:
+            residual /= 1 - np.minimum(leverages[drawn.rows, None], _MAX_LEVERAGE)
         if covariance_root is not None:
             errors = prediction_errors(tree, covariance_root, sample.values, output) * precision
             leverage = _leverage(errors, _root_mean_square(residual, sample.weight))

@@ -12,7 +12,8 @@ from softwood.export.model_file.validation import require
 
 def settle_edits(model: Any, has_checksum: bool) -> None:
     """Recompute what follows from the leaves, and refuse a tree that breaks `monotonic_cst`."""
-    if "tree_" not in vars(model):
+    # The tree of an additive model was checked against its terms.
+    if "tree_" not in vars(model) or "terms_" in vars(model):
         return
     tree = model.tree_
     averaged = with_averaged_splits(tree)

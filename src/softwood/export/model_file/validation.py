@@ -9,9 +9,12 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
+from softwood.additive.trees import tree_of
 from softwood.core.columns import Column, Columns, Kind
 from softwood.core.links import IDENTITY, LOG, LOGISTIC
+from softwood.core.terms import Partition, Term
 from softwood.core.tree import LEAF, Noise, Tree
+from softwood.estimators.additive import AdditiveModel
 from softwood.estimators.base import TreeModel
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.fuzzy import FuzzyTreeRegressor
@@ -61,6 +64,10 @@ def check_fitted_state(estimator: Any) -> None:
         else:
             _check_outputs(state, tree)
     _check_attributes(estimator, tree, columns)
+    if isinstance(estimator, AdditiveModel):
+        _check_terms(state, tree, columns)
+    else:
+        require("terms_" not in state, "only an additive model has `terms_`")
 
 
 def check_noise_model(model: Any, n_outputs: int, n_columns: int) -> None:
@@ -237,6 +244,57 @@ def _check_attributes(estimator: Any, tree: Tree, columns: Columns) -> None:
     require(type(state.get("target_name_", "")) is str, "`target_name_` is not text")
     names = list(state.get("feature_names_in_", columns.names))
     require(names == columns.names, "`feature_names_in_` differs from the names of the columns")
+
+
+def _check_terms(state: dict[str, Any], tree: Tree, columns: Columns) -> None:
+    terms, n_outputs = state.get("terms_"), tree.value.shape[1]
+    _check_arrays(state, {"intercept_": _Array("f", (n_outputs,), _FINITE)})
+    require(isinstance(terms, list) and all(type(one) is Term for one in terms), "it lacks terms")
+    assert terms is not None
+    for term in terms:
+        is_typed = _is_tuple_of(term.partitions, Partition) and _is_tuple_of(term.columns, int)
+        require(is_typed and len(term.columns) in (1, 2), "a term lacks its partitions")
+        require(
+            (np.diff([-1, *term.columns, len(columns)]) > 0).all(), "a term's column is not valid"
+        )
+        for one in term.partitions:
+            arrays = {
+                name: _Array("f", (np.size(vars(one)[name]),), _FINITE)
+                for name in ("knots", "cases")
+            }
+            _check_arrays(vars(one), arrays)
+            codes = np.arange(columns.n_categories[one.column])
+            fits = (
+                np.array_equal(one.points[:-1], codes) and not len(one.knots)
+                if len(codes)
+                else len(one.knots)
+            )
+            is_ordered = (np.diff(one.knots) > 0).all() and (np.diff(one.cases) > 0).all()
+            require(fits and is_ordered, "a partition does not fit its column")
+        shape = tuple(map(len, term.partitions))
+        table = {
+            "values": _Array("f", (n_outputs, *shape), _FINITE),
+            "weights": _Array("f", shape, (0, 2)),
+        }
+        if term.errors is not None:
+            table["errors"] = _Array("f", (n_outputs, shape[0]), (0, _MAX_FLOAT))
+        _check_arrays(vars(term), table)
+    built = tree_of(state["intercept_"], terms, columns, tree.link, 1.0)
+    for name in (
+        "children",
+        "column",
+        "position",
+        "width",
+        "missing_share",
+        "level_shares",
+        "value",
+    ):
+        own, expected = getattr(tree, name), getattr(built, name)
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0) * (name != "position")
+        require(
+            own.shape == expected.shape and np.allclose(own, expected, 1e-12, 1e-9 * scale),
+            "its `tree_` and its `terms_` differ; change an additive model with the editing functions",
+        )
 
 
 def _check_noises(noises: Any, n_outputs: int, n_columns: int) -> None:

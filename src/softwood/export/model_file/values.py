@@ -20,7 +20,9 @@ from sklearn.utils import Bunch
 
 from softwood.core.columns import Column, Columns
 from softwood.core.links import LINKS
+from softwood.core.terms import Partition, Term
 from softwood.core.tree import Tree
+from softwood.estimators.additive import FuzzyAdditiveClassifier, FuzzyAdditiveRegressor
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
 from softwood.estimators.forest import FuzzyForestClassifier, FuzzyForestRegressor
@@ -34,6 +36,8 @@ ESTIMATORS = {
         CrispTreeClassifier,
         CrispTreeRegressor,
         DualBaggingWrapper,
+        FuzzyAdditiveClassifier,
+        FuzzyAdditiveRegressor,
         FuzzyForestClassifier,
         FuzzyForestRegressor,
         FuzzyTreeClassifier,
@@ -81,6 +85,8 @@ def to_json(value: Any) -> Any:
         case Tree():
             named = _fields(value) | {"link": value.link.name}
             return {"type": "tree", "fields": _each(to_json, named)}
+        case Term() | Partition():
+            return {"type": type(value).__name__.lower(), "fields": _each(to_json, _fields(value))}
         case Columns():
             return {"type": "columns", "items": [_fields(column) for column in value]}
         case FrozenEstimator():
@@ -114,6 +120,8 @@ def from_json(data: Any, version: int) -> Any:
             link = named["link"]
             require(link in LINKS, f"a tree has the unknown link {link!r:.80}")
             return replace(Tree(**_each(read, named)), link=LINKS[link])
+        case {"type": "term" | "partition" as kind, "fields": dict(named)}:
+            return (Term if kind == "term" else Partition)(**_each(read, named))
         case {"type": "columns", "items": list(items)}:
             return Columns(tuple(Column(**_each(_list_as_tuple, dict(item))) for item in items))
         case {"type": "frozen", "estimator": estimator}:
@@ -215,7 +223,7 @@ def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _fields(record: Tree | Column) -> dict[str, Any]:
+def _fields(record: Tree | Column | Term | Partition) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 

@@ -1,0 +1,1 @@
+"""The fit of an additive model: fixed fuzzy partitions, refitted by penalised least squares."""
