@@ -14,15 +14,16 @@ from softwood.core.terms import Hats, Partition
 from softwood.fuzzy.sample import Sample
 
 _MAX_KNOTS, _MIN_KNOTS, _ROWS_PER_KNOT = 128, 32, 16
-# Cosines run along a coordinate that is this much rank, and for the rest value.
-_RANK_SHARE = 0.9
+# Cosines run along a blend of a knot's rank among the rows, its rank among the knots, and its value.
+_BLEND = np.array([0.63, 0.27, 0.1])
 # The frequencies at which bands of cosines start.
 _FREQUENCIES = np.array([1, 4, 8, 16, 32, 64, _MAX_KNOTS])
 # A value that lies this many times the range of the others beyond them is a code, and no amount.
 _WILD_GAP = 5.0
 # A category with more labels has no functions, but one coefficient for each label.
 MAX_DENSE_LABELS = 100
-_DECAY, _MASS, _ENDS = 1.0, 0.7, 1
+# A least or a greatest value that so many observations share may be a code, with its own effect.
+_MIN_END_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,8 @@ class Axis:
         Those of all rows.
     weights : (n_slots,) float
         Each slot's share of the rows' weight.
-    first, cosines, others : lists of Band
-        Those that a fit starts with; each band of cosines, the lowest first; and any others.
+    first, cosines : lists of Band
+        Those that a fit starts with, and all bands of cosines, the lowest first.
     """
 
     x: np.ndarray
@@ -60,7 +61,6 @@ class Axis:
     weights: np.ndarray
     first: list[Band] = field(default_factory=list)
     cosines: list[Band] = field(default_factory=list)
-    others: list[Band] = field(default_factory=list)
 
     @classmethod
     def on(cls, partition: Partition, x: np.ndarray, weight: np.ndarray) -> Self:
@@ -73,7 +73,7 @@ class Axis:
         axis = cls.on(Partition(column, np.zeros(0), np.arange(float(n_labels))), x, weight)
         if n_labels <= MAX_DENSE_LABELS:
             seen = axis.weights.nonzero()[0]
-            axis.first = [axis.flags(seen[len(seen) <= 2 :], "labels")]
+            axis.first = [axis._flags(seen[len(seen) <= 2 :])]
         return axis
 
     @classmethod
@@ -82,22 +82,23 @@ class Axis:
     ) -> Self:
         plain = np.where(np.isin(x, cases), np.nan, x) if len(cases) else x
         distinct, cumulative = distribution(plain, counts)
-        knots, is_wild = _knots(distinct, cumulative) if len(distinct) else (np.zeros(1), None)
+        knots, is_wild = _knots(distinct, cumulative)
         axis = cls.on(Partition(column, knots, cases), x, weight)
         apart = len(knots) + axis.weights[len(knots) :].nonzero()[0]
         if len(apart):
-            axis.first.append(axis.flags(apart, "labels"))
+            axis.first.append(axis._flags(apart))
         if len(knots) > 1:
             axis._add_curves(is_wild)
+        if len(knots) > _FREQUENCIES[1]:
+            n_rows = np.array([cumulative[0], cumulative[-1] - cumulative[-2]])
+            ends = knots[[0, -1]][n_rows > _MIN_END_ROWS - 0.5]
+            axis.first += [axis._on_knots(knots[None] == end, "end") for end in ends]
         return axis
 
-    def flags(self, slots: np.ndarray, kind: str) -> Band:
-        return self.centred(slots[:, None] == np.arange(len(self.weights)), kind)
-
-    def centred(self, functions: np.ndarray, kind: str) -> Band:
-        """Functions less their means. A slot that no row has gets the mean, zero."""
-        centred = (functions - (functions @ self.weights)[:, None]) * (self.weights > 0)
-        return Band(self.partition, centred, kind)
+    def _flags(self, slots: np.ndarray) -> Band:
+        """One centred function for each of some slots. A slot that no row has gets the mean."""
+        flags = (slots[:, None] == np.arange(len(self.weights))) - self.weights[slots, None]
+        return Band(self.partition, flags * (self.weights > 0), "labels")
 
     def with_steps(self, below: np.ndarray, above: np.ndarray, weight: np.ndarray) -> list[Band]:
         """Refine the partition, and give a band for a step between each pair of values."""
@@ -120,10 +121,9 @@ class Axis:
         weights = self.weights[:n_knots]
         ranks = weights.cumsum() - weights / 2
         ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
-        ranks = _MASS * ranks + (1 - _MASS) * np.arange(n_knots) / (n_knots - 1)
-        coordinate = _RANK_SHARE * ranks + (1 - _RANK_SHARE) * line
+        coordinate = _BLEND @ [ranks, np.arange(n_knots) / (n_knots - 1), line]
         frequencies = np.arange(1, n_knots * (n_knots > 2))[:, None]
-        cosines = np.cos(np.pi * frequencies * coordinate) / frequencies**_DECAY
+        cosines = np.cos(np.pi * frequencies * coordinate) / frequencies
         functions = self._on_knots(np.vstack([line, cosines]), "").functions
         functions[0] /= np.sqrt(np.square(functions[0]) @ self.weights)
         self.cosines = [
@@ -133,8 +133,6 @@ class Axis:
         ]
         self.first += [Band(self.partition, functions[:1], "line"), *self.cosines[:1]]
         self.first += [self._on_knots(knots[None] > at, "step") for at in knots[:-1][is_wild]]
-        if n_knots > _FREQUENCIES[1] and _ENDS:
-            self.others = [self._on_knots(knots[None] == end, "step") for end in knots[[0, -1]]]
 
 
 def axes_of(sample: Sample) -> dict[int, Axis]:
@@ -161,6 +159,8 @@ def _knots(distinct: np.ndarray, cumulative: np.ndarray) -> tuple[np.ndarray, np
     The values next to each end are knots too, as are those around a wild gap, since codes for
     "unknown" lie there.
     """
+    if not len(distinct):
+        return np.zeros(1), np.zeros(0, dtype=bool)
     n_distinct, gaps = len(distinct), distinct[1:] - distinct[:-1]
     low, high = n_distinct // 4, n_distinct - 1 - n_distinct // 4
     inner_ranges = np.maximum(distinct[:-1] - distinct[low], distinct[high] - distinct[1:])

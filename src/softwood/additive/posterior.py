@@ -1,51 +1,47 @@
-"""Penalised Newton steps, with each group's prior variance learnt from the likelihood.
+"""The coefficients of a fit, in blocks that each take a penalised Newton step.
 
-A *group* is one band, or the products of two bands of different columns. Its coefficients b are
-independent Gaussians of variance t. With S their posterior covariance, the group has
-``df = sum(1 - diag(S) / t)`` degrees of freedom, and each step is followed by the update::
-
-    t = (sum(b**2) + usual t) / (df + 1)
-
-This is MacKay's and Fellner and Schall's (Wood and Fasiolo, 2017, "A generalized Fellner-Schall
-method for smoothing parameter optimization"), with one more observation of the geometric mean of
-the variances of that kind of group.
+A *group* is one band, or the products of two bands of different columns. Its coefficients are
+independent Gaussians of one variance t. With S their posterior covariance, each has
+``1 - diag(S) / t`` degrees of freedom.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate, compress
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from softwood.additive.partitions import Axis, Band
+from softwood.additive.priors import learnt_variances
 from softwood.core.terms import Hats, Partition, table_at, table_sums
-from softwood.utils.blocks import row_blocks
+from softwood.utils.blocks import row_blocks, slices
 
-# In the loss's units. The greatest keeps separable classes finite, and is the intercept's.
-_MIN_VARIANCE, _MAX_VARIANCE, _INTERCEPT_VARIANCE = 1e-12, 100.0, 1e6
-_USUAL_OBSERVATIONS, _SLACK = 1.0, 1
+_INTERCEPT_VARIANCE = 1e6
+# A variance moves this share of the way to its estimate, in logarithms. Turning back, it moves at
+# most this share of its last move.
+_DAMPING = 0.5
 # The hessians are worked out again once the rows' have changed by this share.
 _MAX_DRIFT = 0.25
 
 
-@dataclass(frozen=True)
-class Group:
-    """The products of one function from each of one or two bands, by ascending column."""
+class Group(tuple[Band, ...]):
+    """One band, or two by ascending column, with a coefficient for each product of functions."""
 
-    bands: tuple[Band, ...]
+    __slots__ = ()
 
-    def __len__(self) -> int:
-        return len(self.bands[0]) * (len(self.bands[1]) if len(self.bands) > 1 else 1)
+    @property
+    def size(self) -> int:
+        return len(self[0].functions) * (len(self[1].functions) if len(self) > 1 else 1)
 
-    @cached_property
+    @property
     def columns(self) -> tuple[int, ...]:
-        return tuple(band.partition.column for band in self.bands)
+        return tuple([band.partition.column for band in self])
 
-    @cached_property
+    @property
     def kind(self) -> str:
-        return " by ".join(sorted(band.kind for band in self.bands))
+        return self[0].kind if len(self) == 1 else " by ".join(sorted([self[0].kind, self[1].kind]))
 
 
 @dataclass(frozen=True)
@@ -81,23 +77,23 @@ class Expansion:
 
 
 class Block(ABC):
-    """Coefficients that take a Newton step together.
+    """Coefficients that take a Newton step together, in groups.
 
     Attributes
     ----------
     coefficients, df : (n_outputs, n_coefficients) float
-    variances : (n_outputs, n_groups) float
-    starts : (n_groups,) int
-        Each group's first coefficient.
+    sizes, kinds : (n_groups,) int
+    variances, moves : (n_outputs, n_groups) float
+        The prior variances, and the last changes of their logarithms.
     design_effects : (n_groups,) float
-        By how much the user's groups of rows raise the noise that each one meets.
+        The noise that each group meets, over the mean.
     """
 
-    coefficients: np.ndarray
-    df: np.ndarray
-    variances: np.ndarray
-    starts: np.ndarray
-    design_effects: np.ndarray
+    def __init__(self, coefficients: np.ndarray, variance: float) -> None:
+        self.coefficients, self.df = coefficients, np.zeros(coefficients.shape)
+        self.sizes, self.kinds = np.array([coefficients.shape[1]]), np.zeros(1, np.intp)
+        self.variances = np.full((len(coefficients), 1), variance)
+        self.moves, self.design_effects = np.zeros_like(self.variances), np.ones(1)
 
     @abstractmethod
     def output(self, coefficients: np.ndarray) -> np.ndarray: ...
@@ -114,30 +110,35 @@ class Block(ABC):
 
     @property
     def precision(self) -> np.ndarray:
-        sizes = np.append(self.starts[1:], self.coefficients.shape[1]) - self.starts
-        return (self.design_effects / self.variances).repeat(sizes, axis=1)
+        return (self.design_effects / self.variances).repeat(self.sizes, axis=1)
+
+    def by_group(self, per_coefficient: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(per_coefficient, self.sizes.cumsum() - self.sizes, axis=-1)
 
     def learn_variances(self, is_shared: bool) -> None:
         """With `is_shared`, all outputs have the same."""
-        squares, df = np.add.reduceat([np.square(self.coefficients), self.df], self.starts, axis=2)
-        if is_shared:
-            squares[:], df[:] = squares.sum(axis=0), df.mean(axis=0) * max(len(df) - _SLACK, 1)
-        found = (squares + _USUAL_OBSERVATIONS * self._usual()) / (df + _USUAL_OBSERVATIONS)
-        is_free = self.variances == _INTERCEPT_VARIANCE
-        self.variances = np.where(is_free, self.variances, found.clip(_MIN_VARIANCE, _MAX_VARIANCE))
+        found = np.empty_like(self.variances)
+        for outputs in [slice(None)] if is_shared else slices(len(self.df), 1):
+            own = self.coefficients[outputs], self.df[outputs], self.variances[outputs][0]
+            found[outputs] = learnt_variances(*own, self.sizes, self.kinds, self._n_rivals())
+        moves = _DAMPING * np.log(found / self.variances) * (self.variances < _INTERCEPT_VARIANCE)
+        # Groups that can stand in for each other would overshoot together, back and forth.
+        limits = np.where(moves * self.moves < 0, _DAMPING * np.abs(self.moves), np.inf)
+        self.moves = moves.clip(-limits, limits)
+        self.variances = self.variances * np.exp(self.moves)
 
-    def _usual(self) -> np.ndarray:
-        return self.variances
+    def _n_rivals(self) -> np.ndarray:
+        return np.zeros(1)
 
 
 class LabelBlock(Block):
     """One coefficient for each label of a category that has very many. Its hessian is diagonal."""
 
-    def __init__(self, axis: Axis, rows: np.ndarray | slice, variance: float, n_outputs: int):
+    def __init__(
+        self, axis: Axis, rows: np.ndarray | slice, variance: float, n_outputs: int
+    ) -> None:
+        super().__init__(np.zeros((n_outputs, len(axis.partition))), variance)
         self.axis, self.slot = axis, axis.hats.slot[rows]
-        self.coefficients, self.df = np.zeros((2, n_outputs, len(axis.partition)))
-        self.variances = np.full((n_outputs, 1), variance)
-        self.starts, self.design_effects = np.zeros(1, np.intp), np.ones(1)
 
     def output(self, coefficients: np.ndarray) -> np.ndarray:
         return coefficients.take(self.slot, axis=1)
@@ -160,11 +161,14 @@ class DenseBlock(Block):
     Attributes
     ----------
     groups : list of Group
+        The intercept comes before them in every array.
+    n_tried : dict
+        How many groups of each kind were candidates.
     design : (n_coefficients, n_rows) float
     grams : (n_outputs, n_coefficients, n_coefficients) float or None
         The hessians of half the deviance; None when they are to be made anew.
-    roots : like `grams`
-        With ``root.T @ root`` the posterior covariance.
+    roots : list of (n_coefficients, n_coefficients) float
+        With ``root.T @ root`` each output's posterior covariance.
     all_rows : list of Expansion or None
         Once set, outputs and sums are over all rows, and `grams` stay those of the sample.
     """
@@ -176,12 +180,11 @@ class DenseBlock(Block):
         constant: np.ndarray,
         like: np.ndarray,
     ) -> None:
+        super().__init__(constant[:, None].copy(), _INTERCEPT_VARIANCE)
         self.axes, self.rows = axes, rows
         self.groups: list[Group] = []
         self.design = np.ones((1, len(like)), like.dtype)
-        self.coefficients, self.df = constant[:, None].copy(), np.ones((len(constant), 1))
-        self.variances = np.full((len(constant), 1), _INTERCEPT_VARIANCE)
-        self.starts, self.design_effects = np.zeros(1, np.intp), np.ones(1)
+        self.n_tried = {"": 0}
         self.grams: np.ndarray | None = None
         self.all_rows: list[Expansion] | None = None
         self._hessians = np.zeros((len(constant), len(like)))
@@ -207,24 +210,41 @@ class DenseBlock(Block):
             self._values[band] = self.hats(band.partition).of(functions)
         return self._values[band]
 
+    def keep(self, is_kept: np.ndarray) -> None:
+        """Take out all other groups."""
+        kept = np.flatnonzero(is_kept.repeat(self.sizes))
+        self.groups, self.design = list(compress(self.groups, is_kept[1:])), self.design[kept]
+        self.grams = None if self.grams is None else self.grams.take(kept, 1).take(kept, 2)
+        self.coefficients, self.df = self.coefficients[:, kept], self.df[:, kept]
+        for name in ("sizes", "kinds", "variances", "moves", "design_effects"):
+            setattr(self, name, getattr(self, name)[..., is_kept])
+
     def add(self, groups: Sequence[Group], variances: Sequence[float]) -> None:
-        n_outputs, size = self.coefficients.shape
-        starts = np.cumsum([size, *map(len, groups)])
-        design = np.empty((starts[-1], self.design.shape[1]), self.design.dtype)
+        sizes, size = [group.size for group in groups], len(self.design)
+        design = np.empty((size + sum(sizes), self.design.shape[1]), self.design.dtype)
         design[:size] = self.design
-        for group, start in zip(groups, starts.tolist(), strict=False):
-            first, *others = map(self.values, group.bands)
-            part = design[start : start + len(group)].reshape(len(first), -1, design.shape[1])
+        for group, start in zip(groups, accumulate(sizes, initial=size), strict=False):
+            first, *others = map(self.values, group)
+            part = design[start : start + group.size].reshape(len(first), -1, design.shape[1])
             np.multiply(first[:, None], others[0] if others else 1, part)
         self.groups, self.design = [*self.groups, *groups], design
-        zeros = np.zeros((n_outputs, starts[-1] - size))
-        self.coefficients, self.df = (
-            np.hstack([self.coefficients, zeros]),
-            np.hstack([self.df, zeros]),
-        )
-        self.variances = np.hstack([self.variances, np.tile(variances, (n_outputs, 1))])
-        self.starts = np.append(self.starts, starts[:-1])
-        self.design_effects = np.ones(len(self.starts))
+        kinds = [group.kind for group in groups]
+        self.n_tried |= {kind: 0 for kind in kinds if kind not in self.n_tried}
+        places = {kind: place for place, kind in enumerate(self.n_tried)}
+        added = {
+            "coefficients": np.zeros(sum(sizes)),
+            "df": np.zeros(sum(sizes)),
+            "sizes": sizes,
+            "kinds": [places[kind] for kind in kinds],
+            "variances": variances,
+            "moves": np.zeros(len(groups)),
+            "design_effects": np.ones(len(groups)),
+        }
+        for name, entries in added.items():
+            old = getattr(self, name)
+            new = np.empty((*old.shape[:-1], len(entries)), old.dtype)
+            new[...] = entries
+            setattr(self, name, np.concatenate([old, new], axis=-1))
 
     def output(self, coefficients: np.ndarray) -> np.ndarray:
         if self.all_rows is None:
@@ -248,20 +268,24 @@ class DenseBlock(Block):
             drift = np.abs(hessians - self._hessians).sum(axis=1) / hessians.sum(axis=1)
             if drift.max() > _MAX_DRIFT:
                 self.grams, self._hessians = None, hessians
-            self.grams = np.array([self._gram(*pair) for pair in enumerate(self._hessians)])
+            if self.grams is None or self.grams.shape[1] < len(self.design):
+                self.grams = np.array([self._gram(*pair) for pair in enumerate(self._hessians)])
         assert self.grams is not None
         precision = self.precision
-        self.roots = np.array(list(map(_inverse_root, self.grams / dispersion, precision)))
-        self.df = (1 - np.einsum("kij,kij->kj", self.roots, self.roots) * precision).clip(0)
+        self.roots = [
+            _inverse_root(gram, dispersion, own)
+            for gram, own in zip(self.grams, precision, strict=True)
+        ]
+        self.df = (1 - [np.einsum("ij,ij->j", one, one) for one in self.roots] * precision).clip(0)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        halves = self.roots @ gradient.astype(self.roots.dtype)[:, :, None]
-        return (halves.swapaxes(1, 2) @ self.roots)[:, 0].astype(float)
+        pairs = zip(self.roots, gradient.astype(self.design.dtype), strict=True)
+        return np.array([(root @ own) @ root for root, own in pairs], dtype=float)
 
     def expansions(self) -> list[Expansion]:
         """One for each column and each pair that has a group."""
         by_columns: dict[tuple[int, ...], list[tuple[Group, int]]] = {}
-        for group, start in zip(self.groups, self.starts[1:].tolist(), strict=True):
+        for group, start in zip(self.groups, self.sizes.cumsum().tolist(), strict=False):
             by_columns.setdefault(group.columns, []).append((group, start))
         return [self._expansion(columns, by_columns[columns]) for columns in sorted(by_columns)]
 
@@ -269,15 +293,15 @@ class DenseBlock(Block):
         axes, functions, spans = [self.axes[column] for column in columns], [], []
         for side, axis in enumerate(axes):
             span, size = {}, 0
-            for band in dict.fromkeys(group.bands[side] for group, _ in groups):
+            for band in dict.fromkeys(group[side] for group, _ in groups):
                 span[band], size = slice(size, size + len(band)), size + len(band)
             moved = [band.partition.moved(band.functions, axis.partition) for band in span]
             functions.append(np.concatenate(moved))
             spans.append(span)
         places = np.full([len(one) for one in functions], -1)
         for group, start in groups:
-            part = places[tuple(span[band] for span, band in zip(spans, group.bands, strict=True))]
-            part[...] = np.arange(start, start + len(group)).reshape(part.shape)
+            part = places[tuple(span[band] for span, band in zip(spans, group, strict=True))]
+            part[...] = np.arange(start, start + group.size).reshape(part.shape)
         return Expansion(axes, functions, places)
 
     def _gram(self, output: int, hessian: np.ndarray) -> np.ndarray:
@@ -288,27 +312,27 @@ class DenseBlock(Block):
         if self.grams is not None:
             gram[:n_known, :n_known] = self.grams[output]
         root = np.sqrt(hessian)
-        for rows in row_blocks(len(hessian), size) if n_known < size else ():
+        for rows in row_blocks(len(hessian), size):
             new = self.design[n_known:, rows] * root[rows]
             gram[n_known:, n_known:] += new @ new.T
             if n_known:
                 gram[n_known:, :n_known] += (new * root[rows]) @ self.design[:n_known, rows].T
         return gram
 
-    def _usual(self) -> np.ndarray:
-        kinds: dict[str, int] = {"": 0}
-        kind = np.array([0, *(kinds.setdefault(group.kind, len(kinds)) for group in self.groups)])
-        members = kind[:, None] == np.arange(len(kinds))
-        return np.exp(np.log(self.variances) @ members / members.sum(axis=0))[:, kind]
+    def _n_rivals(self) -> np.ndarray:
+        n_taken = np.bincount(self.kinds, minlength=len(self.n_tried))
+        return np.maximum(list(self.n_tried.values()) - n_taken, 0)
 
 
-def _inverse_root(information: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor of a hessian, of which the lower triangle is given."""
-    potrf, trtri = get_lapack_funcs(("potrf", "trtri"), [information])
-    diagonal, jitter = information.diagonal().copy(), 10 * float(np.finfo(information.dtype).eps)
+def _inverse_root(gram: np.ndarray, dispersion: float, precision: np.ndarray) -> np.ndarray:
+    """The inverse of the Cholesky factor of a hessian. Only the lower triangle is read."""
+    potrf, trtri = get_lapack_funcs(("potrf", "trtri"), [gram])
+    jitter = 10 * float(np.finfo(gram.dtype).eps)
     while True:
-        np.fill_diagonal(information, diagonal * (1 + jitter) + precision)
-        factor, failed = potrf(information, lower=1)
+        hessian = gram / dispersion
+        np.fill_diagonal(hessian, hessian.diagonal() * (1 + jitter) + precision)
+        # The transpose is in LAPACK's order, and needs no copy.
+        factor, failed = potrf(hessian.T, overwrite_a=1)
         if not failed or jitter > 1:
-            return trtri(factor, lower=1, overwrite_c=1)[0]
+            return trtri(factor, overwrite_c=1)[0].T
         jitter *= 10

@@ -15,6 +15,8 @@ from softwood.core.terms import Partition, Term, outputs_of, table_sums
 
 # The chi-square that a straight line between two knots may lose, and that a term must have.
 _KNOT_COST, _TERM_COST = 0.2, 0.5
+# All terms that are dropped may add this share to the noise.
+_DROPPED_SHARE = 0.005
 # In a large table, a chi-square counts as if the table had this many observations.
 _MAX_OBSERVATIONS = 100_000
 
@@ -22,7 +24,8 @@ _MAX_OBSERVATIONS = 100_000
 def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
     """The (n_outputs,) intercept and the terms, curves first, in the loss's units."""
     sample, dense, directions = fit.sample, fit.dense, fit.options.directions
-    hessians = sample.loss.derivatives(fit.output, sample.target, sample.weight)[1]
+    # Where the fit parts the classes, its own hessians would make no knot seem to matter.
+    hessians = sample.loss.derivatives(sample.null_output, sample.target, sample.weight)[1]
     information = hessians.sum(axis=1, dtype=float) / fit.dispersion
     information *= min(_MAX_OBSERVATIONS / sample.n_observations, 1)
     # In these units, a mean square over the rows is a chi-square.
@@ -36,7 +39,7 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
     }
     for one in expansions:
         if len(one.axes) == 1:
-            spread = dense.roots[:, :, one.places]
+            spread = np.array([root[:, one.places] for root in dense.roots], dtype=float)
             variances = np.vecdot(
                 one.functions[0].T, one.functions[0].T @ (spread.swapaxes(1, 2) @ spread)
             )
@@ -56,10 +59,12 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
             curve = curves[partition.column]
             values = curve.values + partition.moved(part, curve.partitions[0])
             curves[partition.column] = replace(curve, values=values)
-        if term.variance @ np.square(units) > _TERM_COST:
-            maps.append(term)
+        maps.append(term)
+    maps = _without_weakest(maps, units, sample.n_observations)
 
-    intercept, terms = dense.coefficients[:, 0].copy(), []
+    intercept = dense.coefficients[:, 0].copy()
+    terms: list[Term] = []
+    needed: list[Term] = []
     lines = [(c.partitions[0], c.values * units[:, None], c.weights) for c in curves.values()]
     for (column, curve), partition in zip(curves.items(), _thinned(lines), strict=True):
         own_maps = [term for term in maps if column in term.columns] if directions[column] else []
@@ -71,8 +76,8 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
             curve = made_monotonic(curve, own_maps, directions[column])
         curve, mean = centred(curve)
         intercept += mean
-        if own_maps or curve.variance @ np.square(units) > _TERM_COST:
-            terms.append(curve)
+        (needed if own_maps else terms).append(curve)
+    terms = needed + _without_weakest(terms, units, sample.n_observations)
     terms = sorted(
         terms + maps, key=lambda one: (len(one.columns), -np.float32(one.variance.sum()))
     )
@@ -81,6 +86,15 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
         output = np.broadcast_to(output, sample.target.shape)
         intercept += sample.loss.balancing_shift(output, sample.target, sample.weight)
     return intercept, terms
+
+
+def _without_weakest(terms: list[Term], units: np.ndarray, n_observations: float) -> list[Term]:
+    """Drop terms that change little, unless there are so many that together they matter."""
+    chi_squares = np.array([term.variance @ np.square(units) for term in terms], np.float32)
+    order = chi_squares.argsort(kind="stable")
+    is_weak = chi_squares[order] < _TERM_COST
+    is_weak &= chi_squares[order].cumsum() < _TERM_COST + _DROPPED_SHARE * n_observations
+    return [terms[index] for index in np.sort(order[~is_weak])]
 
 
 def centred(curve: Term) -> tuple[Term, np.ndarray]:

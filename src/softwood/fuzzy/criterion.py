@@ -98,8 +98,12 @@ class Sandwich:
         variances = gradient_variances(sample, gradients)
         design_effects = np.ones(len(sample.inputs.features))
         if sample.groups is not None:
-            design_effects = _design_effects(rows, variances, df)
-        variances *= _unbiasing(sample.n_observations, df.sum())
+            correlations = sample.group_correlations
+            df_between = df @ correlations[rows.tree.splits.feature]
+            design_effects += (
+                design_effect(sample, gradients, variances, df_between) - 1
+            ) * correlations
+        variances *= unbiasing(sample.n_observations, df.sum())
         inflation = float(
             sampling_inflation(sample, variances, np.ones(len(sample), variances.dtype))
         )
@@ -192,21 +196,17 @@ def null_dispersion(sample: Sample) -> float:
     return dispersion if dispersion > 1e-12 else 1.0
 
 
-def _unbiasing(n_observations: float, df: float) -> float:
+def unbiasing(n_observations: float, df: float) -> float:
     """Residuals understate the noise, by the share of the observations that the fit has used."""
     return n_observations / max(n_observations - df, n_observations / 4)
 
 
-def _design_effects(rows: ForwardPass, variances: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """By how much groups raise the variance of a gradient along each feature."""
-    sample = rows.sample
+def design_effect(sample: Sample, gradients: np.ndarray, variances: np.ndarray, df: float) -> float:
+    """By how much groups raise the variance of the gradients' sum; `df` were spent between them."""
     assert sample.groups is not None
-    correlations = sample.group_correlations
-    between = sum(np.square(np.bincount(sample.groups, g)).sum() for g in rows.derivatives[0])
-    n_groups = len(np.unique(sample.groups))
-    between *= _unbiasing(n_groups, df @ correlations[rows.tree.splits.feature])
-    of_mean = between * sample.loss.coupling / (variances.sum() + 1e-30)
-    return 1 + max(of_mean - 1, 0) * correlations
+    between = sum(np.square(np.bincount(sample.groups, g)).sum() for g in gradients)
+    between *= unbiasing(len(np.unique(sample.groups)), df)
+    return max(between * sample.loss.coupling / (variances.sum() + 1e-30), 1)
 
 
 @dataclass(frozen=True)
