@@ -24,7 +24,7 @@ from suite import OURS
 from synthetic import friedman
 from threadpoolctl import threadpool_limits
 
-MODELS = ("fuzzy", "fuzzy-sum", "fuzzy-forest")
+MODELS = ("fuzzy", "additive", "fuzzy-sum", "fuzzy-forest")
 COUNTS = ("doctor_visits", "nmes", "articles")
 # The directions that one would expect from the meaning of each column.
 TRUE_DIRECTIONS = {

@@ -35,6 +35,7 @@ import softwood
 MODELS = {
     "tree": ("FuzzyTree", {}),
     "sum": ("FuzzyTree", {"max_trees": None}),
+    "additive": ("FuzzyAdditive", {}),
     "forest": ("FuzzyForest", {}),
     "crisp": ("CrispTree", {}),
 }

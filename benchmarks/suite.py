@@ -42,6 +42,8 @@ OURS = {
     "fuzzy": (partial(ours, "FuzzyTree"), False),
     "fuzzy-8": (partial(ours, "FuzzyTree", max_leaf_nodes=8), False),
     "fuzzy-sum": (partial(ours, "FuzzyTree", max_trees=None), False),
+    "additive": (partial(ours, "FuzzyAdditive"), False),
+    "scorecard": (partial(ours, "FuzzyAdditive", max_pairs=0), False),
     "fuzzy-forest": (partial(ours, "FuzzyForest"), False),
     "crisp": (partial(ours, "CrispTree"), False),
     "crisp-8": (partial(ours, "CrispTree", max_leaf_nodes=8), False),

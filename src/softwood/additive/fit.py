@@ -1,5 +1,6 @@
 """A whole fit: start with coarse curves, add what the residuals call for, and refit on all rows."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -20,7 +21,12 @@ from softwood.utils.blocks import row_blocks
 _SAMPLED_ROWS = 30_000
 # The most coefficients, the most cells of all outputs' hessians, and the first round's share.
 _MAX_COEFFICIENTS, _MAX_HESSIAN_CELLS, _FIRST_SHARE = 1200, 1 << 21, 0.75
+# That round has no more coefficients than observations, or than this. Beyond so many columns, they
+# share the variance that a fit starts from.
+_MIN_FIRST_SIZE, _FIRST_COLUMNS = 100, 10
 _MAX_ROUNDS, _MAX_STEPS, _MAX_HALVINGS = 5, 8, 8
+# A round that removes less than this share of the deviance is the last.
+_ROUND_GAIN = 0.05
 # Steps end at one that changes the deviance by less than this share: in a round, and at either end.
 _ROUGHLY, _CLOSELY = 0.1, 0.025
 # A group with fewer degrees of freedom is dropped, and needs this p-value to be taken again.
@@ -88,13 +94,7 @@ class Fit:
 
     def run(self) -> "Fit":
         max_size = min(_MAX_COEFFICIENTS, np.sqrt(_MAX_HESSIAN_CELLS / len(self.output)))
-        bands = [axis.first for axis in self.axes.values()]
-        first = [Candidate(0, 0, Group([band])) for own in bands for band in own]
-        if sum(one.group.size for one in first) >= _FIRST_SHARE * max_size:
-            first = self.search.bands(bands, self._residuals())
-        self._add(
-            [one._replace(variance=self.first_variance) for one in first], _FIRST_SHARE * max_size
-        )
+        self._start(min(_FIRST_SHARE * max_size, max(self.sample.n_observations, _MIN_FIRST_SIZE)))
         self._descend(_CLOSELY)
         for _ in range(_MAX_ROUNDS):
             self._drop_idle_groups()
@@ -103,7 +103,10 @@ class Fit:
                 [*self.search.curves(residuals), *self.search.pairs(residuals)], max_size
             ):
                 break
+            before = self._deviance(self.output)
             self._descend(_ROUGHLY)
+            if self._deviance(self.output) > (1 - _ROUND_GAIN) * before:
+                break
         if len(self.sample) < len(self.whole):
             self._widen()
         self._descend(_CLOSELY, is_last=True)
@@ -129,6 +132,16 @@ class Fit:
             slots = partition.hats(whole.data.values[:, partition.column]).slot
             leverage += (block.df.mean(axis=0) * block.design_effects / n_rows)[slots]
         return leverage
+
+    def _start(self, max_size: float) -> None:
+        """Add each column's first bands or, in a wide table, the surest of them."""
+        bands = [axis.first for axis in self.axes.values()]
+        first = [Candidate(0, 0, Group([band])) for own in bands for band in own]
+        self.dense.n_tried |= Counter(one.group.kind for one in first)
+        if sum(one.group.size for one in first) >= max_size:
+            first = self.search.bands(bands, self._residuals())
+        variance = self.first_variance * min(_FIRST_COLUMNS / max(len(bands), 1), 1)
+        self._add([one._replace(variance=variance) for one in first], max_size)
 
     def _add(self, candidates: list[Candidate], max_size: float) -> bool:
         """Add the surest candidates for which there is room."""

@@ -24,6 +24,9 @@ _INTERCEPT_VARIANCE = 1e6
 _DAMPING = 0.5
 # The hessians are worked out again once the rows' have changed by this share.
 _MAX_DRIFT = 0.25
+# A rival that was left out may still have a small variance, and counts as at least this much of one
+# that has none. It counts the more, the more rivals there are for each row.
+_RIVAL_WEIGHT = 0.27
 
 
 class Group(tuple[Band, ...]):
@@ -321,7 +324,8 @@ class DenseBlock(Block):
 
     def _n_rivals(self) -> np.ndarray:
         n_taken = np.bincount(self.kinds, minlength=len(self.n_tried))
-        return np.maximum(list(self.n_tried.values()) - n_taken, 0)
+        n_rivals = np.maximum(list(self.n_tried.values()) - n_taken, 0)
+        return n_rivals * min(_RIVAL_WEIGHT * (1 + n_rivals.sum() / self.design.shape[1]), 1)
 
 
 def _inverse_root(gram: np.ndarray, dispersion: float, precision: np.ndarray) -> np.ndarray:

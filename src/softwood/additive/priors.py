@@ -16,13 +16,12 @@ import numpy as np
 
 # In the loss's units. The greatest keeps separable classes finite.
 _GRID = np.append(0, np.logspace(-8, 2, 21))
-# The distribution of each kind starts from this many groups, spread evenly over the grid.
+# The distribution of each kind starts from this many groups, spread evenly over the grid, and from
+# one more that has no variance.
 _PRIOR_GROUPS = 2.0
 _EM_STEPS = 6
 # Below these degrees of freedom, rounding would hide a group's evidence.
 _MIN_DF = 1e-3
-# A group that was tried and left out may still have a small variance, and counts as this much.
-_RIVAL_WEIGHT = 0.3
 
 
 def learnt_variances(
@@ -60,7 +59,7 @@ def learnt_variances(
     likelihood = np.exp((evidence - evidence.max(axis=0)) / 2) + 1e-300
     members = (kinds[:, None] == np.arange(len(n_rivals))).astype(float)
     counts = np.full((len(_GRID), len(n_rivals)), _PRIOR_GROUPS / len(_GRID))
-    counts[0] += n_rivals * _RIVAL_WEIGHT
+    counts[0] += n_rivals + 1
     chances = likelihood * counts[:, kinds]
     for _ in range(_EM_STEPS):
         chances /= chances.sum(axis=0)

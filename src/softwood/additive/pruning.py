@@ -14,7 +14,7 @@ from softwood.additive.posterior import Expansion
 from softwood.core.terms import Partition, Term, outputs_of, table_sums
 
 # The chi-square that a straight line between two knots may lose, and that a term must have.
-_KNOT_COST, _TERM_COST = 0.2, 0.5
+_KNOT_COST, _TERM_COST = 0.2, 1.5
 # All terms that are dropped may add this share to the noise.
 _DROPPED_SHARE = 0.005
 # In a large table, a chi-square counts as if the table had this many observations.

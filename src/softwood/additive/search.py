@@ -27,7 +27,7 @@ _LENIENCY = 0.3
 _STEP_CHANCE = 0.01
 # Pairs are sought among this many of the strongest columns. A map of more labels could not be read.
 _MAX_PAIRED_COLUMNS, _MAX_PAIRED_LABELS = 48, 32
-_PAIRS_PER_ROUND = 10
+_PAIRS_PER_ROUND = 15
 # A pair reads so many bands of each column. The first has at most so many functions, each with at
 # least this share of the strongest one's variance.
 _PAIRED_BANDS, _MAX_COARSE, _MIN_COARSE_SHARE = 3, 8, 0.02
@@ -86,7 +86,10 @@ class Search:
         block.n_tried |= Counter(band.kind for bands in offered for band in bands)
         left = [list(filterfalse(taken.__contains__, bands)) for bands in offered]
         found = self.bands(left, residuals)
-        stepped = set()
+        n_known, stepped = (
+            len(taken.keys() - {b for a in block.axes.values() for b in a.first}),
+            set(),
+        )
         for column in sorted({one.group.columns[0] for one in found if one.chance < _STEP_CHANCE}):
             axis = block.axes[column]
             if len(axis.cosines) > 2:
@@ -94,11 +97,12 @@ class Search:
                 for step in self._steps(axis, [*axis.first, *axis.cosines[:2], *known], residuals):
                     stepped.add(step.group.columns)
                     yield step
-        for one in found:
-            if one.chance < _LENIENCY:
-                # Steps get the first chance to explain what the bands saw.
-                is_second = one.group.columns in stepped
-                yield one._replace(variance=one.variance / 1000) if is_second else one
+        for place in _discoveries(np.array([one.chance for one in found]), n_known):
+            # Steps get the first chance to explain what the bands saw.
+            one = found[place]
+            yield (
+                one._replace(variance=one.variance / 1000) if one.group.columns in stepped else one
+            )
 
     def _steps(self, axis: Axis, known: list[Band], residuals: Residuals) -> list[Candidate]:
         x = axis.x[self.block.rows]
