@@ -15,6 +15,7 @@ classes. Our times include reading the DataFrame.
 
 import argparse
 import json
+import signal
 import warnings
 from functools import partial
 from pathlib import Path
@@ -66,6 +67,7 @@ PEERS = {
 }
 MODELS = OURS | PEERS
 SLOW = ("catboost", "ebm", "ebm-2-bags")
+MOST_EBM_SECONDS = 60
 
 # The measures of the report, and their titles.
 RATIOS = {"error": "Error", "fit": "Fit time", "predict": "Predict time", "log loss": "Log loss"}
@@ -112,7 +114,7 @@ def size_scores(model, X) -> dict[str, float]:
     return scores
 
 
-def measure(name: str, problem: Problem, shuffle: int) -> dict[str, float]:
+def measure(name: str, problem: Problem, shuffle: int, time_fit=seconds) -> dict[str, float]:
     """Each measure's mean over the folds of one shuffle."""
     make, needs_one_hot = MODELS[name]
     X, y = peers.one_hot(problem.X) if needs_one_hot else problem.X, problem.y
@@ -120,7 +122,7 @@ def measure(name: str, problem: Problem, shuffle: int) -> dict[str, float]:
     folds, roots = [], []
     for train, test in problem.folds(shuffle):
         model, X_train, X_test = make(problem.task), X.take(train, axis=0), X.take(test, axis=0)
-        scores = {"fit": seconds(partial(model.fit, X_train, y[train]))}
+        scores = {"fit": time_fit(partial(model.fit, X_train, y[train]))}
         scores["predict"] = seconds(partial(model.predict, X_test))
         scores |= scorer(model, X_test, y[test]) | size_scores(model, X_test)
         if name in ("fuzzy", "fuzzy-8", "fuzzy-sum"):
@@ -140,14 +142,36 @@ def measure(name: str, problem: Problem, shuffle: int) -> dict[str, float]:
     return means
 
 
+def measure_in_time(name: str, problem: Problem, shuffle: int) -> dict[str, float]:
+    """`measure`; but nothing for the default EBM where a fit takes over a minute."""
+    if name != "ebm":
+        return measure(name, problem, shuffle)
+
+    def give_up(*_) -> None:
+        raise TimeoutError
+
+    def limited(fit) -> float:
+        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_EBM_SECONDS)
+        try:
+            return seconds(fit)
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    try:
+        return measure(name, problem, shuffle, limited)
+    except TimeoutError:
+        return {"error": np.nan}
+
+
 def result(name: str, problem: Problem, shuffle: int, store: Path | None, reuse: bool) -> dict:
     """`measure`, written to the store if there is one, and with `reuse` read from it."""
     if store is None:
-        return measure(name, problem, shuffle)
+        return measure_in_time(name, problem, shuffle)
     path = store / name / f"{problem.name}-{shuffle}.json"
     if not (reuse and path.exists()):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(measure(name, problem, shuffle)))
+        path.write_text(json.dumps(measure_in_time(name, problem, shuffle)))
     return json.loads(path.read_text())
 
 
@@ -166,7 +190,7 @@ def summarise(results: dict[str, pd.DataFrame], reference: str) -> None:
     for name, table in results.items():
         for key in table:
             if key in RATIOS:
-                cells[name][key] = f"{gmean(table[key] / results[reference][key]):.3f}"
+                cells[name][key] = f"{gmean((table[key] / results[reference][key]).dropna()):.3f}"
             elif key in SIZES:
                 cells[name][key] = f"{gmean(np.maximum(table[key], 1)):.1f}"
             else:
@@ -182,9 +206,10 @@ def against_rivals(results: dict[str, pd.DataFrame]) -> None:
     cells = {}
     for name in errors.columns.intersection(list(OURS)):
         rivals = {"peer": best_peer, "constant": errors["constant"]}
+        rivals |= {key: errors[key] for key in ("ebm", "ebm-2-bags") if key in errors}
         if "crisp error" in results[name]:
             rivals["crisp"] = results[name]["crisp error"]
-        ratios = {key: errors[name] / rival for key, rival in rivals.items()}
+        ratios = {key: (errors[name] / rival).dropna() for key, rival in rivals.items()}
         cells[name] = {
             key: f"{gmean(ratio):.3f} (worst: {ratio.idxmax()}, {ratio.max():.3f})"
             for key, ratio in ratios.items()
@@ -192,6 +217,8 @@ def against_rivals(results: dict[str, pd.DataFrame]) -> None:
     titles = {
         "peer": "Error / the best peer's",
         "constant": "Error / a constant's",
+        "ebm": "Error / EBM's",
+        "ebm-2-bags": "Error / EBM's with 2 bags",
         "crisp": "Error / a crisp tree's with as many leaves",
     }
     tabulate(titles, cells)

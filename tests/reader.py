@@ -26,6 +26,8 @@ def read_prediction(text, row, classes=None, link="identity"):
         for block in blocks:
             if block[0].startswith("Tree "):
                 total = total + _read_tree(block[1:], row, lambda leaf: _effect(leaf, classes))
+            elif " (down) " in block[0]:
+                total = total + _read_map(block, row, classes)
             else:
                 total = total + _read_card(block, row, classes)
     if not classes:
@@ -110,6 +112,27 @@ def _read_card(lines, row, classes):
     x, effects = [x for x, _ in points], np.array([_numbers(e, classes) for _, e in points])
     read = np.array([np.interp(_number(cell), x, of_output) for of_output in effects.T])
     return np.log(read) if TIMES in lines[1] else read
+
+
+def _read_map(lines, row, classes):
+    down, across, label = re.match(
+        r"(.*) \(down\) . (.*) \(across\)(?:.*, for (.*))?", lines[0]
+    ).groups()
+    heads, *rows = (re.split(" {2,}", line.strip()) for line in lines[1:])
+    grid = np.array([[_effect(cell, None)[0] for cell in cells[1:]] for cells in rows])
+    sides = [cells[0] for cells in rows], heads
+    first, second = (
+        _slots(s, row[_unquoted(n)]) for s, n in zip(sides, (down, across), strict=True)
+    )
+    return first @ grid @ second * (np.array(list(map(str, classes))) == label if label else 1)
+
+
+def _slots(names, cell):
+    """A cell's membership in each line of a map."""
+    if pd.isna(cell) or not names[0].startswith("≤"):
+        return np.array([_is_listed(cell, name) for name in names], dtype=float)
+    knots = [_number(name.strip("≤≥ ")) for name in names[:-1]]
+    return np.array([*(np.interp(_number(cell), knots, unit) for unit in np.eye(len(knots))), 0])
 
 
 def _number(value):

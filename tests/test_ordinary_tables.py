@@ -17,7 +17,7 @@ def test_the_models_are_near_the_truth_and_their_intervals_cover():
         for name in ordinary.MODELS
         if (verdict := ordinary.judge(name, table, peers)) and not verdict.passes
     ]
-    # Noise can look like an effect. The aim is two tables in 300, and these are about 120 fits.
+    # Noise can look like an effect. The aim is two tables in 300, and these are about 150 fits.
     assert failures[1:] == []
 
 

@@ -101,7 +101,7 @@ class FittedTree:
         return np.intersect1d(self.tree.roots, self.tree.splits).tolist() or [0]
 
     @property
-    def terms(self) -> list[Term] | None:
+    def terms(self) -> tuple[Term, ...] | None:
         """Those of an additive model."""
         return getattr(self.estimator, "terms_", None)
 

@@ -17,6 +17,7 @@ FAMILIES = [
     ("FuzzyTree", {"max_leaf_nodes": 8}),
     ("FuzzyTree", {"max_leaf_nodes": 12, "max_trees": None}),
     ("FuzzyTree", {"max_leaf_nodes": 12, "max_trees": None, "max_depth": 1}),
+    ("FuzzyAdditive", {}),
     ("FuzzyForest", {"max_leaf_nodes": 6, "n_estimators": 2, "max_rounds": 2}),
 ]
 # The number of classes, and a criterion that crisp trees and forests may lack.
@@ -57,10 +58,14 @@ def awkward_table(r, n_rows=200):
 def random_fit(seed):
     """Each family with each task, on a table and weights of its own."""
     r = np.random.default_rng(seed)
-    (family, parameters), (n_classes, criterion) = FAMILIES[seed % 5], TASKS[seed % 7]
+    (family, parameters), (n_classes, criterion) = FAMILIES[seed % 6], TASKS[seed % 7]
     X, signal = awkward_table(r)
     model = getattr(softwood, family + ("Classifier" if n_classes else "Regressor"))(**parameters)
-    if family == "FuzzyTree" or criterion == "poisson" or (family[0] == "F" and not n_classes):
+    if (
+        family in ("FuzzyTree", "FuzzyAdditive")
+        or criterion == "poisson"
+        or (family[0] == "F" and not n_classes)
+    ):
         model.set_params(criterion=criterion)
     y = pd.qcut(signal, n_classes, labels=False) if n_classes else np.exp(signal)
     weight = r.lognormal(size=len(X)) if r.random() < 0.5 else None

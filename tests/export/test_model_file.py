@@ -15,6 +15,8 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils import Bunch
 
 from softwood import (
+    FuzzyAdditiveClassifier,
+    FuzzyAdditiveRegressor,
     FuzzyForestClassifier,
     FuzzyForestRegressor,
     FuzzyTreeClassifier,
@@ -22,7 +24,7 @@ from softwood import (
     explain,
     export_text,
 )
-from softwood.core.tree import Tree
+from softwood.core.tree import ReadOnlyArrays
 from softwood.data.learning import learn_columns
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
@@ -71,9 +73,12 @@ def assert_same(found, original):
     if isinstance(original, np.generic):
         original = original.item()
     assert type(found) is type(original)
-    if isinstance(original, Tree):
+    if isinstance(original, ReadOnlyArrays):
         for field in fields(original):
             assert_same(getattr(found, field.name), getattr(original, field.name))
+    elif isinstance(original, tuple):
+        for pair in zip(found, original, strict=True):
+            assert_same(*pair)
     elif hasattr(original, "get_params"):
         assert_same(public(found), public(original))
     elif isinstance(original, dict):
@@ -102,6 +107,8 @@ def test_save_then_load_is_exact(path, seed, noise):
         FuzzyTreeRegressor(criterion="gamma", monotonic_cst={"size": 1}, interaction_cst=[{0, 1}]),
         FuzzyTreeClassifier(class_weight={"top": 2.5}),
         FuzzyTreeClassifier(criterion="squared_error", max_trees=2),
+        FuzzyAdditiveRegressor(),
+        FuzzyAdditiveClassifier(),
         FuzzyForestRegressor(oob_score=True, max_leaf_nodes=8),
         FuzzyForestClassifier(n_estimators=2, max_leaf_nodes=8),
         CrispTreeRegressor(cv=[(np.arange(60), np.arange(60, 120))]),

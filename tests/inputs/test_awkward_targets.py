@@ -63,7 +63,9 @@ def test_too_few_rows_or_classes_give_a_small_tree(model, y):
     rows = np.arange(len(y))[:, None]
     model = fitted(model, rows, y)
     # A crisp tree discounts a cut that rests on one row, and reaches that row in two tests.
-    assert model.get_depth() <= (2 if type(model).__name__.startswith("Crisp") else 1)
+    # The tree of an additive model's curve starts by parting off missing values.
+    is_deeper = type(model).__name__.startswith(("Crisp", "FuzzyAdditive"))
+    assert model.get_depth() <= 1 + is_deeper
     assert round(model.predict(rows)[0]) == y[0]
 
 

@@ -183,13 +183,15 @@ class Fit:
         # A second step with the same factors is cheap, and makes up for a loss that bends.
         is_repeated = not self.sample.loss.is_quadratic and self.dense.all_rows is None
         for n_steps in range(1, _MAX_STEPS + 1):
-            before = self._deviance(self.output)
+            before, df = self._deviance(self.output), self.df
             for block in self.blocks:
                 block.factorise(self._derivatives()[1], self.dispersion)
                 for _ in range(1 + is_repeated):
                     self._step(block, is_last)
             change = abs(self._deviance(self.output) - before)
-            is_done = change <= tolerance * before + self.dispersion / 3 or n_steps == _MAX_STEPS
+            is_done = change <= tolerance * before + self.dispersion / 3
+            is_done &= not is_last or df - self.df < _ROUGHLY * df + 0.5
+            is_done |= n_steps == _MAX_STEPS
             if not (is_done and is_last):
                 self._learn(is_done)
             if is_done:
@@ -267,7 +269,9 @@ class Fit:
         if sample.loss.has_fixed_dispersion:
             unexplained = self._deviance(self.output) / (sample.null_deviance + 1e-30)
             return self.null_dispersion * min(max(unexplained, _MIN_UNEXPLAINED), 1) ** _TEMPERING
-        observed = float(gradient_variances(sample, gradients).sum() / hessians.sum())
+        # The outputs' precisions make these equal, but for an output that has no noise at all.
+        by_output = gradient_variances(sample, gradients).sum(axis=1) / hessians.sum(axis=1)
+        observed = float(by_output.max())
         observed *= unbiasing(sample.n_observations, _DF_WEIGHT * float(self.df))
         return max(observed, _MIN_DISPERSION * self.null_dispersion)
 
@@ -278,7 +282,8 @@ class Fit:
         if sample.loss.has_fixed_dispersion:
             variances = hessians * (sample.weight / sample.counts / dispersion)
         else:
-            observed = gradient_variances(sample, gradients).mean(axis=0) / dispersion**2
+            by_output = gradient_variances(sample, gradients) / dispersion**2
+            observed = by_output[by_output.sum(axis=1).argmax()]
             pooled = hessians * (observed.sum() / hessians.sum())
             variances = _POOLED_NOISE * pooled + (1 - _POOLED_NOISE) * observed
         return Residuals(gradients / dispersion, hessians, variances / sample.loss.coupling)

@@ -14,7 +14,7 @@ from softwood.additive.posterior import DenseBlock, Expansion
 from softwood.core.terms import Term
 from softwood.fuzzy.constraints import least_distance
 
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 30
 # A fall of less than this, in the loss's units, is left for `made_monotonic` to remove.
 _TOLERANCE = 1e-5
 

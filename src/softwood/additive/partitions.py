@@ -5,6 +5,7 @@ prior variance. A number has a line, and cosines in bands that each double the f
 """
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,10 +15,10 @@ from softwood.core.terms import Hats, Partition
 from softwood.fuzzy.sample import Sample
 
 _MAX_KNOTS, _MIN_KNOTS, _ROWS_PER_KNOT = 128, 32, 16
-# Cosines run along a blend of a knot's rank among the rows, its rank among the knots, and its value.
+# Cosines run along a blend of a knot's rank among the rows, that among the knots, and its value.
 _BLEND = np.array([0.63, 0.27, 0.1])
 # The frequencies at which bands of cosines start.
-_FREQUENCIES = np.array([1, 4, 8, 16, 32, 64, _MAX_KNOTS])
+_FREQUENCIES = (1, 4, 8, 16, 32, 64, _MAX_KNOTS)
 # A value that lies this many times the range of the others beyond them is a code, and no amount.
 _WILD_GAP = 5.0
 # A category with more labels has no functions, but one coefficient for each label.
@@ -128,7 +129,7 @@ class Axis:
         functions[0] /= np.sqrt(np.square(functions[0]) @ self.weights)
         self.cosines = [
             Band(self.partition, functions[start:stop], f"cosines from {start}")
-            for start, stop in zip(_FREQUENCIES[:-1], _FREQUENCIES[1:], strict=True)
+            for start, stop in pairwise(_FREQUENCIES)
             if start < len(functions)
         ]
         self.first += [Band(self.partition, functions[:1], "line"), *self.cosines[:1]]

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress
+from typing import Any
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
@@ -234,7 +235,7 @@ class DenseBlock(Block):
         kinds = [group.kind for group in groups]
         self.n_tried |= {kind: 0 for kind in kinds if kind not in self.n_tried}
         places = {kind: place for place, kind in enumerate(self.n_tried)}
-        added = {
+        added: dict[str, Any] = {
             "coefficients": np.zeros(sum(sizes)),
             "df": np.zeros(sum(sizes)),
             "sizes": sizes,
@@ -279,7 +280,8 @@ class DenseBlock(Block):
             _inverse_root(gram, dispersion, own)
             for gram, own in zip(self.grams, precision, strict=True)
         ]
-        self.df = (1 - [np.einsum("ij,ij->j", one, one) for one in self.roots] * precision).clip(0)
+        variances = np.array([np.einsum("ij,ij->j", root, root) for root in self.roots])
+        self.df = (1 - variances * precision).clip(0)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         pairs = zip(self.roots, gradient.astype(self.design.dtype), strict=True)

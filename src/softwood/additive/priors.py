@@ -65,9 +65,8 @@ def learnt_variances(
         chances /= chances.sum(axis=0)
         # A group's own evidence is no part of its prior.
         chances = likelihood * ((counts + chances @ members)[:, kinds] - chances)
-    wanted = np.maximum(np.vecdot(chances, expected, axis=0) / chances.sum(axis=0), _MIN_DF * sizes)
+    wanted = np.maximum((chances * expected).sum(axis=0) / chances.sum(axis=0), _MIN_DF * sizes)
     upper, each = (expected[:-1] < wanted).sum(axis=0), np.arange(len(sizes))
     low, high = expected[upper - 1, each], expected[upper, each]
     share = ((wanted - low) / (high - low + 1e-300)).clip(0, 1)
-    found = _GRID[upper - 1] + share * (_GRID[upper] - _GRID[upper - 1])
-    return found
+    return _GRID[upper - 1] + share * (_GRID[upper] - _GRID[upper - 1])

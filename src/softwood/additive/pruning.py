@@ -1,9 +1,10 @@
-"""From a fit to terms that can be read: few knots, centred curves, and maps that hold only the rest.
+"""From a fit to readable terms: few knots, centred curves, and maps that hold only the rest.
 
 Purifying a map follows Lengerich and others, 2020, "Purifying interaction effects with the
 functional ANOVA".
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from softwood.additive.fit import Fit
 from softwood.additive.monotonic import made_monotonic
 from softwood.additive.posterior import Expansion
+from softwood.core.links import SOFTMAX
 from softwood.core.terms import Partition, Term, outputs_of, table_sums
 
 # The chi-square that a straight line between two knots may lose, and that a term must have.
@@ -31,6 +33,9 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
     # In these units, a mean square over the rows is a chi-square.
     units = np.sqrt(np.minimum(information, 1e6))
     expansions = dense.expansions()
+    for block in fit.blocks if sample.loss.link == SOFTMAX else ():
+        # What all classes have in common changes no probability.
+        block.coefficients = block.coefficients - block.coefficients.mean(axis=0)
 
     curves = {
         column: Term((axis.partition,), zeros, axis.weights, zeros)
@@ -54,7 +59,9 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
 
     maps = []
     for term in _coarse_maps([one for one in expansions if len(one.axes) == 2], fit, units):
-        term, parts = purified(term)
+        # Between two ordered columns, a new label is shared out by the rows in each slot.
+        is_free = all(sample.data.columns[column].kind == "ordered" for column in term.columns)
+        term, parts = purified(term, [bool(directions[c]) and not is_free for c in term.columns])
         for partition, part in zip(term.partitions, parts, strict=True):
             curve = curves[partition.column]
             values = curve.values + partition.moved(part, curve.partitions[0])
@@ -71,7 +78,7 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
         for term in own_maps:
             knots = term.partitions[term.columns.index(column)].knots
             partition = replace(partition, knots=np.union1d(partition.knots, knots))
-        curve = _on_fewer_knots(curve, partition)
+        curve = _on_fewer_knots(curve, partition, units)
         if directions[column]:
             curve = made_monotonic(curve, own_maps, directions[column])
         curve, mean = centred(curve)
@@ -93,7 +100,10 @@ def _without_weakest(terms: list[Term], units: np.ndarray, n_observations: float
     chi_squares = np.array([term.variance @ np.square(units) for term in terms], np.float32)
     order = chi_squares.argsort(kind="stable")
     is_weak = chi_squares[order] < _TERM_COST
-    is_weak &= chi_squares[order].cumsum() < _TERM_COST + _DROPPED_SHARE * n_observations
+    is_weak &= (
+        chi_squares[order].cumsum()
+        < min(_TERM_COST, n_observations / 50) + _DROPPED_SHARE * n_observations
+    )
     return [terms[index] for index in np.sort(order[~is_weak])]
 
 
@@ -105,18 +115,27 @@ def centred(curve: Term) -> tuple[Term, np.ndarray]:
     return replace(curve, values=values), mean
 
 
-def purified(term: Term) -> tuple[Term, list[np.ndarray]]:
-    """A map whose mean in each slot of either column is zero, and the two curves that it held."""
-    weights = term.weights
-    size, margins = len(weights), np.append(weights.sum(axis=1), weights.sum(axis=0))
+def purified(term: Term, is_monotonic: Sequence[bool]) -> tuple[Term, list[np.ndarray]]:
+    """A map whose mean in each slot of either column is zero, and the two curves that it held.
+
+    A monotonic column's curve takes the mean over all rows of the other column, and not over those
+    in each slot. Where the columns are related, only that is sure to be monotonic too.
+    """
+    weights, table = term.weights, term.values
+    down, across = weights.sum(axis=1), weights.sum(axis=0)
+    fixed = np.hstack([table @ across * is_monotonic[0], down @ table * is_monotonic[1]])
+    size, margins = len(down), np.append(down, across)
     gram = np.diag(margins * (1 + 1e-10) + 1e-300)
     gram[:size, size:], gram[size:, :size] = weights, weights.T
-    weighted = term.values * weights
-    solved = np.linalg.solve(gram, np.hstack([weighted.sum(axis=2), weighted.sum(axis=1)]).T).T
-    first, second = solved[:, :size], solved[:, size:]
-    values = term.values - first[:, :, None] - second[:, None]
-    values *= np.outer(margins[:size] > 0, margins[size:] > 0)
-    return replace(term, values=values), [first, second]
+    weighted = table * weights
+    sums = np.hstack([weighted.sum(axis=2), weighted.sum(axis=1)]) - fixed @ gram
+    free = np.flatnonzero(~np.repeat(is_monotonic, weights.shape))
+    fixed[:, free] = np.linalg.solve(gram[np.ix_(free, free)], sums[:, free].T).T
+    first, second = fixed[:, :size], fixed[:, size:]
+    values = table - first[:, :, None] - second[:, None]
+    mean = np.tensordot(values, weights)[:, None]
+    values = (values - mean[:, None]) * np.outer(down > 0, across > 0)
+    return replace(term, values=values), [first + mean, second]
 
 
 def _coarse_maps(expansions: list[Expansion], fit: Fit, units: np.ndarray) -> list[Term]:
@@ -182,11 +201,19 @@ def _thinned(lines: list[tuple[Partition, np.ndarray, np.ndarray]]) -> list[Part
     ]
 
 
-def _on_fewer_knots(curve: Term, partition: Partition) -> Term:
+def _on_fewer_knots(curve: Term, partition: Partition, units: np.ndarray) -> Term:
+    """The errors grow by what the straight lines may lose."""
     (fine,) = curve.partitions
     if partition is fine:
         return curve
     assert curve.errors is not None
     slots = np.append(fine.knots.searchsorted(partition.knots), range(len(fine.knots), len(fine)))
     weights = partition.hats(fine.points).sums(curve.weights[None], len(partition))[0].clip(0)
-    return Term((partition,), curve.values[:, slots], weights, curve.errors[:, slots])
+    lost = (
+        np.sqrt(_KNOT_COST * (len(partition.knots) - 1))
+        / units[:, None]
+        * (slots < len(fine.knots))
+    )
+    return Term(
+        (partition,), curve.values[:, slots], weights, np.hypot(curve.errors[:, slots], lost)
+    )

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, filterfalse
+from itertools import accumulate, filterfalse, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -74,8 +74,8 @@ class Search:
         bands = [band for own in by_column for band in own]
         if not bands:
             return []
-        totals = np.add.reduceat(np.hstack(parts), _starts(bands), axis=1)
-        evidence = _evidence(*totals, len(residuals.gradients))
+        squares, noise, noise_squared = np.add.reduceat(np.hstack(parts), _starts(bands), axis=1)
+        evidence = _evidence(squares, noise, noise_squared, len(residuals.gradients))
         return list(map(Candidate, *evidence.tolist(), [Group([band]) for band in bands]))
 
     def curves(self, residuals: Residuals) -> Iterator[Candidate]:
@@ -126,9 +126,7 @@ class Search:
         taken = {group for group in self.block.groups if len(group) == 2}
         known = {group.columns for group in taken}
         coarse = [ladder[0] for ladder in ladders.values()]
-        next_band = {
-            a: b for bands in ladders.values() for a, b in zip(bands, bands[1:], strict=False)
-        }
+        next_band = {a: b for bands in ladders.values() for a, b in pairwise(bands)}
         finer = [
             group
             for a, b in filter(taken.__contains__, self.block.groups)
@@ -195,7 +193,9 @@ class Search:
         for one in block.expansions():
             curves[one.axes[0].partition.column] = one.table(block.coefficients)
         strengths = [np.square(curves[c]).sum(axis=0) @ axis.weights for c, axis in axes.items()]
-        strongest = np.argsort(-np.float32(strengths), kind="stable")[:_MAX_PAIRED_COLUMNS]
+        strongest = np.argsort(-np.array(strengths, np.float32), kind="stable")[
+            :_MAX_PAIRED_COLUMNS
+        ]
         return {
             column: [
                 _coarse_band(axes[column], curves[column]),

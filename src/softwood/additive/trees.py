@@ -45,7 +45,8 @@ def tree_of(
         read = np.concatenate([tree.column for tree in trees])
         # Each column of a term has an equal part of its variance, spread over its splits.
         gain = replace(term, values=term.values / scale).variance.sum() / len(term.columns)
-        gains.append(sum((read == one) * (gain / (read == one).sum()) for one in term.columns))
+        is_read = read == np.array(term.columns)[:, None]
+        gains.append((gain / is_read.sum(axis=1)) @ is_read)
         parts += trees
     children, column, numbers, level_shares = map(np.concatenate, zip(*parts, strict=True))
     sizes = np.array([len(part.column) for part in parts])
@@ -96,7 +97,8 @@ def _table(term: Term, columns: Columns) -> _Nodes:
     partitions, values, weights = term.partitions, term.values, term.weights
     # A new label is shared out at the top alike for all values of the other column, and so cannot
     # upset that column's monotonic constraint.
-    if len(partitions) == 2 and columns[term.columns[1]].labels:
+    ranks = [(columns[one].kind == "category", bool(columns[one].labels)) for one in term.columns]
+    if ranks[-1] > ranks[0]:
         partitions, values, weights = partitions[::-1], values.swapaxes(1, 2), weights.T
     ramps = []
     for side, partition in enumerate(partitions):
@@ -162,7 +164,8 @@ def _shape(n_splits: int) -> tuple[np.ndarray, np.ndarray]:
 
     The root parts off the last leaf, which is that of missing values.
     """
-    ranges, children, cuts = [(0, n_splits)], [], []
+    ranges, children = [(0, n_splits)], []
+    cuts: list[int] = []
     for first, last in ranges:
         cuts.append((first + last) // 2 if cuts else last - 1)
         for low, high in ((first, cuts[-1]), (cuts[-1] + 1, last)):

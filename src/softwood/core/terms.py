@@ -1,13 +1,14 @@
 """The terms of an additive model: tables of values over fuzzy partitions of one column or two."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from softwood.core.bins import Bins
+from softwood.core.tree import ReadOnlyArrays
 
 # Below this many rows, setting up `Bins` costs more than it saves.
 _MIN_BINNED_ROWS = 3000
@@ -39,7 +40,7 @@ class Hats(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
+class Partition(ReadOnlyArrays):
     """A column's fuzzy sets, or slots: one for each knot, one for each case, and one for missing.
 
     Attributes
@@ -54,10 +55,6 @@ class Partition:
     column: int
     knots: np.ndarray
     cases: np.ndarray
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave the cached arrays out of pickles."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __len__(self) -> int:
         return len(self.knots) + len(self.cases) + 1
@@ -98,7 +95,7 @@ class Partition:
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class Term(ReadOnlyArrays):
     """A curve or a set of bars, which has one partition, or a map, which has two.
 
     Attributes

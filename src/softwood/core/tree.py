@@ -18,7 +18,26 @@ Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class ReadOnlyArrays:
+    """Predictions rest on cached copies of a model's arrays, which a write would not reach."""
+
+    def __post_init__(self) -> None:
+        for name, array in vars(self).items():
+            if isinstance(array, np.ndarray):
+                vars(self)[name] = array.view()
+                vars(self)[name].flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the cached arrays out of pickles."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Tree(ReadOnlyArrays):
     """One tree, or a sum of trees, as read-only arrays with one entry per node.
 
     A parent comes before its children. A node without a parent is a root, and the output is the
@@ -68,21 +87,6 @@ class Tree:
     gain: np.ndarray
     link: Link = IDENTITY
     noise: Noise | None = None
-
-    def __post_init__(self) -> None:
-        # Predictions rest on cached copies, which a write to these arrays would not reach.
-        for name, array in vars(self).items():
-            if isinstance(array, np.ndarray):
-                vars(self)[name] = array.view()
-                vars(self)[name].flags.writeable = False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave the cached arrays out of pickles."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def n_nodes(self) -> int:

@@ -40,7 +40,7 @@ _SHARED_PARAMETERS = """max_pairs : int, default=30
 
 _SHARED_ATTRIBUTES = """intercept_ : ndarray of shape (n_outputs,)
         The mean output over the training rows, before the link.
-    terms_ : list of softwood.core.terms.Term
+    terms_ : tuple of softwood.core.terms.Term
         The curves and then the maps, the strongest first. They add to `intercept_`.
     tree_ : softwood.core.tree.Tree
         The same model as a sum of trees.
@@ -65,8 +65,12 @@ class AdditiveModel(TreeModel):
     monotonic_cst: Any
     interaction_cst: Any
     verbose: int
-    intercept_: np.ndarray
-    terms_: list[Term]
+    terms_: tuple[Term, ...]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The mean output over the training rows, before the link."""
+        return self._fitted_tree().value[0]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the curves, and the maps that the rows call for.
@@ -98,11 +102,9 @@ class AdditiveModel(TreeModel):
         fit = Fit(whole, axes_of(whole), options).run()
         intercept, terms = pruned_terms(fit)
         loss = fit.sample.loss
-        self.intercept_ = loss.decode(intercept[None], np.ones(1, dtype=bool))[0]
-        self.terms_ = [_decoded(term, loss) for term in terms]
-        self.tree_ = tree_of(
-            self.intercept_, self.terms_, self.columns_, loss.link, train.weight.sum()
-        )
+        intercept = loss.decode(intercept[None], np.ones(1, dtype=bool))[0]
+        self.terms_ = tuple(_decoded(term, loss) for term in terms)
+        self.tree_ = tree_of(intercept, self.terms_, self.columns_, loss.link, train.weight.sum())
         self._record_mean_prediction(train)
         self._describe_noise(data, fit, sample_weight)
 

@@ -1,10 +1,13 @@
 """An additive model's maps as grids of text."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from softwood.core.columns import Column
 from softwood.core.terms import Partition, Term
 from softwood.inspection import formatting as fmt
+from softwood.inspection.reach import fixed_values
 from softwood.inspection.wording import Wording
 
 
@@ -12,6 +15,12 @@ def map_tables(wording: Wording, term: Term) -> list[str]:
     """One grid for each shown output. The column with more lines runs down the side."""
     fitted, values = wording.fitted, term.values[wording.fitted.shown_outputs]
     partitions = term.partitions
+    for side, partition in enumerate(partitions):
+        # A reader cannot interpolate between ordered labels, so each gets a line.
+        if (column := fitted.columns[partition.column]).kind == "ordered":
+            whole = replace(partition, knots=np.arange(float(len(column.labels))))
+            values = partition.moved(values.swapaxes(side + 1, 2), whole).swapaxes(side + 1, 2)
+            partitions = (whole, partitions[1]) if side == 0 else (partitions[0], whole)
     if len(partitions[0]) < len(partitions[1]):
         partitions, values = partitions[::-1], values.swapaxes(1, 2)
     columns = [fitted.columns[one.column] for one in partitions]
@@ -21,7 +30,8 @@ def map_tables(wording: Wording, term: Term) -> list[str]:
     first, second = (fmt.name(column.name) for column in columns)
     title = f"{first} (down) {fmt.TIMES} {second} (across)"
     if any(
-        len(one.knots) > 1 and c.n_distinct > 2 for c, one in zip(columns, partitions, strict=True)
+        len(one.knots) > 1 and fixed_values(c) is None
+        for c, one in zip(columns, partitions, strict=True)
     ):
         title += f", {'geometric' if fitted.has_factors else 'linear'} between the lines"
     write = fmt.factor if fitted.has_factors else fmt.signed
@@ -48,6 +58,6 @@ def slot_names(column: Column, partition: Partition, digits: int) -> list[str]:
     names = [fmt.value(column, *pair, digits) for pair in zip(knots.tolist(), scales, strict=True)]
     if len(knots) == 1:
         names = ["present"]
-    elif len(knots) and column.n_distinct > 2 and not column.labels:
+    elif fixed_values(column) is None:
         names[0], names[-1] = f"≤ {names[0]}", f"≥ {names[-1]}"
     return [*names, *(fmt.value(column, x, 0, 15) for x in partition.cases.tolist()), "missing"]

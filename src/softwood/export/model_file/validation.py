@@ -248,8 +248,7 @@ def _check_attributes(estimator: Any, tree: Tree, columns: Columns) -> None:
 
 def _check_terms(state: dict[str, Any], tree: Tree, columns: Columns) -> None:
     terms, n_outputs = state.get("terms_"), tree.value.shape[1]
-    _check_arrays(state, {"intercept_": _Array("f", (n_outputs,), _FINITE)})
-    require(isinstance(terms, list) and all(type(one) is Term for one in terms), "it lacks terms")
+    require(_is_tuple_of(terms, Term), "it lacks terms")
     assert terms is not None
     for term in terms:
         is_typed = _is_tuple_of(term.partitions, Partition) and _is_tuple_of(term.columns, int)
@@ -279,7 +278,7 @@ def _check_terms(state: dict[str, Any], tree: Tree, columns: Columns) -> None:
         if term.errors is not None:
             table["errors"] = _Array("f", (n_outputs, shape[0]), (0, _MAX_FLOAT))
         _check_arrays(vars(term), table)
-    built = tree_of(state["intercept_"], terms, columns, tree.link, 1.0)
+    built = tree_of(tree.value[0], terms, columns, tree.link, 1.0)
     for name in (
         "children",
         "column",
@@ -293,7 +292,7 @@ def _check_terms(state: dict[str, Any], tree: Tree, columns: Columns) -> None:
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0) * (name != "position")
         require(
             own.shape == expected.shape and np.allclose(own, expected, 1e-12, 1e-9 * scale),
-            "its `tree_` and its `terms_` differ; change an additive model with the editing functions",
+            "its `tree_` and its `terms_` differ",
         )
 
 
