@@ -39,6 +39,7 @@ nav:
   - Fitting:
       - choosing.md
       - data.md
+      - additive.md
       - forests.md
       - intervals.md
       - crisp-trees.md
@@ -54,6 +55,7 @@ nav:
       - sql.md
   - Background:
       - mathematics.md
+      - additive-mathematics.md
       - architecture.md
       - benchmarks.md
       - published-figures.md

@@ -36,7 +36,7 @@ def test_links_lead_to_files(name):
 def test_the_quickstart_models_are_about_as_accurate_as_the_forest(capsys):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
     printed = capsys.readouterr().out
-    tree, tree_sum, forest = (int(line.split()[-1]) for line in printed.splitlines()[-3:])
+    tree, additive, forest = (int(line.split()[-1]) for line in printed.splitlines()[-3:])
     assert "flipper_length_mm" in printed
     assert tree < 1.1 * forest
-    assert tree_sum < 1.05 * forest
+    assert additive < 1.05 * forest

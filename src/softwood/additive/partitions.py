@@ -21,6 +21,8 @@ _BLEND = np.array([0.63, 0.27, 0.1])
 _FREQUENCIES = (1, 4, 8, 16, 32, 64, _MAX_KNOTS)
 # A value that lies this many times the range of the others beyond them is a code, and no amount.
 _WILD_GAP = 5.0
+# Beyond this many deviations a line has a slope of its own, so that it is not trusted blindly.
+_TAIL = 2.5
 # A category with more labels has no functions, but one coefficient for each label.
 MAX_DENSE_LABELS = 100
 # A least or a greatest value that so many observations share may be a code, with its own effect.
@@ -127,6 +129,11 @@ class Axis:
         cosines = np.cos(np.pi * frequencies * coordinate) / frequencies
         functions = self._on_knots(np.vstack([line, cosines]), "").functions
         functions[0] /= np.sqrt(np.square(functions[0]) @ self.weights)
+        line = functions[0, :n_knots].copy()
+        inner = line.clip(-_TAIL, _TAIL)
+        if n_knots > 2 and (inner != line).any():
+            functions[0] = self._on_knots(inner[None], "").functions[0]
+            self.first.append(self._on_knots((line - inner)[None], "tail"))
         self.cosines = [
             Band(self.partition, functions[start:stop], f"cosines from {start}")
             for start, stop in pairwise(_FREQUENCIES)

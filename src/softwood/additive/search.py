@@ -193,9 +193,7 @@ class Search:
         for one in block.expansions():
             curves[one.axes[0].partition.column] = one.table(block.coefficients)
         strengths = [np.square(curves[c]).sum(axis=0) @ axis.weights for c, axis in axes.items()]
-        strongest = np.argsort(-np.array(strengths, np.float32), kind="stable")[
-            :_MAX_PAIRED_COLUMNS
-        ]
+        strongest = surest_first(-np.array(strengths))[:_MAX_PAIRED_COLUMNS]
         return {
             column: [
                 _coarse_band(axes[column], curves[column]),
@@ -208,7 +206,7 @@ class Search:
 def _coarse_band(axis: Axis, curves: np.ndarray) -> Band:
     """A column's first functions and its fitted curve, which makes products of effects cheap."""
     # In a long tail, the product of two lines would be enormous.
-    bands = [band for band in axis.first if band.kind != "line" or not axis.cosines]
+    bands = [band for band in axis.first if band.kind not in ("line", "tail") or not axis.cosines]
     parts = [
         band.partition.moved(band.functions, axis.partition) / (1 + (band.kind == "line"))
         for band in bands

@@ -29,10 +29,7 @@ def map_tables(wording: Wording, term: Term) -> list[str]:
     )
     first, second = (fmt.name(column.name) for column in columns)
     title = f"{first} (down) {fmt.TIMES} {second} (across)"
-    if any(
-        len(one.knots) > 1 and fixed_values(c) is None
-        for c, one in zip(columns, partitions, strict=True)
-    ):
+    if any(name.startswith("≤") for name in (down[0], across[0])):
         title += f", {'geometric' if fitted.has_factors else 'linear'} between the lines"
     write = fmt.factor if fitted.has_factors else fmt.signed
     scales, tables = wording.leaf_scales[fitted.shown_outputs], []
