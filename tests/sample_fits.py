@@ -78,3 +78,22 @@ def assert_every_path_can_happen(tree):
         waiting.append((left, flat_parts | {column: (low, min(high, start))}))
         waiting.append((right, flat_parts | {column: (max(low, end), high)}))
     return n_reused
+
+
+def loans(n_rows=4000):
+    """A table with two special codes of income, -9 and 50, and the true log-odds of its rows."""
+    r = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "income": np.choose(
+                r.choice(3, n_rows, p=[0.8, 0.1, 0.1]), [r.random(n_rows) * 100, -9, 50]
+            ),
+            "years": r.integers(0, 31, n_rows).astype(float),
+            "home": r.choice(["own", "rent", "other", None], n_rows, p=[0.5, 0.3, 0.1, 0.1]),
+            "debt": np.where(r.random(n_rows) < 0.1, np.nan, r.random(n_rows)),
+            "noise": r.random(n_rows),
+        }
+    )
+    of_income = np.select([X.income == -9, X.income == 50], [-1, 2], 1 - X.income / 50)
+    of_debt = X.debt.fillna(1) * (1 + 2 * (X.home == "rent"))
+    return X, (of_income + of_debt + np.exp(-X.years / 5) * 2 - 2).to_numpy()

@@ -1,6 +1,7 @@
 """Crisp, dual-bagged and fuzzy decision trees for scikit-learn."""
 
-from softwood.editing import cut_branch, move_split, refit, round_splits, split_leaf
+from softwood.editing.edits import cut_branch, move_split, refit, round_splits, split_leaf
+from softwood.editing.terms import cap_term, drop_term, set_knots, set_term
 from softwood.estimators.additive import FuzzyAdditiveClassifier, FuzzyAdditiveRegressor
 from softwood.estimators.crisp import CrispTreeClassifier, CrispTreeRegressor
 from softwood.estimators.dual_bagging import DualBaggingWrapper
@@ -26,6 +27,8 @@ from softwood.plotting.bias_variance import (
 from softwood.plotting.effects import plot_effects
 from softwood.plotting.pruning_curve import PruningCurveDisplay
 from softwood.plotting.tree.drawing import plot_tree
+from softwood.scorecard.points import PointScale, reason_codes
+from softwood.scorecard.sheets import points_table, relativities_table
 
 __version__ = "0.2.0"
 
@@ -44,11 +47,14 @@ __all__ = [
     "FuzzyForestRegressor",
     "FuzzyTreeClassifier",
     "FuzzyTreeRegressor",
+    "PointScale",
     "PruningCurveDisplay",
     "SyntheticClassification",
     "SyntheticRegression",
     "bias_variance",
+    "cap_term",
     "cut_branch",
+    "drop_term",
     "effects_table",
     "explain",
     "export_text",
@@ -57,10 +63,15 @@ __all__ = [
     "move_split",
     "plot_effects",
     "plot_tree",
+    "points_table",
+    "reason_codes",
     "refit",
+    "relativities_table",
     "round_splits",
     "rules_table",
     "save",
+    "set_knots",
+    "set_term",
     "split_leaf",
     "splits_table",
     "threshold_spread",

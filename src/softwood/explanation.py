@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import exprel
 
-from softwood.core.columns import Column
+from softwood.core.columns import Column, Columns
 from softwood.data.dataset import read_weights
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection import formatting as fmt
@@ -55,6 +55,7 @@ class Explanation:
     feature_names: list[str]
     output_names: list[Any]
     _fitted: FittedTree = field(repr=False)
+    _columns: Columns = field(repr=False)
     _values: np.ndarray = field(repr=False)
 
     def leaves(self, row: int = 0) -> list[Record]:
@@ -101,7 +102,7 @@ class Explanation:
         index = self._output_index(row, output)
         labels = [
             f"{fmt.name(column.name)} = {fmt.cell(column, x)}"
-            for column, x in zip(self._fitted.columns, values.tolist(), strict=True)
+            for column, x in zip(self._columns, values.tolist(), strict=True)
         ]
         as_factors = self._fitted.has_factors and self.unit == self._fitted.output_unit
         unit = self._fitted.prediction_unit if as_factors else self.unit
@@ -130,7 +131,7 @@ class Explanation:
         shap = import_module("shap")
         data = np.where(np.isfinite(self._values), self._values, np.nan)
         display_data = data.astype(object)
-        for index, column in enumerate(self._fitted.columns):
+        for index, column in enumerate(self._columns):
             if column.kind == "number":
                 continue
             # shap gives every text its own tick, so times must not be text.
@@ -169,7 +170,7 @@ class Explanation:
 
 
 def explain(
-    model: Any, X: Any, *, sample_weight: Any = None, unit: str | None = None
+    model: Any, X: Any, *, sample_weight: Any = None, unit: str | None = None, offset: Any = None
 ) -> Explanation:
     """Split each row's output into a baseline and the Shapley value of each column.
 
@@ -187,6 +188,8 @@ def explain(
     unit : {"probability", "prediction"}, optional
         Rescale a row's contributions so that they add up to a classifier's probability, or to the
         prediction of a regressor with the log link.
+    offset : array, optional
+        That of an additive model's rows. It is one more contribution, the last, named "offset".
 
     Returns
     -------
@@ -197,11 +200,21 @@ def explain(
     tree, shown = fitted.tree, fitted.shown_outputs
     values = np.array(fitted.encode(X))  # the caller may change X while the result lives
     contributions = shapley_values(tree, values, fitted.effects[:, shown])
-    output = prediction.outputs(tree, values)
+    if fitted.terms:
+        np.add.at(
+            contributions.swapaxes(0, 1),
+            tree.column[tree.roots[1:]],
+            tree.value[tree.roots[1:], None, shown],
+        )
+    output = fitted.estimator._encoded_outputs(tree, values)
     baseline = _baseline(fitted, output, sample_weight, unit == fitted.prediction_unit)[None]
     # The columns answer for any distance from the tree's own baseline by their importance.
     distance = (fitted.baseline - baseline[0])[shown]
     contributions += np.outer(fitted.estimator.feature_importances_, distance)
+    columns = fitted.columns
+    if (added := fitted.offset(X, offset)) is not None:
+        columns, values = Columns((*columns, Column("offset"))), np.hstack([values, added[:, :1]])
+        contributions, output = np.hstack([contributions, added[:, None, shown]]), output + added
     if unit == fitted.prediction_unit:
         if unit != fitted.output_unit:
             contributions = _through_link(fitted, baseline, output, contributions)
@@ -215,9 +228,10 @@ def explain(
         contributions=contributions[..., 0] if single else contributions,
         output=output[:, 0] if single else output,
         unit=unit or fitted.output_unit,
-        feature_names=[column.name for column in fitted.columns],
+        feature_names=list(columns.names),
         output_names=fitted.output_names,
         _fitted=fitted,
+        _columns=columns,
         _values=values,
     )
 

@@ -162,12 +162,17 @@ class FittedTree:
     @cached_property
     def baseline(self) -> np.ndarray:
         """The output before the link when no column is known."""
+        if self.terms is not None:
+            return self.tree.value[0]
         # Every split sends a new label down both branches by their training shares.
         return soft_outputs(self.tree, np.full((1, len(self.columns)), NEW_LABEL))[0]
 
     @cached_property
     def effects(self) -> np.ndarray:
         """What each node adds to `baseline`, as (n_nodes, n_outputs)."""
+        if self.terms is not None:
+            # A term that was set by hand keeps its values, though their mean is not zero.
+            return self.tree.value * (np.arange(self.tree.n_nodes) > 0)[:, None]
         return self.tree.value - self.tree.value[self.tree.root_of]
 
     @cached_property
@@ -231,6 +236,14 @@ class FittedTree:
         index = self.output_index(output)
         return replace(self, only_output=index) if len(self.output_names) > 1 else self
 
+    def offset(self, X: Any, offset: Any) -> np.ndarray | None:
+        """What a user adds to the outputs of `X`, as (n_rows, n_outputs), or None."""
+        if self.terms is not None:
+            return self.estimator._read_offset(X, offset)
+        if offset is not None:
+            raise ValueError("Only an additive model takes an `offset`.")
+        return None
+
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""
         return self.estimator._encode(self.transform_inputs(X))
@@ -276,6 +289,15 @@ def find_tree(model: Any) -> FittedTree:
         "tree, additive model or forest, a DualBaggingWrapper around a crisp tree, or a "
         "Pipeline, TransformedTargetRegressor or refitted search that ends in one."
     )
+
+
+def find_additive(model: Any, function: str) -> FittedTree:
+    fitted = find_tree(model)
+    if fitted.terms is None:
+        raise TypeError(
+            f"`{function}` takes an additive model, but no {type(fitted.estimator).__name__}."
+        )
+    return fitted
 
 
 def refuse_transformers(transformers: tuple[Any, ...], function: str, advice: str) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from softwood import FuzzyTreeRegressor
+from softwood import FuzzyAdditiveRegressor, FuzzyTreeRegressor
 from softwood.export import load, save
 
 _generator = np.random.default_rng(0)
@@ -63,3 +63,20 @@ def test_labels_of_few_rows_do_not_narrow_the_interval():
     model = FuzzyTreeRegressor(categorical_features=[0]).fit(table[:1000], y[:1000])
     low, high = model.predict_quantiles(table[NEW], [0.05, 0.95]).T
     assert np.mean((low <= y[NEW]) & (y[NEW] <= high)) == pytest.approx(0.9, abs=0.07)
+
+
+@pytest.mark.parametrize("kind", [FuzzyAdditiveRegressor, FuzzyTreeRegressor])
+def test_a_later_period_calibrates_the_intervals_of_the_next(kind):
+    r = np.random.default_rng(0)
+    X = r.random((6000, 2))
+    # After the first period, each run of 20 rows has a level of its own.
+    drift = np.where(np.arange(6000) < 2000, 0, r.normal(0, 2, 300).repeat(20))
+    y = 5 * X[:, 0] + drift + r.normal(size=6000)
+
+    def coverage(**later):
+        model = kind().fit(X[:2000], y[:2000], **later)
+        low, high = model.predict_quantiles(X[4000:], [0.05, 0.95]).T
+        return np.mean((low <= y[4000:]) & (y[4000:] <= high))
+
+    assert coverage() < 0.65
+    assert coverage(X_val=X[2000:4000], y_val=y[2000:4000]) == pytest.approx(0.9, abs=0.04)

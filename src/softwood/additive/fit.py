@@ -67,10 +67,13 @@ class Fit:
         Each column's correlation within the user's groups of rows.
     """
 
-    def __init__(self, whole: Sample, axes: dict[int, Axis], options: Options) -> None:
-        self.whole, self.axes, self.options = whole, axes, options
+    def __init__(
+        self, whole: Sample, axes: dict[int, Axis], options: Options, offset: np.ndarray
+    ) -> None:
+        """`offset` is (n_outputs, n_rows), in the loss's units and with a mean of zero."""
+        self.whole, self.axes, self.options, self.offset = whole, axes, options, offset
         self.sample, rows = _subsample(whole, axes)
-        self.output = self.sample.null_output.copy()
+        self.output = self.sample.null_output + offset[:, rows]
         self.null_dispersion = null_dispersion(self.sample)
         has_fixed = whole.loss.has_fixed_dispersion
         self.dispersion = self.null_dispersion * (1 if has_fixed else _FIRST_DISPERSION)
@@ -173,7 +176,7 @@ class Fit:
         self.dense.all_rows = self.dense.expansions()
         for labels in self.labels:
             labels.slot = labels.axis.hats.slot
-        self.output = np.zeros_like(self.whole.target)
+        self.output = self.offset.copy()
         for block in self.blocks:
             self.output += block.output(block.coefficients)
         self.dispersion = self._dispersion(*self._derivatives())

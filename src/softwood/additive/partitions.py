@@ -4,6 +4,7 @@ A band's functions are centred on the weighted rows, and scaled so that their co
 prior variance. A number has a line, and cosines in bands that each double the frequency.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
@@ -56,6 +57,8 @@ class Axis:
         Each slot's share of the rows' weight.
     first, cosines : lists of Band
         Those that a fit starts with, and all bands of cosines, the lowest first.
+    is_fixed : bool
+        Whether the user chose its knots.
     """
 
     x: np.ndarray
@@ -64,6 +67,7 @@ class Axis:
     weights: np.ndarray
     first: list[Band] = field(default_factory=list)
     cosines: list[Band] = field(default_factory=list)
+    is_fixed: bool = False
 
     @classmethod
     def on(cls, partition: Partition, x: np.ndarray, weight: np.ndarray) -> Self:
@@ -81,18 +85,28 @@ class Axis:
 
     @classmethod
     def of_numbers(
-        cls, column: int, x: np.ndarray, weight: np.ndarray, counts: np.ndarray, cases: np.ndarray
+        cls,
+        column: int,
+        x: np.ndarray,
+        weight: np.ndarray,
+        counts: np.ndarray,
+        cases: np.ndarray,
+        chosen: np.ndarray | None,
     ) -> Self:
         plain = np.where(np.isin(x, cases), np.nan, x) if len(cases) else x
         distinct, cumulative = distribution(plain, counts)
         knots, is_wild = _knots(distinct, cumulative)
+        if chosen is not None:
+            knots, is_wild = chosen, np.zeros(len(chosen) - 1, dtype=bool)
         axis = cls.on(Partition(column, knots, cases), x, weight)
         apart = len(knots) + axis.weights[len(knots) :].nonzero()[0]
         if len(apart):
             axis.first.append(axis._flags(apart))
-        if len(knots) > 1:
+        if np.count_nonzero(axis.weights[: len(knots)]) > 1:
             axis._add_curves(is_wild)
-        if len(knots) > _FREQUENCIES[1]:
+        if chosen is not None:
+            axis.first, axis.cosines, axis.is_fixed = axis.first + axis.cosines[1:], [], True
+        elif len(knots) > _FREQUENCIES[1]:
             n_rows = np.array([cumulative[0], cumulative[-1] - cumulative[-2]])
             ends = knots[[0, -1]][n_rows > _MIN_END_ROWS - 0.5]
             axis.first += [axis._on_knots(knots[None] == end, "end") for end in ends]
@@ -143,10 +157,16 @@ class Axis:
         self.first += [self._on_knots(knots[None] > at, "step") for at in knots[:-1][is_wild]]
 
 
-def axes_of(sample: Sample) -> dict[int, Axis]:
-    """Those of the columns that vary."""
+def axes_of(
+    sample: Sample,
+    indices: Iterable[int],
+    codes: dict[int, np.ndarray],
+    knots: dict[int, np.ndarray],
+) -> dict[int, Axis]:
+    """Those of the columns that vary, some with special `codes` or with the user's `knots`."""
     axes = {}
-    for index, column in enumerate(sample.data.columns):
+    for index in sorted(indices):
+        column = sample.data.columns[index]
         x = np.ascontiguousarray(sample.data.values[:, index]).take(sample.rows)
         if column.kind == "category":
             axis = Axis.of_labels(index, x, sample.weight, len(column.labels))
@@ -155,7 +175,8 @@ def axes_of(sample: Sample) -> dict[int, Axis]:
                 f"Column {column.name!r} is too near the largest float to hold a ramp. Rescale it."
             )
         else:
-            axis = Axis.of_numbers(index, x, sample.weight, sample.counts, np.zeros(0))
+            cases = codes.get(index, np.zeros(0))
+            axis = Axis.of_numbers(index, x, sample.weight, sample.counts, cases, knots.get(index))
         if np.count_nonzero(axis.weights) > 1:
             axes[index] = axis
     return axes

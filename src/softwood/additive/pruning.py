@@ -75,6 +75,8 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
     lines = [(c.partitions[0], c.values * units[:, None], c.weights) for c in curves.values()]
     for (column, curve), partition in zip(curves.items(), _thinned(lines), strict=True):
         own_maps = [term for term in maps if column in term.columns] if directions[column] else []
+        is_fixed = fit.axes[column].is_fixed
+        partition = curve.partitions[0] if is_fixed else partition
         for term in own_maps:
             knots = term.partitions[term.columns.index(column)].knots
             partition = replace(partition, knots=np.union1d(partition.knots, knots))
@@ -83,14 +85,14 @@ def pruned_terms(fit: Fit) -> tuple[np.ndarray, list[Term]]:
             curve = made_monotonic(curve, own_maps, directions[column])
         curve, mean = centred(curve)
         intercept += mean
-        (needed if own_maps else terms).append(curve)
+        (needed if own_maps or is_fixed else terms).append(curve)
     terms = needed + _without_weakest(terms, units, sample.n_observations)
     terms = sorted(
         terms + maps, key=lambda one: (len(one.columns), -np.float32(one.variance.sum()))
     )
     if sample.loss.needs_balancing:
         output = intercept[:, None] + outputs_of(terms, {c: axis.x for c, axis in fit.axes.items()})
-        output = np.broadcast_to(output, sample.target.shape)
+        output = output + fit.offset
         intercept += sample.loss.balancing_shift(output, sample.target, sample.weight)
     return intercept, terms
 

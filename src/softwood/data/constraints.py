@@ -1,4 +1,4 @@
-"""Reading the constraints on a fit: monotonic directions, interactions, and the target's domain."""
+"""Reading the constraints on a fit: directions, interactions, special codes and the domain."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -108,6 +108,31 @@ def read_interactions(interaction_cst: Any, columns: Columns) -> Interactions | 
 
 def _is_collection(value: Any) -> bool:
     return isinstance(value, Collection) and not isinstance(value, str | Mapping)
+
+
+def read_special_codes(special_codes: Any, columns: Columns) -> dict[int, np.ndarray]:
+    """The ascending codes of each column of numbers that has any."""
+    if special_codes is None:
+        return {}
+    if not isinstance(special_codes, Mapping):
+        raise ValueError(
+            f"`special_codes` must be a dict such as {{'income': [-9, -8]}}; got {special_codes!r}."
+        )
+    found = {}
+    for key, given in special_codes.items():
+        index, codes = (
+            column_index(key, columns.names, "special_codes"),
+            np.ravel(list(given) if _is_collection(given) else given),
+        )
+        name, kind = columns[index].name, columns[index].kind
+        if kind != "number":
+            raise ValueError(
+                f"`special_codes` lists {name!r}, a {kind} column and not one of numbers."
+            )
+        if codes.dtype.kind not in "fiu" or not np.isfinite(codes).all():
+            raise ValueError(f"`special_codes` needs numbers for {name!r}; got {given!r}.")
+        found[index] = np.unique(codes.astype(np.float64))
+    return found
 
 
 def check_target_domain(

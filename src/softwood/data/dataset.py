@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from softwood.core.columns import Columns
 from softwood.core.labels import is_missing
 from softwood.data.cells import unmasked
+from softwood.data.frames import warn_if_misaligned
 from softwood.data.merging import DistinctRows
 from softwood.data.spelling import find_respelling
 
@@ -36,6 +37,8 @@ class Dataset:
         The user's groups, numbered from zero.
     merged : DistinctRows or None
         Set by `counted`, in rows that are to be fitted.
+    offset : (n_rows, n_outputs) float or None
+        What is added to each row's outputs, before the link.
     """
 
     values: np.ndarray
@@ -46,6 +49,7 @@ class Dataset:
     class_weight: np.ndarray | None = None
     groups: np.ndarray | None = None
     merged: DistinctRows | None = None
+    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -70,13 +74,15 @@ class Dataset:
         """The same rows in the given groups, with the observations that they hold worked out."""
         if groups is not None:
             groups = np.unique(groups.astype(str), return_inverse=True)[1]
-        merged = DistinctRows.of(self.values, self.target, self.weight, groups)
+        inputs = self.values if self.offset is None else np.hstack([self.values, self.offset])
+        merged = DistinctRows.of(inputs, self.target, self.weight, groups)
         return replace(self, groups=groups, merged=merged)
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Some rows, to be scored."""
         values, target, weight = self.values[rows], self.target[rows], self.weight[rows]
-        return replace(self, values=values, target=target, weight=weight, groups=None, merged=None)
+        taken = replace(self, values=values, target=target, weight=weight, groups=None, merged=None)
+        return taken if self.offset is None else replace(taken, offset=self.offset[rows])
 
     def part(self, rows: np.ndarray, weight: np.ndarray) -> Self:
         """Some rows with new weights, to be fitted. They are counted as in the whole table."""
@@ -137,6 +143,19 @@ def read_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -
         return weight
     weight = weight / weight.max()
     return weight * (weight.sum() / np.square(weight).sum())
+
+
+def read_offset(offset: Any, table: Any, n_outputs: int, name: str = "offset") -> np.ndarray:
+    """One number for all rows, or one for each row and output, as (n_rows, n_outputs)."""
+    warn_if_misaligned(table, offset, name)
+    shape = table.shape[0], n_outputs
+    given = np.full(shape, offset) if np.isscalar(offset) else np.asarray(unmasked(offset))
+    if given.shape not in (shape, shape[: 1 + (n_outputs > 1)]):
+        raise ValueError(
+            f"{name} has shape {given.shape}, but X has {shape[0]} rows and the model has "
+            f"{n_outputs} output{'s' * (n_outputs > 1)} before the link."
+        )
+    return _as_floats(given, name).reshape(shape)
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:

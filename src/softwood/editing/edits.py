@@ -12,6 +12,7 @@ from softwood.data.dataset import Dataset
 from softwood.data.tables import column_index
 from softwood.editing.limits import check_limits, check_sizes
 from softwood.editing.places import read_labels, read_place, read_step
+from softwood.editing.terms import refit_terms
 from softwood.estimators.base import EditableTree
 from softwood.fitted import FittedTree, find_tree
 from softwood.inspection.reach import fixed_values
@@ -178,19 +179,29 @@ def split_leaf(
     return edited
 
 
-def refit(model: Any, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Any:
+def refit(
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, offset: Any = None
+) -> Any:
     """Fit the leaves again, and the ramps that were not set by hand, with the tree's shape kept.
 
-    Thresholds and the shares of labels stay, so in a crisp tree only the leaves change.
+    Thresholds and the shares of labels stay, so in a crisp tree only the leaves change. In an
+    additive model, all terms that were not set by hand are fitted again around those that were, and
+    none is added.
 
     Parameters
     ----------
     model, X, y, sample_weight, groups : as in `cut_branch`
+    offset : array, optional
+        For an additive model, as in `fit`.
 
     Returns
     -------
     A fitted copy of `model`.
     """
+    fitted = find_tree(model)
+    if fitted.terms is not None:
+        return refit_terms(model, X, y, sample_weight, groups, offset)
+    fitted.offset(X, offset)  # refuses one
     return _edited(model, X, y, sample_weight, groups, None)
 
 
@@ -205,7 +216,9 @@ def _edited(
     """Without an `edit`, the ramps move."""
     estimator = find_tree(model).estimator
     if not isinstance(estimator, EditableTree):
-        raise TypeError(f"Crisp and fuzzy trees can be edited, but no {type(estimator).__name__}.")
+        raise TypeError(
+            f"This edit takes a crisp or a fuzzy tree, but no {type(estimator).__name__}."
+        )
     model = deepcopy(model)
     fitted = find_tree(model)
     estimator = fitted.estimator

@@ -12,7 +12,7 @@ from softwood.inspection.reach import fixed_values
 
 def read_place(column: Column, place: Any, parameter: str) -> tuple[float, float]:
     """The encoded start and end of a ramp, which are equal for a threshold."""
-    ends = _encoded(column, place, parameter)
+    ends = encoded(column, place, parameter)
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:
         raise ValueError(
             f"For column {column.name!r}, `{parameter}` must be one value, or a start and a later "
@@ -27,7 +27,7 @@ def read_place(column: Column, place: Any, parameter: str) -> tuple[float, float
 
 
 def read_labels(column: Column, labels: Any, parameter: str) -> np.ndarray:
-    codes = _encoded(column, labels, parameter)
+    codes = encoded(column, labels, parameter)
     if column.has_other and len(column.labels) - 1 in codes:
         raise ValueError(
             f"`{parameter}` holds a label that column {column.name!r} does not tell from its other "
@@ -38,13 +38,13 @@ def read_labels(column: Column, labels: Any, parameter: str) -> np.ndarray:
 
 def read_step(column: Column, step: Any) -> float:
     kind = "duration" if column.kind == "datetime" else column.kind
-    found = _encoded(Column(column.name, kind), step, "steps")
+    found = encoded(Column(column.name, kind), step, "steps")
     if len(found) != 1 or found[0] <= 0:
         raise ValueError(f"`steps` needs one positive step for {column.name!r}; got {step!r}.")
     return float(found[0])
 
 
-def _encoded(column: Column, given: Any, parameter: str) -> np.ndarray:
+def encoded(column: Column, given: Any, parameter: str) -> np.ndarray:
     cells = list(given) if isinstance(given, set) or np.ndim(given) else [given]
     table = np.array(cells, dtype=object).reshape(-1, 1)
     try:

@@ -26,6 +26,7 @@ from softwood.data.dataset import (
     read_class_target,
     read_groups,
     read_numeric_target,
+    read_offset,
     read_weights,
 )
 from softwood.data.encoding import encode, encode_for_tree
@@ -165,7 +166,8 @@ class TreeModel(NotebookMixin, BaseEstimator):
         return prediction.outputs(tree, values)
 
     def _training_outputs(self, train: Dataset, rows: np.ndarray) -> np.ndarray:
-        return self._encoded_outputs(self.tree_, train.values[rows])
+        outputs = self._encoded_outputs(self.tree_, train.values[rows])
+        return outputs if train.offset is None else outputs + train.offset[rows]
 
     def _read_fit_data(
         self,
@@ -175,6 +177,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        offset: Any = None,
     ) -> FitData:
         """Check the arguments of `fit`, and set the attributes that describe them."""
         if (X_val is None) != (y_val is None):
@@ -187,6 +190,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         kept = weight > 0
         rows = slice(None) if kept.all() else kept
         train = self._training_set(values[rows], y, weight, rows)
+        train = self._with_offset(train, offset, table, rows)
         train = pool_unique_labels(train.counted(None if groups is None else groups[rows]))
         refuse_total_row(train)
         self.columns_, self.n_observations_ = train.columns, train.distinct.n_observations
@@ -196,6 +200,38 @@ class TreeModel(NotebookMixin, BaseEstimator):
             encoded = encode(self.columns_, self._checked_table(X_val))
             validation = self._validation_set(encoded, y_val, train)
         return FitData(train, validation, groups, kept, table)
+
+    def _read_more_data(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None
+    ) -> FitData:
+        """Rows to fit the leaves to again, under the columns and the classes that `fit` found."""
+        table, before = self._checked_table(X), self._outputs_seen()
+        weight, groups = self._read_row_details(table, y, sample_weight, groups)
+        kept = weight > 0
+        train = self._training_set(encode(self.columns_, table)[kept], y, weight, kept)
+        if self._outputs_seen() != before:
+            raise ValueError(f"y has {self._outputs_seen()}, but in fit it had {before}.")
+        train = self._with_offset(train, offset, table, kept)
+        # For counting, a new label is one more code.
+        coded = replace(train, values=np.where(train.values == NEW_LABEL, -1, train.values))
+        train = replace(
+            coded.counted(None if groups is None else groups[kept]), values=train.values
+        )
+        self.n_observations_ = train.distinct.n_observations
+        return FitData(train, None, groups, kept, table)
+
+    def _outputs_seen(self) -> str:
+        if "classes_" in vars(self):
+            return f"the classes {self.classes_.tolist()}"
+        return f"{vars(self).get('n_outputs_', self.tree_.value.shape[1])} outputs"
+
+    def _with_offset(
+        self, rows: Dataset, offset: Any, table: Any, kept: np.ndarray | slice
+    ) -> Dataset:
+        if offset is None:
+            return rows
+        n_outputs = rows.n_outputs + (rows.n_classes > 2)
+        return replace(rows, offset=read_offset(offset, table, n_outputs)[kept])
 
     def _read_row_details(
         self, table: Any, y: Any, sample_weight: Any, groups: Any
@@ -216,7 +252,7 @@ class TreeModel(NotebookMixin, BaseEstimator):
         if link == IDENTITY:
             return
         taken = slice(None, None, math.ceil(len(distinct.first) / _MAX_AVERAGED_ROWS))
-        outputs = self._training_outputs(train, distinct.first[taken])
+        outputs = self._encoded_outputs(self.tree_, train.values[distinct.first[taken]])
         predicted = link.predictions(outputs, train.n_classes > 0)
         weight = distinct.weight[taken]
         self.mean_prediction_ = weight / weight.sum() @ predicted
@@ -238,27 +274,6 @@ class EditableTree(TreeModel):
     """A model whose splits a user may change, through `softwood.editing`."""
 
     _has_ramps = False
-
-    def _read_more_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> FitData:
-        """Rows to fit the leaves to again, under the columns and the classes that `fit` found."""
-        table, before = self._checked_table(X), self._outputs_seen()
-        weight, groups = self._read_row_details(table, y, sample_weight, groups)
-        kept = weight > 0
-        train = self._training_set(encode(self.columns_, table)[kept], y, weight, kept)
-        if self._outputs_seen() != before:
-            raise ValueError(f"y has {self._outputs_seen()}, but in fit it had {before}.")
-        # For counting, a new label is one more code.
-        coded = replace(train, values=np.where(train.values == NEW_LABEL, -1, train.values))
-        train = replace(
-            coded.counted(None if groups is None else groups[kept]), values=train.values
-        )
-        self.n_observations_ = train.distinct.n_observations
-        return FitData(train, None, groups, kept, table)
-
-    def _outputs_seen(self) -> str:
-        if "classes_" in vars(self):
-            return f"the classes {self.classes_.tolist()}"
-        return f"{vars(self).get('n_outputs_', self.tree_.value.shape[1])} outputs"
 
     def _with_moved_ramps(self, data: FitData, fixed: np.ndarray) -> Tree:
         return self.tree_

@@ -130,7 +130,8 @@ class _FuzzyTree(EditableTree):
         sample_weight : array of shape (n_rows,), optional
             How much each row counts beside the others or, in a frequency table, its count.
         X_val, y_val : optional
-            A pruning set, which chooses the size and stops the last backfitting early.
+            A pruning set, which chooses the size and stops the last backfitting early. Without
+            weights, a regressor's intervals are widened until they cover it.
         groups : array of shape (n_rows,), optional
             Rows of one group are not independent evidence, and stay in one fold.
         """
@@ -304,6 +305,9 @@ class FuzzyTreeRegressor(_FuzzyTree, IntervalRegressor):
 
     def _describe_noise(self, data: FitData, sample_weight: Any) -> None:
         self._fit_intervals(data, sample_weight=sample_weight)
+        # The pruning set has no weights, and would pass for noisy beside rows of long exposure.
+        if data.validation is not None and not self.noise_model_.by_exposure:
+            self._calibrate(data.validation)
 
 
 class FuzzyTreeClassifier(_FuzzyTree, LogitClassifier):

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from softwood.data.dataset import FitData, read_numeric_target, read_weights
+from softwood.data.dataset import Dataset, FitData, read_numeric_target, read_weights
 from softwood.data.encoding import encode_blocks
 from softwood.data.frames import warn_if_misaligned
 from softwood.data.outliers import without_wild_targets
 from softwood.estimators.base import TreeRegressor
 from softwood.uncertainty.fitting import fit_noise_model
-from softwood.uncertainty.noise import Forecast
+from softwood.uncertainty.noise import Forecast, widen
 from softwood.uncertainty.standard_errors import prediction_errors, spread_of_unknowns
 from softwood.utils.blocks import row_blocks
 
 # The scale of the noise has about this many terms.
 _CELLS_PER_ROW = 32
+_MAX_CALIBRATED_ROWS = 20_000
 
 
 class IntervalRegressor(TreeRegressor):
@@ -34,11 +35,7 @@ class IntervalRegressor(TreeRegressor):
         With `return_std`, also return the root mean square distance of a new target from each
         prediction: the row's own noise and the uncertainty of the fit together.
         """
-        if not return_std:
-            return super().predict(X)
-        blocks = [[(one.prediction, one.std) for one in block] for block in self._forecasts(X)]
-        predictions, stds = np.concatenate(blocks, axis=2).transpose(1, 2, 0)
-        return self._shaped(predictions), self._shaped(stds)
+        return self._with_stds(X) if return_std else super().predict(X)
 
     def predict_quantiles(
         self, X: Any, quantiles: Any = (0.05, 0.5, 0.95), *, sample_weight: Any = None
@@ -59,10 +56,21 @@ class IntervalRegressor(TreeRegressor):
         ndarray of shape (n_rows, n_quantiles) or (n_rows, n_outputs, n_quantiles)
             Without the last axis if `quantiles` is one number.
         """
+        return self._quantiles(X, quantiles, sample_weight)
+
+    def _with_stds(self, X: Any, offset: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        forecasts = self._forecasts(X, offset=offset)
+        blocks = [[(one.prediction, one.std) for one in block] for block in forecasts]
+        predictions, stds = np.concatenate(blocks, axis=2).transpose(1, 2, 0)
+        return self._shaped(predictions), self._shaped(stds)
+
+    def _quantiles(
+        self, X: Any, quantiles: Any, sample_weight: Any, offset: np.ndarray | None = None
+    ) -> np.ndarray:
         probabilities = _read_probabilities(quantiles)
         blocks = [
             np.stack([one.quantiles(probabilities.ravel()) for one in block], axis=1)
-            for block in self._forecasts(X, probabilities.size, sample_weight)
+            for block in self._forecasts(X, probabilities.size, sample_weight, offset)
         ]
         found = self._shaped(np.concatenate(blocks))
         return found if probabilities.ndim else found[..., 0]
@@ -97,13 +105,17 @@ class IntervalRegressor(TreeRegressor):
         )
 
     def _forecasts(
-        self, X: Any, n_quantiles: int = 1, sample_weight: Any = None
+        self,
+        X: Any,
+        n_quantiles: int = 1,
+        sample_weight: Any = None,
+        offset: np.ndarray | None = None,
     ) -> Iterator[list[Forecast]]:
         """For each block of rows, one forecast per output."""
         tree, table = self._fitted_tree(), self._checked_table(X)
         noises = self._noises(sample_weight)
         exposures = None if sample_weight is None else _read_exposure(sample_weight, table)
-        columns, split_columns = self.columns_, self.noise_model_.tested
+        columns = self.columns_
         read = np.union1d(tree.column[tree.splits], np.concatenate([one.columns for one in noises]))
         read = read[read < len(columns)]  # the exposure is not in the table
         first = 0
@@ -111,18 +123,50 @@ class IntervalRegressor(TreeRegressor):
             for rows in row_blocks(len(encoded), len(columns) + _CELLS_PER_ROW + n_quantiles):
                 values = np.zeros((len(encoded[rows]), len(columns)), order="F")
                 values[:, read] = encoded[rows]
-                exposure = None if exposures is None else exposures[first : first + len(values)]
-                first += len(values)
-                output = self._encoded_outputs(tree, values)
-                prediction = tree.link.inverse(output)
-                errors = spread_of_unknowns(tree, columns, split_columns, values, prediction)
-                if "covariance_root_" in vars(self):
-                    of_fit = prediction_errors(tree, self.covariance_root_, values, output)
-                    errors = np.hypot(errors, of_fit)
-                yield [
-                    Forecast(noise, columns, values, prediction[:, k], errors[:, k], exposure)
-                    for k, noise in enumerate(noises)
-                ]
+                taken, first = slice(first, first + len(values)), first + len(values)
+                details = (None if one is None else one[taken] for one in (exposures, offset))
+                yield self._forecast(noises, values, *details)
+
+    def _forecast(
+        self,
+        noises: list[Bunch],
+        values: np.ndarray,
+        exposure: np.ndarray | None,
+        offset: np.ndarray | None,
+    ) -> list[Forecast]:
+        tree, columns = self.tree_, self.columns_
+        output = self._encoded_outputs(tree, values)
+        prediction = tree.link.inverse(output)
+        errors = spread_of_unknowns(tree, columns, self.noise_model_.tested, values, prediction)
+        if "covariance_root_" in vars(self):
+            errors = np.hypot(
+                errors, prediction_errors(tree, self.covariance_root_, values, output)
+            )
+        if offset is not None:
+            prediction, errors = (
+                tree.link.inverse(output + offset),
+                errors * tree.link.slope(offset),
+            )
+        return [
+            Forecast(noise, columns, values, prediction[:, k], errors[:, k], exposure)
+            for k, noise in enumerate(noises)
+        ]
+
+    def _calibrate(self, held_out: Dataset) -> None:
+        """Widen the noise until the 90 % interval covers that share of some other rows."""
+        model = self.noise_model_
+        held_out = held_out.take(slice(None, None, 1 + len(held_out) // _MAX_CALIBRATED_ROWS))
+        for output, target in enumerate(held_out.target.T):
+            # These rows may also show that the target goes beyond what training did.
+            for noise in model.outputs[output], *model.by_exposure[output : output + 1]:
+                is_beyond = [target.min() < noise.support[0], target.max() > noise.support[1]]
+                noise.support = np.where(is_beyond, [-np.inf, np.inf], noise.support)
+        forecasts = self._forecast(model.outputs, held_out.values, None, held_out.offset)
+        for output, (forecast, target) in enumerate(zip(forecasts, held_out.target.T, strict=True)):
+            factor = forecast.widening(target, held_out.weight)
+            self.noise_std_[output] *= factor
+            for noise in model.outputs[output], *model.by_exposure[output : output + 1]:
+                widen(noise, factor)
 
     def _noises(self, sample_weight: Any) -> list[Bunch]:
         if "noise_model_" not in vars(self):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softwood.core.columns import Column
+from softwood.core.terms import Partition
 from softwood.core.tree import Tree
 from softwood.data.dataset import read_weights
 from softwood.fitted import FittedTree, find_tree
@@ -46,13 +47,15 @@ class Axis:
     ----------
     column : Column
     points : (n_points,) float
-        Ascending encoded values, then NaN if the column has missing values.
+        Ascending encoded values; then any special codes, and NaN if the column has missing values.
     shares : (n_points,) float
         The share of the rows that lies nearest to each point.
     values, row_shares : (n_rows,) float
         The column in the user's rows, and each row's share of their weight.
     window : (low, high) or None
         The range of a column of numbers without its far tails; None for labels.
+    n_apart : int
+        How many of the last points are codes or NaN.
     """
 
     column: Column
@@ -61,6 +64,7 @@ class Axis:
     values: np.ndarray
     row_shares: np.ndarray
     window: Window | None
+    n_apart: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,17 +193,10 @@ def find_effects(
     for dependence in singles[:max_columns] + pairs[:max_pairs]:
         columns, term = dependence.columns, terms.get(dependence.columns)
         is_single = len(columns) == 1
+        partitions = term.partitions if term else (None,) * len(columns)
         axes = tuple(
-            _axis(
-                fitted.columns[index],
-                whole.values[:, index],
-                whole.shares,
-                _window(rows.values[:, index], dependence.at_rows),
-                term.partitions[side].points[:-1] if term else _bends(tree, index),
-                is_single,
-                is_single or term is not None,
-            )
-            for side, index in enumerate(columns)
+            _axis(fitted, index, whole, rows, dependence.at_rows, partition, is_single)
+            for index, partition in zip(columns, partitions, strict=True)
         )
         grid = np.array(list(product(*(axis.points for axis in axes))))
         residuals = residuals - dependence.at_rows
@@ -265,26 +262,36 @@ def _bends(tree: Tree, index: int) -> np.ndarray:
 
 
 def _axis(
-    column: Column,
-    x: np.ndarray,
-    row_shares: np.ndarray,
-    limits: Window,
-    bends: np.ndarray,
+    fitted: FittedTree,
+    index: int,
+    whole: _Rows,
+    rows: _Rows,
+    effect: np.ndarray,
+    partition: Partition | None,
     is_curve: bool,
-    is_exact: bool,
 ) -> Axis:
-    present = x[np.isfinite(x)]
-    points, window = fixed_values(column), None
+    """`effect` is that on the sampled `rows`. Only an additive model has a `partition`."""
+    column, x = fitted.columns[index], whole.values[:, index]
+    codes = partition.cases if partition and len(partition.knots) else np.zeros(0)
+    is_plain = np.isfinite(x) & ~np.isin(x, codes)
+    points, window = None if len(codes) else fixed_values(column), None
     if points is None and column.n_distinct == 1:
         points = np.array(column.quantiles[:1])
     elif points is None:
-        points, window = _number_points(column, present, limits, bends, is_curve, is_exact)
-    nearest = np.searchsorted(points[:-1] / 2 + points[1:] / 2, present)
-    shares = np.bincount(nearest, row_shares[np.isfinite(x)], len(points))
-    missing = row_shares @ np.isnan(x)
-    if column.has_missing or missing:
-        points, shares = np.append(points, np.nan), np.append(shares, missing)
-    return Axis(column, points, shares, x, row_shares, window)
+        sampled = rows.values[:, index]
+        limits = _window(np.where(np.isin(sampled, codes), np.nan, sampled), effect)
+        bends = partition.knots if partition else _bends(fitted.tree, index)
+        points, window = _number_points(
+            column, x[is_plain], limits, bends, is_curve, is_curve or bool(partition)
+        )
+        points = np.setdiff1d(points, codes) if len(points) > len(codes) else points
+    nearest = np.searchsorted(points[:-1] / 2 + points[1:] / 2, x[is_plain])
+    shares = np.bincount(nearest, whole.shares[is_plain], len(points))
+    apart = {code: whole.shares @ (x == code) for code in codes.tolist()}
+    if (missing := whole.shares @ np.isnan(x)) or column.has_missing:
+        apart[np.nan] = missing
+    points, shares = np.append(points, list(apart)), np.append(shares, list(apart.values()))
+    return Axis(column, points, shares, x, whole.shares, window, len(apart))
 
 
 def _number_points(

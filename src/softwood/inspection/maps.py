@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from softwood.core.columns import Column
+from softwood.core.columns import Column, Columns
 from softwood.core.terms import Partition, Term
 from softwood.inspection import formatting as fmt
 from softwood.inspection.reach import fixed_values
@@ -13,14 +13,9 @@ from softwood.inspection.wording import Wording
 
 def map_tables(wording: Wording, term: Term) -> list[str]:
     """One grid for each shown output. The column with more lines runs down the side."""
-    fitted, values = wording.fitted, term.values[wording.fitted.shown_outputs]
-    partitions = term.partitions
-    for side, partition in enumerate(partitions):
-        # A reader cannot interpolate between ordered labels, so each gets a line.
-        if (column := fitted.columns[partition.column]).kind == "ordered":
-            whole = replace(partition, knots=np.arange(float(len(column.labels))))
-            values = partition.moved(values.swapaxes(side + 1, 2), whole).swapaxes(side + 1, 2)
-            partitions = (whole, partitions[1]) if side == 0 else (partitions[0], whole)
+    fitted = wording.fitted
+    term = with_every_label(term, fitted.columns)
+    partitions, values = term.partitions, term.values[fitted.shown_outputs]
     if len(partitions[0]) < len(partitions[1]):
         partitions, values = partitions[::-1], values.swapaxes(1, 2)
     columns = [fitted.columns[one.column] for one in partitions]
@@ -47,6 +42,17 @@ def map_tables(wording: Wording, term: Term) -> list[str]:
     return tables
 
 
+def with_every_label(term: Term, columns: Columns) -> Term:
+    """A reader cannot interpolate between ordered labels, so each gets a slot. Weights are lost."""
+    partitions, values = list(term.partitions), term.values
+    for side, partition in enumerate(partitions):
+        if (column := columns[partition.column]).kind == "ordered":
+            partitions[side] = replace(partition, knots=np.arange(float(len(column.labels))))
+            values = partition.moved(values.swapaxes(side + 1, -1), partitions[side])
+            values = values.swapaxes(side + 1, -1)
+    return Term(tuple(partitions), values, np.zeros(values.shape[1:]))
+
+
 def slot_names(column: Column, partition: Partition, digits: int) -> list[str]:
     """Each slot's value, with knots to so many digits of the distance to the nearest other."""
     knots = partition.knots
@@ -55,6 +61,7 @@ def slot_names(column: Column, partition: Partition, digits: int) -> list[str]:
     names = [fmt.value(column, *pair, digits) for pair in zip(knots.tolist(), scales, strict=True)]
     if len(knots) == 1:
         names = ["present"]
-    elif fixed_values(column) is None:
+    elif names and fixed_values(column) is None:
         names[0], names[-1] = f"≤ {names[0]}", f"≥ {names[-1]}"
-    return [*names, *(fmt.value(column, x, 0, 15) for x in partition.cases.tolist()), "missing"]
+    cases = ["code " * bool(names) + fmt.value(column, x, 0, 15) for x in partition.cases.tolist()]
+    return [*names, *cases, "missing"]

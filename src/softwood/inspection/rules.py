@@ -105,7 +105,7 @@ def observe(fitted: FittedTree, values: np.ndarray, y: Any, sample_weight: Any) 
     return Observed(
         n_rows=subtree_sums(tree, members @ (weight > 0)).astype(np.intp),
         predicted=node_means(fitted.predict(prediction.outputs(tree, values))),
-        observed=None if y is None else node_means(_read_target(fitted, y, len(values))),
+        observed=None if y is None else node_means(read_target(fitted, y, len(values))),
     )
 
 
@@ -143,7 +143,7 @@ def per_output(fitted: FittedTree, key: str, values: np.ndarray) -> Record:
     return {key: values.item()} if len(values) == 1 else _by_name(fitted, key, values)
 
 
-def _read_target(fitted: FittedTree, y: Any, n_rows: int) -> np.ndarray:
+def read_target(fitted: FittedTree, y: Any, n_rows: int) -> np.ndarray:
     """The target as the tree saw it: (n_rows, n_outputs), or one indicator per class."""
     if fitted.classes:
         indices = class_indices(read_class_target(y, n_rows), fitted.estimator.classes_)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from softwood.additive.trees import tree_of
+from softwood.core.terms import Term
 from softwood.core.tree import LEAF, Tree
 from softwood.fitted import find_tree
 from softwood.inspection import formatting as fmt
@@ -75,7 +77,7 @@ def export_text(
         for term in fitted.terms:
             is_curve = len(term.columns) == 1
             blocks += (
-                [_scorecard(wording, tables[term.columns[0]])]
+                [_scorecard(wording, tables[term.columns[0]], term)]
                 if is_curve
                 else map_tables(wording, term)
             )
@@ -130,24 +132,36 @@ def _section_lines(
                 stack.append((int(tree.children[node, side]), lead, indent + bar))
 
 
-def _scorecard(wording: Wording, roots: list[int]) -> str:
+def _scorecard(wording: Wording, roots: list[int], term: Term | None = None) -> str:
     """The sum of the trees below `roots`, which all read one column."""
     tree, column = wording.tree, wording.column(roots[0])
     splits = tree.splits[np.isin(tree.root_of[tree.splits], roots)]
     # The part takes a table of its one column, and gives what it adds to the baseline.
-    part = wording.fitted.part(roots)
-    part = replace(part, column=np.minimum(part.column, 0))
-
-    title, codes = fmt.name(column.name), fixed_values(column)
+    whole = part = _on_first_column(wording.fitted.part(roots))
+    title, codes, special = fmt.name(column.name), fixed_values(column), []
+    if term is not None and len((own := term.partitions[0]).knots) and len(own.cases):
+        plain, slots = replace(own, cases=own.cases[:0]), [*range(len(own.knots)), -1]
+        curve = Term((plain,), term.values[:, slots], term.weights[slots])
+        part = _on_first_column(
+            tree_of(0 * tree.value[0], [curve], wording.fitted.columns, tree.link, 1)
+        )
+        codes, special = None, own.cases.tolist()
     if codes is None:
         lines, has_slope = _number_lines(wording, part, splits)
         title += " (linear between the lines)" if has_slope else ""
     else:
         lines = _label_lines(wording, part, roots[0], codes)
-    lines.append(("missing", _effects(part, np.array([np.nan]))[0]))
+    lines += [
+        (f"code {fmt.value(column, x, 0, 15)}", _effects(whole, np.array([x]))[0]) for x in special
+    ]
+    lines.append(("missing", _effects(whole, np.array([np.nan]))[0]))
     width = max((len(text) for text, _ in lines if len(text) <= _MAX_ALIGNED_WIDTH), default=0)
     rows = [f"  {text:<{width}} → {', '.join(wording.effect(effect))}" for text, effect in lines]
     return "\n".join([title, *rows])
+
+
+def _on_first_column(part: Tree) -> Tree:
+    return replace(part, column=np.minimum(part.column, 0))
 
 
 def _effects(part: Tree, x: np.ndarray) -> np.ndarray:

@@ -221,7 +221,7 @@ class _Panels:
         ax.axhline(0, color=FAINT, linewidth=0.8, zorder=1)
         ax.set_ylim(self.low - (self.high - self.low) * _DISTRIBUTION_HEIGHT, self.high)
         self._mark_effects(ax.yaxis, 6)
-        inside = (axis.points >= low) & (axis.points <= high)
+        inside = _drawn_places(axis, 0)[: -axis.n_apart or None]
         x = axis.points[inside]
         for output, y in enumerate(effect.values[inside].T):
             colour = class_colour(output)
@@ -234,13 +234,13 @@ class _Panels:
         ticks, labels = _number_ticks(axis, low, high)
         margin = max(0.02 * span, width / 2)
         right = high + margin
-        if np.isnan(axis.points[-1]):
-            missing_at = right + _MISSING_OFFSET * span
-            for at, y, error, colour in self._dots(effect, np.array([-1]), 0.1 * span):
-                ax.errorbar(missing_at + at, y, yerr=error, color=colour, **_DOTS)
-            middles, shares = np.append(middles, missing_at), np.append(shares, axis.shares[-1])
-            ticks, labels = [*ticks, missing_at], [*labels, "missing"]
-            right = missing_at + 0.08 * span
+        for place in range(-axis.n_apart, 0):
+            middle = right + (_MISSING_OFFSET if place == -axis.n_apart else 0.1) * span
+            for at, y, error, colour in self._dots(effect, np.array([place]), 0.1 * span):
+                ax.errorbar(middle + at, y, yerr=error, color=colour, **_DOTS)
+            middles, shares = np.append(middles, middle), np.append(shares, axis.shares[place])
+            ticks, labels = [*ticks, middle], [*labels, _apart_label(axis, place)]
+            right = middle + 0.08 * span
         heights = _DISTRIBUTION_HEIGHT * shares / (shares.max() or 1.0)
         ax.bar(middles, heights, 0.92 * width, transform=ax.get_xaxis_transform(), **_DISTRIBUTION)
         ax.set_xticks(ticks, labels, **PLAIN_TEXT)
@@ -353,18 +353,21 @@ class _MapSide:
             return cls(edges, (edges[:-1] + 0.5).tolist(), _labels(axis, places), dots)
 
         low, high = axis.window
-        span, present = high - low or 1.0, points[~np.isnan(points)]
+        span, present = high - low or 1.0, points[: -axis.n_apart or None]
         half = span / len(present) / 2
         edges = np.concatenate([[low - half], present[:-1] / 2 + present[1:] / 2, [high + half]])
         ticks, labels = _number_ticks(axis, low, high)
         dots = np.where((x >= low) & (x <= high), x, np.nan)
-        if len(present) < len(points):
-            width = _MISSING_OFFSET * span
-            missing_at = edges[-1] + width / 2
-            dots = np.where(np.isnan(x), missing_at + width * jitter, dots)
+        width = _MISSING_OFFSET * span
+        ticks = [tick for tick in ticks if tick < edges[-1] - width or not axis.n_apart]
+        labels = labels[: len(ticks)]
+        for place in range(-axis.n_apart, 0):
+            middle, value = edges[-1] + width / 2, points[place]
+            dots = np.where(
+                np.isnan(x) if np.isnan(value) else x == value, middle + width * jitter, dots
+            )
             edges = np.append(edges, edges[-1] + width)
-            ticks = [tick for tick in ticks if tick < missing_at - 1.5 * width]
-            ticks, labels = [*ticks, missing_at], [*labels[: len(ticks)], "missing"]
+            ticks, labels = [*ticks, middle], [*labels, _apart_label(axis, place)]
         return cls(edges, ticks, labels, dots)
 
 
@@ -377,7 +380,12 @@ def _drawn_places(axis: Axis, max_labels: int) -> np.ndarray:
     if axis.window is None:
         return np.sort(np.argsort(-axis.shares, kind="stable")[:max_labels])
     low, high = axis.window
-    return np.flatnonzero(~((axis.points < low) | (axis.points > high)))
+    is_apart = np.arange(len(axis.points)) >= len(axis.points) - axis.n_apart
+    return np.flatnonzero(is_apart | ((axis.points >= low) & (axis.points <= high)))
+
+
+def _apart_label(axis: Axis, place: int) -> str:
+    return fmt.value(axis.column, axis.points[place], 0, 6)
 
 
 def _labels(axis: Axis, places: np.ndarray) -> list[str]:
@@ -388,6 +396,7 @@ def _labels(axis: Axis, places: np.ndarray) -> list[str]:
 def _histogram(axis: Axis, low: float, high: float) -> tuple[np.ndarray, np.ndarray, float]:
     """The middles of the bars, the share of the rows in each, and their width."""
     is_inside = (axis.values >= low) & (axis.values <= high)
+    is_inside &= ~np.isin(axis.values, axis.points[len(axis.points) - axis.n_apart :])
     x = axis.values[is_inside]
     span = high - low or 1.0
     width, start = span / _BINS, low

@@ -119,6 +119,24 @@ class Forecast:
         offsets += scores[:, None] * (self.error * (self.error / std))
         return (self.prediction + offsets).T.clip(*self.model.support)
 
+    def widening(self, target: np.ndarray, weight: np.ndarray) -> float:
+        """By how much to `widen` the noise so that its 90 % interval covers these rows; at least 1.
+
+        This is split conformal prediction, with a row's distance from its median as the score.
+        """
+        low, median, high = self.quantiles(np.array([0.05, 0.5, 0.95])).T
+        reach = np.where(target > median, high - median, median - low)
+        scores = np.abs(target - median) / np.where(reach > 0, reach, np.inf)
+        level = min(0.9 * (1 + 1 / len(target)), 1)
+        return max(float(np.quantile(scores, level, weights=weight, method="inverted_cdf")), 1.0)
+
+
+def widen(model: Bunch, factor: float) -> None:
+    """Stretch a model's distribution about its median."""
+    median = model.quantiles[:, SCORES == 0]
+    model.quantiles = median + factor * (model.quantiles - median)
+    model.side_stds = factor * model.side_stds
+
 
 def _scatter_shares(sample: Dataset, columns: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The share of each row's squared z that is scatter, and not the mean of its label.

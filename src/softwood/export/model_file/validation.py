@@ -250,6 +250,18 @@ def _check_terms(state: dict[str, Any], tree: Tree, columns: Columns) -> None:
     terms, n_outputs = state.get("terms_"), tree.value.shape[1]
     require(_is_tuple_of(terms, Term), "it lacks terms")
     assert terms is not None
+    df, n_observations = state.get("effective_df_"), state.get("n_observations_")
+    require(
+        type(df) is type(n_observations) is float and 0 <= df < np.inf,
+        "`effective_df_` is not valid",
+    )
+    require(type(state.get("has_offset_")) is bool, "`has_offset_` is not valid")
+    for name in ("fixed_terms_", "fixed_knots_"):
+        indices = state.get(name, [])
+        require(
+            type(indices) is list and set(indices) <= set(range(len(columns))),
+            f"`{name}` is not valid",
+        )
     for term in terms:
         is_typed = _is_tuple_of(term.partitions, Partition) and _is_tuple_of(term.columns, int)
         require(is_typed and len(term.columns) in (1, 2), "a term lacks its partitions")

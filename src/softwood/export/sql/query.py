@@ -22,6 +22,7 @@ from softwood.export.sql.dialects import (
 from softwood.export.sql.shares import ShareWriter
 from softwood.export.sql.tree import Piece, expression
 from softwood.fitted import FittedTree, find_tree, refuse_transformers
+from softwood.scorecard.points import PointScale, column_trees
 from softwood.utils.parameters import check_choice, check_count
 
 MAX_SQL_OUTPUTS = 100
@@ -38,6 +39,8 @@ def to_sql(
     prefix: str = "",
     duration_unit: Literal["s", "ms", "us", "ns"] | None = None,
     max_characters: int | None = None,
+    offset: str | None = None,
+    points: PointScale | bool = False,
 ) -> str:
     """One SELECT that returns a table's rows with the model's predictions as their last columns.
 
@@ -47,7 +50,7 @@ def to_sql(
 
     Parameters
     ----------
-    model : fitted crisp or fuzzy tree or forest, or a search that ends in one
+    model : fitted crisp or fuzzy tree, additive model or forest, or a search that ends in one
         A Pipeline is accepted only if it transforms nothing.
     table : str or tuple of str
         A table or view with the columns that the model splits on, by its name or as
@@ -64,6 +67,12 @@ def to_sql(
         The unit of the numbers that stand for durations in SQLite.
     max_characters : int, optional
         A longer query is refused. By default 20,000,000, or 1,500,000 for DuckDB.
+    offset : str, optional
+        For an additive model with one output, the table's column that holds each row's offset.
+    points : PointScale or bool, default=False
+        For such a model, also give each column's part, as `reason_codes` has it. With a scale, that
+        is ``points(column)``, followed by the ``score``. With True it is ``effect(column)``, in the
+        units of the output before the link.
 
     Returns
     -------
@@ -81,16 +90,40 @@ def to_sql(
     _check_expressible(fitted, database)
     binding = Binding(f"{table_name} AS {ALIAS}")
     writer = _TreeWriter(fitted, database, max_characters or database.max_characters)
-    scores = _Scores(fitted.tree, database, writer.weighted)
+    scores = _Scores(
+        fitted.tree,
+        database,
+        partial(writer.weighted, writer.pieces(fitted.tree), _offset_cell(fitted, offset)),
+    )
+    of_columns = {
+        name: writer.weighted(writer.pieces(tree), "", np.ones(1))
+        for name, tree in (column_trees(fitted, points) if points else {}).items()
+    }
     if database.binds_classifiers if fitted.classes else database.binds_regressors:
-        binding = database.bind(table_name, scores.outputs())
-        scores = replace(scores, weighted=partial(_weighted_sum, binding.references))
-    columns = _new_columns(scores, fitted.classes, probabilities)
+        binding = database.bind(table_name, [*of_columns.values(), *scores.outputs()])
+        of_columns = dict(zip(of_columns, binding.references, strict=False))
+        references = binding.references[len(of_columns) :]
+        scores = replace(scores, weighted=partial(_weighted_sum, references))
+    if isinstance(points, PointScale):
+        start, slope = map(database.literal, points.line(fitted))
+        of_columns["score"] = f"{start} + {slope} * ({scores.outputs()[0]})"
+    columns = [*of_columns.items(), *_new_columns(scores, fitted.classes, probabilities)]
     names = [f"{prefix}{name}" for name, _ in columns]
     _check_new_names(names, fitted.columns.names, database)
     added = [f"{text} AS {identifier(f'{prefix}{name}')}" for name, text in columns]
     select = ",\n  ".join([f"SELECT {binding.own_columns}", *added])
     return f"{select}\nFROM {binding.source}\nWHERE {_has_none_of(table_name, names)}"
+
+
+def _offset_cell(fitted: FittedTree, offset: str | None) -> str:
+    if offset is None or fitted.terms is None:
+        fitted.offset(None, offset)  # refuses one that the model cannot take, or warns of none
+        return ""
+    if not isinstance(offset, str) or not offset or fitted.tree.value.shape[1] > 1:
+        raise ValueError(
+            f"`offset` must name a column, and the model have one output; got {offset!r:.80}."
+        )
+    return f"{ALIAS}.{identifier(offset)}"
 
 
 def _has_none_of(table: str, names: list[str]) -> str:
@@ -144,32 +177,34 @@ def _check_expressible(fitted: FittedTree, dialect: Dialect) -> None:
 
 
 class _TreeWriter:
-    """Writes a tree out, as often as the query's limit on length allows."""
+    """Writes trees out, as often as the query's limit on length allows."""
 
     def __init__(self, fitted: FittedTree, dialect: Dialect, max_characters: int) -> None:
         self.max_characters = max_characters
-        self.tree = fitted.tree
+        self.columns = fitted.columns
         self.dialect = dialect
         self.advice = "Fit a smaller model, such as a forest with a lower `max_rounds`."
         if fitted.classes and not dialect.binds_classifiers:
             self.advice = "Pass a `dialect`, which shortens a classifier's, or fit a smaller model."
         self.n_written = 0
-        self._check_length(len(self.tree.splits) * _MIN_CHARACTERS_PER_SPLIT)
-        self.pieces: list[Piece] = []
-        length = 0
-        for piece in expression(self.tree, ShareWriter(self.tree, fitted.columns, dialect).share):
-            self.pieces.append(piece)
-            length += len(str(piece))
-            self._check_length(length * self.tree.value.shape[1])
 
-    def weighted(self, weights: np.ndarray) -> str:
-        """The tree's outputs, summed with (n_outputs,) weights."""
-        values = (self.tree.value @ weights).tolist()
-        literal = self.dialect.literal
-        text = "".join(p if isinstance(p, str) else literal(values[p]) for p in self.pieces)
+    def pieces(self, tree: Tree) -> tuple[Tree, list[Piece]]:
+        self._check_length(len(tree.splits) * _MIN_CHARACTERS_PER_SPLIT)
+        pieces, length = [], 0
+        for piece in expression(tree, ShareWriter(tree, self.columns, self.dialect).share):
+            pieces.append(piece)
+            length += len(str(piece))
+            self._check_length(length * tree.value.shape[1])
+        return tree, pieces
+
+    def weighted(self, written: tuple[Tree, list[Piece]], offset: str, weights: np.ndarray) -> str:
+        """A tree's outputs and any `offset`, summed with (n_outputs,) weights."""
+        (tree, pieces), literal = written, self.dialect.literal
+        values = (tree.value @ weights).tolist()
+        text = "".join(p if isinstance(p, str) else literal(values[p]) for p in pieces)
         self.n_written += len(text)
         self._check_length(self.n_written)
-        return text
+        return f"{text}\n  + {literal(float(weights[0]))} * {offset}" if offset else text
 
     def _check_length(self, n_characters: int) -> None:
         if n_characters > self.max_characters:

@@ -1,0 +1,1 @@
+"""An additive model as a committee reads it: points, relativities and reason codes."""
