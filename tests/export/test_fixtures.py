@@ -35,6 +35,11 @@ VARIANTS = {
         "monotonic_cst": {"size": 1},
         "interaction_cst": [{"size", "town"}],
     },
+    "FuzzyAdditiveRegressor-poisson": {
+        "criterion": "poisson",
+        "monotonic_cst": {"size": 1},
+        "special_codes": {"size": [0, 50]},
+    },
 }
 
 
