@@ -40,8 +40,10 @@ nav:
       - choosing.md
       - data.md
       - additive.md
+      - scorecards.md
       - forests.md
       - intervals.md
+      - time-ordered-data.md
       - crisp-trees.md
       - dual-bagging.md
   - Reading:
