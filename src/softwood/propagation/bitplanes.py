@@ -156,34 +156,37 @@ def _complete_trees(tree: Tree) -> list[_CompleteTrees]:
 
 @per_tree
 def _decisions(tree: Tree) -> _Decisions:
-    columns, unions = [], [sparse.csr_array((1, 0))]
-    of_node, n_distinct = np.zeros(tree.n_nodes, dtype=np.intp), 1
+    columns, pairs = [], []
+    of_node, n_distinct, n_slots = np.zeros(tree.n_nodes, dtype=np.intp), 1, 0
     kinds = 2 * tree.column[tree.splits] + tree.is_categorical[tree.splits]
     for kind in np.unique(kinds):
         splits = tree.splits[kinds == kind]
         describe = _label_unions if tree.is_categorical[splits[0]] else _cut_unions
-        slots, distinct, places = describe(tree, splits)
+        slots, members, places = describe(tree, splits)
         of_node[splits] = n_distinct + places
-        n_distinct += distinct.shape[0]
         columns.append(slots)
-        unions.append(distinct)
-    joined = sparse.block_diag(unions, format="csr").astype(np.uint64)
+        pairs.append(members + np.array([[n_distinct], [n_slots]]))
+        n_distinct, n_slots = n_distinct + places.max() + 1, n_slots + len(slots.is_divided)
+    rows, cells = np.hstack(pairs)
+    unions = sparse.csr_array((np.ones(len(rows), np.uint64), (rows, cells)), (n_distinct, n_slots))
     is_divided = np.concatenate([slots.is_divided for slots in columns])
-    return _Decisions(columns, joined, is_divided, of_node)
+    return _Decisions(columns, unions, is_divided, of_node)
 
 
-def _label_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_array, np.ndarray]:
-    """A column's slots, its distinct splits as unions of them, and each split's place in those."""
+def _label_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, np.ndarray, np.ndarray]:
+    """A column's slots, the (2, n) pairs of a distinct split and a slot in its union, and each
+    split's place among the distinct ones.
+    """
     n_codes, shares = label_shares(tree, splits)
     find, is_divided = partial(label_slots, n_codes=n_codes), (shares % 1).any(axis=0)
     slots = _Slots(tree.column[splits[0]], find, False, is_divided)
     packed = np.packbits(shares == 1, axis=1)
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-    return slots, sparse.csr_array(shares[first] == 1), places
+    return slots, np.array(np.nonzero(shares[first] == 1)), places
 
 
-def _cut_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_array, np.ndarray]:
+def _cut_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, np.ndarray, np.ndarray]:
     """The same for the splits of a column of numbers."""
     position, missing_share = tree.position[splits], tree.missing_share[splits]
     cuts = np.unique(position[np.isfinite(position)])
@@ -193,8 +196,9 @@ def _cut_unions(tree: Tree, splits: np.ndarray) -> tuple[_Slots, sparse.csr_arra
     above = cuts.searchsorted(position) + 2
     keys, places = np.unique(2 * above + (missing_share == 1), return_inverse=True)
     above, takes_missing = np.divmod(keys, 2)
-    basis = sparse.eye_array(len(is_divided), format="csr")
-    return slots, basis[above] + basis[np.full(len(keys), -1)] * takes_missing[:, None], places
+    with_missing = np.flatnonzero(takes_missing)
+    missing = [with_missing, np.full_like(with_missing, len(is_divided) - 1)]
+    return slots, np.hstack([[np.arange(len(keys)), above], missing]), places
 
 
 def _number_slots(bins: Bins, x: np.ndarray) -> np.ndarray:
