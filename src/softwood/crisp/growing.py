@@ -128,7 +128,8 @@ class _Growth:
         tree_weight = self.roots.sum(self.data.loss_weight())
         self.min_weight = parameters.min_weight_fraction_leaf * tree_weight
         # The roots set these two.
-        self.precedence = np.zeros((len(self.orderings.column), len(parts)), dtype=np.int32)
+        n_orderings = len(self.orderings.column)
+        self.precedence = np.zeros((n_orderings, len(parts)), np.min_scalar_type(n_orderings))
         self.usual_noise = np.zeros(len(parts))
 
     def run(self, seed: int) -> "_TreeBuilder":
@@ -164,6 +165,7 @@ class _Growth:
                 break
             builder.add_splits(numbers[impure], splits._replace(gain=gain), made)
             frontier = _children(splits, segments, made, tree, priority)
+            del nodes, splits  # The next depth needs their memory.
         return builder
 
     def _open(

@@ -115,7 +115,7 @@ def _cross_validate(
     """
     n_together = min(_MAX_ROWS_TOGETHER // len(train), _MAX_CELLS_TOGETHER // train.values.size)
     n_together = max(n_together, 1)
-    batch_errors, held_out_weight = [], 0.0
+    total, held_out_weight = np.zeros(1), 0.0
     while True:
         batch = list(islice(folds, n_together))
         is_last = len(batch) < n_together
@@ -123,14 +123,20 @@ def _cross_validate(
         trees = grow([_whole(train), *seen] if is_last else seen)
         orders = worst_last(trees)
         if batch:
-            batch_errors.append(_held_out_errors(trees, orders, train, train, unseen, link))
+            errors = _held_out_errors(trees, orders, train, train, unseen, link)
+            n_sizes = max(len(total), len(errors))
+            total = _at_sizes(total, n_sizes) + _at_sizes(errors, n_sizes)
             held_out_weight += sum(part.weight.sum() for part in unseen)
         if is_last:
             break
-        del trees, orders  # The next batch needs their memory.
-    n_splits = np.arange(len(orders[0]) + 1)
-    total = np.sum([errors.take(n_splits, mode="clip") for errors in batch_errors], axis=0)
-    return trees, orders[0], total / held_out_weight if batch_errors else None
+        del trees, orders, errors  # The next batch needs their memory.
+    total = _at_sizes(total, len(orders[0]) + 1)
+    return trees, orders[0], total / held_out_weight if held_out_weight else None
+
+
+def _at_sizes(errors: np.ndarray, n_sizes: int) -> np.ndarray:
+    """A tree that has all its splits keeps its last error."""
+    return errors.take(np.arange(n_sizes), mode="clip")
 
 
 def _training_errors(trees: Tree, order: np.ndarray, train: Dataset, link: Link) -> np.ndarray:

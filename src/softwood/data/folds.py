@@ -65,14 +65,9 @@ def _dealt_folds(data: Dataset, n_folds: int, random_state: Any) -> Iterator[tup
     Copies of a row that are one observation, such as a bootstrap's, stay in one fold, or a tree
     would be scored on its own training rows. A row of a frequency table is divided among the folds.
     """
-    distinct = data.distinct
-    rows = np.lexsort([data.weight, distinct.of_row])
-    of_row, weight = distinct.of_row[rows], data.weight[rows]
-    counts, is_first = distinct.counts[of_row], np.diff(of_row, prepend=-1) != 0
-    is_alone = np.bincount(of_row)[of_row] == 1
-    n_cards = np.where(is_alone, counts, is_first | (counts > 1))
-    n_cards = np.ceil(n_cards * min(_MAX_CARDS / n_cards.sum(), 1)).astype(np.intp)
-    labels = data.target[rows] if data.n_classes else np.zeros(len(rows), np.intp)
+    rows, n_cards = _cards(data)
+    weight = data.weight[rows]
+    labels = data.target[rows] if data.n_classes else np.zeros(len(rows), np.int8)
     deck = _shuffled_by_class(np.arange(len(rows)).repeat(n_cards), labels, random_state)
     # A copy has no card of its own, and follows the first of its kind.
     leader = np.maximum.accumulate(np.arange(len(rows)) * (n_cards > 0))
@@ -85,6 +80,17 @@ def _dealt_folds(data: Dataset, n_folds: int, random_state: Any) -> Iterator[tup
         if is_seen.any():
             seen = Part(rows[is_seen], (weight - held_out)[is_seen])
             yield seen, Part(rows[is_held_out], held_out[is_held_out])
+
+
+def _cards(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in the order of their content, and how many cards each has in the deck."""
+    distinct = data.distinct
+    rows = np.lexsort([data.weight, distinct.of_row])
+    of_row = distinct.of_row[rows]
+    counts, is_first = distinct.counts[of_row], np.diff(of_row, prepend=-1) != 0
+    is_alone = np.bincount(of_row)[of_row] == 1
+    n_cards = np.where(is_alone, counts, is_first | (counts > 1))
+    return rows, np.ceil(n_cards * min(_MAX_CARDS / n_cards.sum(), 1)).astype(np.intp)
 
 
 def _shuffled_by_class(cards: np.ndarray, labels: np.ndarray, random_state: Any) -> np.ndarray:
