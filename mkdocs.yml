@@ -3,6 +3,8 @@ site_description: Crisp, dual-bagged and fuzzy decision trees for scikit-learn
 strict: true
 use_directory_urls: false
 exclude_docs: "*.py"
+hooks: [docs/notebooks.py]
+extra_css: [notebooks.css]
 
 theme:
   name: material
@@ -55,6 +57,13 @@ nav:
   - Deploying:
       - file-format.md
       - sql.md
+  - Notebooks:
+      - notebooks/1-titanic.md
+      - notebooks/2-why-trees-vary.md
+      - notebooks/3-house-prices.md
+      - notebooks/4-dual-bagging.md
+      - notebooks/5-credit-scorecard.md
+      - notebooks/6-claim-counts.md
   - Background:
       - mathematics.md
       - additive-mathematics.md
