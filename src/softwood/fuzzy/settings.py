@@ -88,9 +88,7 @@ REGRESSION_MEMBER = replace(
     round_steps=1,
     final_steps=1,
 )
-CLASSIFICATION_MEMBER = _for_logits(
-    replace(REGRESSION_MEMBER, selection_bias=0.0, split_cost=1.0, round_steps=2)
-)
+CLASSIFICATION_MEMBER = _for_logits(replace(REGRESSION_MEMBER, selection_bias=0.0, split_cost=1.0))
 
 
 def defaults(has_logits: bool, is_sum: bool) -> Settings:
