@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from softwood.core.tree import LEAF, Tree, subtree, subtree_sums
-from softwood.inspection.products import latest_branches, path_products, share_blocks
+from softwood.inspection.products import latest_branches, path_products, share_blocks, tree_groups
 from softwood.propagation.dense import soft_outputs
 
 
@@ -35,19 +35,14 @@ class Dependence:
         self, tree: Tree, columns: tuple[int, ...], rows: np.ndarray, shares: np.ndarray
     ) -> None:
         self.columns, self._n_columns = columns, rows.shape[1]
-        self._part = _paths_through(tree, columns)
         self._terms = [(1, columns)]
         if len(columns) == 2:
             self._terms += [(-1, (column,)) for column in columns]
 
-        means = np.zeros((len(self._terms), len(self._part.leaves)))
-        first = 0
-        for taken in share_blocks(self._part, rows):
-            of_block, first = shares[first : first + taken.shape[1]], first + taken.shape[1]
-            for mean, (_, known) in zip(means, self._terms, strict=True):
-                mean += self._products(taken, ~np.isin(self._part.column, known)) @ of_block
-        self._weighted_values = means[:, :, None] * self._part.value[self._part.leaves]
-
+        self._parts = [
+            (part, self._weighted_values(part, rows, shares))
+            for part in tree_groups(_paths_through(tree, columns), len(rows))
+        ]
         uncentred = self._uncentred(rows)
         self._mean = shares @ uncentred
         self.at_rows = uncentred - self._mean
@@ -58,19 +53,26 @@ class Dependence:
         rows[:, self.columns] = points
         return self._uncentred(rows) - self._mean
 
+    def _weighted_values(self, part: Tree, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """For each term, the leaves' values times their mean product of the other shares."""
+        means, first = np.zeros((len(self._terms), len(part.leaves))), 0
+        for taken in share_blocks(part, rows):
+            of_block, first = shares[first : first + taken.shape[1]], first + taken.shape[1]
+            for mean, (_, known) in zip(means, self._terms, strict=True):
+                mean += _products(part, taken, ~np.isin(part.column, known)) @ of_block
+        return means[:, :, None] * part.value[part.leaves]
+
     def _uncentred(self, rows: np.ndarray) -> np.ndarray:
+        return np.sum([self._of_part(*one, rows) for one in self._parts], axis=0)
+
+    def _of_part(self, part: Tree, weighted_values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         blocks = []
-        for shares in share_blocks(self._part, rows):
-            total = np.zeros((shares.shape[1], self._part.value.shape[1]))
-            for values, (sign, known) in zip(self._weighted_values, self._terms, strict=True):
-                total += sign * self._products(shares, np.isin(self._part.column, known)).T @ values
+        for shares in share_blocks(part, rows):
+            total = np.zeros((shares.shape[1], part.value.shape[1]))
+            for values, (sign, known) in zip(weighted_values, self._terms, strict=True):
+                total += sign * _products(part, shares, np.isin(part.column, known)).T @ values
             blocks.append(total)
         return np.concatenate(blocks)
-
-    def _products(self, shares: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
-        """Along the path to each leaf, the product of the shares at the counted splits."""
-        part = self._part
-        return path_products(part, np.where(is_counted[part.parent, None], shares, 1))[part.leaves]
 
 
 class OwnEffect:
@@ -98,6 +100,11 @@ def likeliest_pairs(tree: Tree, max_pairs: int) -> list[tuple[int, ...]]:
         for other in sorted(latest.keys() - {column}):
             gains[min(other, column), max(other, column)] += gain[split]
     return [pair for pair, _ in gains.most_common(max_pairs)]
+
+
+def _products(tree: Tree, shares: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
+    """Along the path to each leaf, the product of the shares at the counted splits."""
+    return path_products(tree, np.where(is_counted[tree.parent, None], shares, 1))[tree.leaves]
 
 
 def _paths_through(tree: Tree, columns: tuple[int, ...]) -> Tree:

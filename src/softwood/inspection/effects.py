@@ -35,6 +35,8 @@ _WILD_DISTANCE = 20
 _USUAL_PAIRS, _PAIRS_TRIED = 3, 20
 # The share of the model's variance that makes a pair strong.
 _STRONG_PAIR = 0.01
+# Pairs are first ranked roughly, on so many nodes x rows.
+_SCREENED_CELLS, _MIN_SCREENED_ROWS = MAX_CELLS // 4, 64
 
 Window = tuple[float, float]
 
@@ -160,12 +162,12 @@ def find_effects(
     residuals -= rows.shares @ residuals
     spread = rows.spread(residuals)
 
-    def variance_share(part: np.ndarray) -> float:
+    def variance_share(part: np.ndarray, on: _Rows = rows) -> float:
         # A regressor's outputs may have different units, and logits have one.
         totals = spread if not fitted.classes else np.full(len(spread), spread.max())
         totals = np.where(totals > 0, totals, np.inf)
         total = np.square(spread / totals).sum()
-        return float(np.square(rows.spread(part) / totals).sum() / (total or 1.0))
+        return float(np.square(on.spread(part) / totals).sum() / (total or 1.0))
 
     def ranked(found: Iterable[Any]) -> list[Any]:
         return sorted(found, key=lambda dependence: -variance_share(dependence.at_rows))
@@ -184,6 +186,11 @@ def find_effects(
         used = np.unique(tree.column[tree.splits]).tolist()
         singles = ranked(Dependence(tree, (column,), *rows) for column in used)
         tried = likeliest_pairs(tree, max(_PAIRS_TRIED, max_pairs)) if max_pairs else []
+        few = rows.sampled(max(_SCREENED_CELLS // tree.n_nodes, _MIN_SCREENED_ROWS))
+        if few is not rows:
+            rough = {one: variance_share(Dependence(tree, one, *few).at_rows, few) for one in tried}
+            tried = sorted(tried, key=lambda one: -rough[one])[: 2 * max_pairs]
+            tried = [one for one in tried if rough[one] >= _STRONG_PAIR / 4]
         pairs = ranked(Dependence(tree, columns, *rows) for columns in tried)
         pairs = [pair for pair in pairs if variance_share(pair.at_rows) >= _STRONG_PAIR]
         # These add up to what the rows' mean output exceeds the baseline by.

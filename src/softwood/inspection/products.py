@@ -8,13 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from softwood.core.tree import Tree
+from softwood.core.tree import Tree, subtree
 from softwood.propagation.dense import shares_at_splits
 from softwood.propagation.input_noise import interval_shares
-from softwood.utils.blocks import slices
+from softwood.utils.blocks import CACHE_CELLS, slices
 
 # The most entries of an array of nodes by rows.
 MAX_CELLS = 1 << 22
+# Arrays of nodes by rows are gathered a node at a time, which is slow for fewer rows than this.
+_MIN_BLOCK_ROWS = 64
 
 
 def path_products(tree: Tree, factors: np.ndarray, above: np.ndarray | None = None) -> np.ndarray:
@@ -45,9 +47,23 @@ def row_shares(tree: Tree, values: np.ndarray) -> np.ndarray:
     return branch_shares(tree, right.reshape(x.shape))
 
 
+def tree_groups(tree: Tree, n_rows: int, cells_per_node: int = 1) -> list[Tree]:
+    """A sum in groups of whole trees, each of which takes a good block of rows within the cache."""
+    max_nodes = CACHE_CELLS // (cells_per_node * min(max(n_rows, 1), _MIN_BLOCK_ROWS))
+    if tree.n_nodes <= max_nodes or len(tree.roots) == 1:
+        return [tree]
+    group_of_root = np.bincount(tree.root_of).cumsum() // max_nodes
+    group = group_of_root[tree.root_of]
+    return [
+        subtree(tree, tree.splits[group[tree.splits] == one], tree.roots[group[tree.roots] == one])
+        for one in np.unique(group[tree.roots])
+    ]
+
+
 def share_blocks(tree: Tree, values: np.ndarray) -> Iterator[np.ndarray]:
     """The `row_shares` of one block of rows after another."""
-    for rows in slices(len(values), max(MAX_CELLS // tree.n_nodes, 1)):
+    size = min(max(CACHE_CELLS // tree.n_nodes, _MIN_BLOCK_ROWS), MAX_CELLS // tree.n_nodes + 1)
+    for rows in slices(len(values), size):
         yield row_shares(tree, values[rows])
 
 

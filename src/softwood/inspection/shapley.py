@@ -21,16 +21,26 @@ pass sums value * prod(q) over the leaves below each branch, and the branch cred
 with that sum times the change that it makes to (s - p) / q.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.special import roots_sh_legendre
 
 from softwood.core.tree import Tree, subtree_sums
-from softwood.inspection.products import branch_shares, latest_branches, path_products, row_shares
+from softwood.inspection.products import (
+    branch_shares,
+    latest_branches,
+    path_products,
+    row_shares,
+    tree_groups,
+)
 from softwood.utils.blocks import CACHE_CELLS, slices
 
 # A training share can round to zero beside a far heavier branch, and q must stay positive.
 _MIN_PRIOR = 1e-100
+# About the number of quadrature points.
+_CELLS_PER_NODE = 4
 
 
 def shapley_values(tree: Tree, values: np.ndarray, node_effects: np.ndarray) -> np.ndarray:
@@ -39,9 +49,14 @@ def shapley_values(tree: Tree, values: np.ndarray, node_effects: np.ndarray) -> 
     `node_effects` is (n_nodes, n_outputs). Its entries at the leaves are the outputs to explain.
     """
     result = np.zeros((*values.shape, node_effects.shape[1]))
-    if not len(tree.splits):
-        return result
-    leaf_effects = node_effects.copy()
+    for group in tree_groups(replace(tree, value=node_effects), len(values), _CELLS_PER_NODE):
+        if len(group.splits):
+            _add_contributions(group, values, result)
+    return result
+
+
+def _add_contributions(tree: Tree, values: np.ndarray, result: np.ndarray) -> None:
+    leaf_effects = tree.value.copy()
     leaf_effects[tree.splits] = 0
     previous, max_columns = _previous_branches(tree)
     repeats = np.flatnonzero(previous[tree.parent])
@@ -67,8 +82,7 @@ def shapley_values(tree: Tree, values: np.ndarray, node_effects: np.ndarray) -> 
         products = path_products(tree, q)
         for output, effects in enumerate(leaf_effects.T):
             sums = subtree_sums(tree, products * effects[:, None, None])
-            result[rows, :, output] = (credit @ np.einsum("ntr,ntr->nr", sums, changes)).T
-    return result
+            result[rows, :, output] += (credit @ np.einsum("ntr,ntr->nr", sums, changes)).T
 
 
 def _previous_branches(tree: Tree) -> tuple[np.ndarray, int]:
