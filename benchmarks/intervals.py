@@ -1,10 +1,9 @@
 """The 90 % intervals of `predict_quantiles`, against boosting with the quantile loss.
 
-Usage: python benchmarks/intervals.py [--suites main skewed] [--models tree sum forest] [--each]
+Usage: python benchmarks/intervals.py [--suites main skewed] [--models tree additive] [--each]
 """
 
 import argparse
-from functools import partial
 
 import numpy as np
 import peers
@@ -12,12 +11,12 @@ from datasets import Problem, load_suite
 from reporting import heading, row
 from sklearn.metrics import mean_pinball_loss
 
-from softwood import FuzzyForestRegressor, FuzzyTreeRegressor
+from softwood import FuzzyAdditiveRegressor, FuzzyForestRegressor, FuzzyTreeRegressor
 
 LEVELS = (0.05, 0.95)
 MODELS = {
     "tree": FuzzyTreeRegressor,
-    "sum": partial(FuzzyTreeRegressor, max_trees=None),
+    "additive": FuzzyAdditiveRegressor,
     "forest": FuzzyForestRegressor,
 }
 

@@ -18,14 +18,16 @@ import numpy as np
 import pandas as pd
 import peers
 from datasets import load_suite
+from matplotlib import pyplot
 from reporting import heading, peak_bytes, row, seconds
 from sklearn.base import clone
 from sklearn.metrics import mean_squared_error
+from suite import ours
 from synthetic import friedman
 from threadpoolctl import threadpool_limits
 
 import softwood
-from softwood import FuzzyForestRegressor, FuzzyTreeClassifier, FuzzyTreeRegressor
+from softwood import FuzzyAdditiveRegressor, FuzzyForestRegressor, FuzzyTreeRegressor
 
 TEST_ROWS = 20_000
 
@@ -57,40 +59,25 @@ def as_categories(X):
     return X.astype({"shop": "category"}) if hasattr(X, "assign") else X
 
 
-def compare_fits(cases: dict[str, dict], **parameters) -> None:
-    heading("Data", "Fit (s)", "LightGBM (s)", "Speed", "Leaves", "Error", "LightGBM's error")
+def compare_fits(cases: dict[str, dict]) -> None:
+    titles = [f"{name}: {what}" for name in ("Tree", "Additive") for what in ("speed", "error")]
+    heading("Data", "LightGBM (s)", "Its error", *titles)
     for name, case in cases.items():
         X, y = problem(**case)
         X_test, y_test = problem(**case | {"n_rows": TEST_ROWS, "seed": 1})
-        has_classes = "n_classes" in case
-        ours = (FuzzyTreeClassifier if has_classes else FuzzyTreeRegressor)(**parameters)
-        peer = peers.lightgbm("classification" if has_classes else "regression")
-        repeats = 3 if X.size <= 10**6 and not has_classes else 1
-        mine = seconds(partial(ours.fit, X, y), repeats)
+        task = "classification" if "n_classes" in case else "regression"
+        repeats = 3 if X.size <= 10**5 else 1
+        peer = peers.lightgbm(task)
         theirs = seconds(partial(peer.fit, as_categories(X), y), repeats)
-        errors = error(ours, X_test, y_test), error(peer, as_categories(X_test), y_test)
-        times = f"{mine:.3f}", f"{theirs:.3f}", f"{theirs / mine:.1f}x"
-        row(name, *times, ours.get_n_leaves(), *(f"{value:.3f}" for value in errors))
+        cells = [f"{theirs:.3f}", f"{error(peer, as_categories(X_test), y_test):.3f}"]
+        for model in ours("FuzzyTree", task), ours("FuzzyAdditive", task):
+            mine = seconds(partial(model.fit, X, y), repeats)
+            cells += [f"{theirs / mine:.1f}x", f"{error(model, X_test, y_test):.3f}"]
+        row(name, *cells)
 
 
 def rows() -> None:
     compare_fits({f"{n:,} x 10": {"n_rows": n} for n in (200, 1000, 10_000, 100_000, 1_000_000)})
-
-
-def sums() -> None:
-    sizes = (1000, 100_000, 1_000_000)
-    compare_fits({f"sum, {n:,} x 10": {"n_rows": n} for n in sizes}, max_trees=None)
-
-
-def ebm() -> None:
-    """The sum of trees beside the default Explainable Boosting Machine, on three real sets."""
-    heading("Data", "Sum's fit (s)", "EBM's (s)", "Speed")
-    for data in load_suite("main"):
-        if data.name in ("concrete", "wage", "credit"):
-            kind = FuzzyTreeRegressor if data.task == "regression" else FuzzyTreeClassifier
-            models = kind(max_trees=None), peers.ebm(data.task)
-            mine, theirs = (seconds(partial(model.fit, data.X, data.y)) for model in models)
-            row(data.name, f"{mine:.2f}", f"{theirs:.1f}", f"{theirs / mine:.0f}x")
 
 
 def predictions() -> None:
@@ -99,7 +86,7 @@ def predictions() -> None:
     crisp = softwood.CrispTreeRegressor(max_leaf_nodes=256, pruning=None)
     models = {
         "fuzzy tree": FuzzyTreeRegressor(),
-        "sum of trees": FuzzyTreeRegressor(max_trees=None),
+        "additive model": FuzzyAdditiveRegressor(),
         "fuzzy forest": FuzzyForestRegressor(),
         "dual-bagged tree": softwood.DualBaggingWrapper(crisp),
     }
@@ -128,13 +115,13 @@ def interfaces() -> None:
     models = {
         "LightGBM": peers.lightgbm("regression"),
         "fuzzy tree": FuzzyTreeRegressor(),
-        "sum of trees": FuzzyTreeRegressor(max_trees=None),
+        "additive model": FuzzyAdditiveRegressor(),
         "fuzzy forest": FuzzyForestRegressor(),
         "crisp tree": crisp(),
         "dual-bagged tree": softwood.DualBaggingWrapper(crisp(max_leaf_nodes=256, pruning=None)),
     }
     calls = ["fit", "fit, frame", "100,000 rows", "as a frame", "one row", "as a frame"]
-    heading("ms", *calls, "explain 1,000", "save", "load")
+    heading("ms", *calls)
     for name, model in models.items():
         on_frame = clone(model)
         times = [
@@ -145,16 +132,45 @@ def interfaces() -> None:
             seconds(partial(model.predict, X[:1]), 200),
             seconds(partial(on_frame.predict, frame[:1]), 200),
         ]
-        if name != "LightGBM":
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "model.json")
-                times.append(seconds(partial(softwood.explain, model, X[:1000])))
-                times.append(seconds(partial(softwood.save, model, path), 3))
-                times.append(seconds(partial(softwood.load, path), 3))
-        row(
-            name,
-            *(f"{1000 * spent:.3g}" if spent < 1 else f"{1000 * spent:.0f}" for spent in times),
-        )
+        row(name, *map(milliseconds, times))
+
+
+def tools() -> None:
+    """The other calls, on 10,000 diamonds with text columns; in milliseconds."""
+    diamonds = next(data for data in load_suite("main") if data.name == "diamonds")
+    X, y = diamonds.X, diamonds.y
+    families = "FuzzyTree", "FuzzyAdditive", "FuzzyForest", "CrispTree"
+    models = [ours(family, "regression").fit(X, y) for family in families]
+    pyplot.switch_backend("agg")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        calls = {
+            "quantiles, 10,000 rows": lambda model: model.predict_quantiles(X),
+            "quantiles, one row": lambda model: model.predict_quantiles(X[:1]),
+            "explain, 1,000 rows": lambda model: softwood.explain(model, X[:1000]),
+            "explain, one row": lambda model: softwood.explain(model, X[:1]),
+            "export_text": softwood.export_text,
+            "plot_tree": softwood.plot_tree,
+            "plot_effects": lambda model: softwood.plot_effects(model, X),
+            "refit": lambda model: softwood.refit(model, X, y),
+            "save": lambda model: softwood.save(model, path),
+            "save and load": lambda model: (softwood.save(model, path), softwood.load(path)),
+            "to_sql": lambda model: softwood.to_sql(model, "diamonds", dialect="sqlite"),
+        }
+        lacking = {("FuzzyForest", "refit")}
+        lacking |= {("CrispTree", name) for name in calls if "quantiles" in name}
+        heading("ms", *families)
+        for name, call in calls.items():
+            cells = (
+                "" if (family, name) in lacking else milliseconds(seconds(partial(call, model), 2))
+                for family, model in zip(families, models, strict=True)
+            )
+            row(name, *cells)
+            pyplot.close("all")
+
+
+def milliseconds(spent: float) -> str:
+    return f"{1000 * spent:.3g}" if spent < 1 else f"{1000 * spent:.0f}"
 
 
 def imports() -> None:
@@ -202,11 +218,10 @@ PARTS = {
     part.__name__: part
     for part in (
         rows,
-        sums,
-        ebm,
         shapes,
         predictions,
         interfaces,
+        tools,
         imports,
         memory,
         cores,

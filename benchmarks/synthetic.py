@@ -11,7 +11,7 @@ import peers
 from reporting import heading, row
 from threadpoolctl import threadpool_limits
 
-from softwood import FuzzyTreeRegressor
+from softwood import FuzzyAdditiveRegressor, FuzzyTreeRegressor
 
 TEST_ROWS = 10_000
 
@@ -45,8 +45,8 @@ def main() -> None:
     others = [
         partial(peer, "regression") for peer in (peers.boosting, peers.forest, peers.pruned_tree)
     ]
-    ours = [FuzzyTreeRegressor, partial(FuzzyTreeRegressor, max_trees=None)]
-    models = ["fuzzy", "its leaves", "fuzzy-sum", "boosting", "forest", "pruned-tree"]
+    ours = [FuzzyTreeRegressor, FuzzyAdditiveRegressor]
+    models = ["fuzzy", "its leaves", "additive", "boosting", "forest", "pruned-tree"]
     heading("Problem", "Measure", *models)
     cases = [("Friedman #1, 500 x 10", (friedman, 500, 10, 1.0), 20, "test MSE", lambda e: e + 1)]
     cases += [
