@@ -253,5 +253,5 @@ def test_other_mistakes_are_named():
         round_splits(stump(), X, Y, steps={"age": 0})
     with pytest.raises(ValueError, match=r"y has the classes \[False, True\], but in fit"):
         refit(CrispTreeClassifier().fit(X, CLASSES), X, CLASSES > 0)
-    with pytest.raises(TypeError, match="no FuzzyForestRegressor"):
+    with pytest.raises(TypeError, match="got FuzzyForestRegressor"):
         refit(FuzzyForestRegressor(n_estimators=2).fit(X, Y), X, Y)

@@ -295,7 +295,7 @@ def find_additive(model: Any, function: str) -> FittedTree:
     fitted = find_tree(model)
     if fitted.terms is None:
         raise TypeError(
-            f"`{function}` takes an additive model, but no {type(fitted.estimator).__name__}."
+            f"`{function}` takes an additive model; got {type(fitted.estimator).__name__}."
         )
     return fitted
 

@@ -149,3 +149,18 @@ def test_later_rows_bring_their_own_offsets_and_weights():
     assert calm == pytest.approx(2 * 1.645 * 0.3, rel=0.1)
     with pytest.raises(ValueError, match="offset_val"):
         width()
+
+
+@pytest.mark.parametrize("criterion", ["poisson", "gamma"])
+def test_exposures_of_very_different_sizes_give_the_same_rates(criterion):
+    r = np.random.default_rng(2)
+    offset = r.uniform(-11.9, 11.9, N)
+    mean = np.exp(TRUTH + offset)
+    y = r.poisson(mean) if criterion == "poisson" else r.gamma(5, mean / 5)
+    model = FuzzyAdditiveRegressor(criterion=criterion).fit(X, y, offset=offset)
+    assert distance(np.log(model.predict(X, offset=0)), TRUTH) < 0.04
+
+
+def test_an_exposure_in_place_of_its_logarithm_is_refused():
+    with pytest.raises(ValueError, match="logarithm"):
+        FuzzyAdditiveRegressor(criterion="poisson").fit(X, COUNTS, offset=365 * X.age)

@@ -216,9 +216,7 @@ def _edited(
     """Without an `edit`, the ramps move."""
     estimator = find_tree(model).estimator
     if not isinstance(estimator, EditableTree):
-        raise TypeError(
-            f"This edit takes a crisp or a fuzzy tree, but no {type(estimator).__name__}."
-        )
+        raise TypeError(f"This edit takes a crisp or a fuzzy tree; got {type(estimator).__name__}.")
     model = deepcopy(model)
     fitted = find_tree(model)
     estimator = fitted.estimator

@@ -32,6 +32,9 @@ from softwood.utils.blocks import STREAM_ROWS, slices
 from softwood.utils.parallel import one_blas_thread
 from softwood.utils.parameters import check_count
 
+# Across more e-folds of exposure, the noise of the smallest rows is lost to rounding.
+_MAX_LOG_RANGE = 24
+
 _SHARED_PARAMETERS = """max_pairs : int, default=30
         The most maps of two columns. Zero gives a pure scorecard.
     monotonic_cst : dict, array of shape (n_columns,) or None, default=None
@@ -132,15 +135,17 @@ class AdditiveModel(TreeModel):
     def _sample(self, data: FitData, held: Sequence[Term]) -> tuple[Sample, np.ndarray, np.ndarray]:
         """The rows of a fit; and their offsets in its units, as deviations and their mean."""
         train, make_loss = data.train, self._loss(data)
-        offset = train.offset
+        offset, has_log_link = train.offset, get_tags(self).target_tags.positive_only
+        if has_log_link and offset is not None and np.ptp(np.append(offset, 0)) > _MAX_LOG_RANGE:
+            raise ValueError(
+                f"`offset` runs from {offset.min():g} to {offset.max():g}, and may span at "
+                f"most {_MAX_LOG_RANGE}, zero included. It is a logarithm with this criterion: "
+                "pass `np.log(exposure)`, and not the exposure."
+            )
         if held:
             added = outputs_of(held, dict(enumerate(train.values.T))).T
             offset = added if offset is None else offset + added
-        if (
-            offset is not None
-            and not train.n_classes
-            and not get_tags(self).target_tags.positive_only
-        ):
+        if offset is not None and not train.n_classes and not has_log_link:
             # What is left of the target then sets the scale, however large the offset is.
             train, offset = replace(train, target=train.target - offset), None
         whole, _ = prepare(train, make_loss, _no_inputs)
