@@ -342,7 +342,7 @@ def screened_candidates(
 def cut_candidates(
     state: State, residuals: NodeResiduals, feature: np.ndarray, at_node: np.ndarray
 ) -> Candidates:
-    """The best sharp cut of each given feature at its at_node, and a ramp around that cut."""
+    """The best sharp cut of each given feature at its node, and a ramp around that cut."""
     sample = state.sample
     sizes = np.square(residuals.memberships[at_node]) * sample.sizes
     gradients, hessians, sizes = (
