@@ -151,13 +151,13 @@ def measure_in_time(name: str, problem: Problem, shuffle: int) -> dict[str, floa
         raise TimeoutError
 
     def limited(fit) -> float:
-        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_EBM_SECONDS)
+        signal.setitimer(signal.ITIMER_REAL, MOST_EBM_SECONDS)
         try:
             return seconds(fit)
         finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
-    signal.signal(signal.SIGVTALRM, give_up)
+    signal.signal(signal.SIGALRM, give_up)
     try:
         return measure(name, problem, shuffle, limited)
     except TimeoutError:

@@ -88,8 +88,9 @@ class _FuzzyForest(ForestFittingMixin, TreeModel):
             self.tree_, unseen = self._fit_forest(
                 data, self._loss(data), monotonic, seed_of(self.random_state)
             )
-            # This builds the tables for prediction, so that the first call is as fast as any.
-            self._encoded_outputs(self.tree_, train.values[:1])
+            # This builds the tables for predicting such rows, so the first call is as fast as any.
+            tree, _ = self._encode_for_tree(data.table)
+            self._encoded_outputs(tree, np.zeros((1, len(train.columns))))
             self._record_mean_prediction(train)
             self._describe_noise(data, unseen, sample_weight)
             if self.oob_score:
