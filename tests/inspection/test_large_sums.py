@@ -31,7 +31,7 @@ def test_groups_and_screening_change_no_result(forest, monkeypatch):
     monkeypatch.setattr(effects, "_SCREENED_CELLS", 1)
     groups = products.tree_groups(forest.tree_, len(X))
     assert len(groups) > 2
-    assert np.sum([group.n_nodes for group in groups]) == forest.tree_.n_nodes
+    assert np.sum([group.n_nodes for group, _ in groups]) == forest.tree_.n_nodes
     found = numbers(forest)
     assert_allclose(found[0], contributions, atol=1e-10)
     assert_allclose(found[1], values, atol=1e-10)

@@ -41,7 +41,7 @@ class Dependence:
 
         self._parts = [
             (part, self._weighted_values(part, rows, shares))
-            for part in tree_groups(_paths_through(tree, columns), len(rows))
+            for part, _ in tree_groups(_paths_through(tree, columns), len(rows))
         ]
         uncentred = self._uncentred(rows)
         self._mean = shares @ uncentred

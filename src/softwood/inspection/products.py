@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from softwood.core.tree import Tree, subtree
+from softwood.core.tree import LEAF, Tree, subtree
 from softwood.propagation.dense import shares_at_splits
 from softwood.propagation.input_noise import interval_shares
 from softwood.utils.blocks import CACHE_CELLS, slices
@@ -17,6 +17,8 @@ from softwood.utils.blocks import CACHE_CELLS, slices
 MAX_CELLS = 1 << 22
 # Arrays of nodes by rows are gathered a node at a time, which is slow for fewer rows than this.
 _MIN_BLOCK_ROWS = 64
+# Dividing a sum into groups costs about as much as passing this many rows through it.
+_MIN_GROUPED_ROWS = 16
 
 
 def path_products(tree: Tree, factors: np.ndarray, above: np.ndarray | None = None) -> np.ndarray:
@@ -47,16 +49,18 @@ def row_shares(tree: Tree, values: np.ndarray) -> np.ndarray:
     return branch_shares(tree, right.reshape(x.shape))
 
 
-def tree_groups(tree: Tree, n_rows: int, cells_per_node: int = 1) -> list[Tree]:
-    """A sum in groups of whole trees, each of which takes a good block of rows within the cache."""
-    max_nodes = CACHE_CELLS // (cells_per_node * min(max(n_rows, 1), _MIN_BLOCK_ROWS))
-    if tree.n_nodes <= max_nodes or len(tree.roots) == 1:
-        return [tree]
-    group_of_root = np.bincount(tree.root_of).cumsum() // max_nodes
-    group = group_of_root[tree.root_of]
+def tree_groups(tree: Tree, n_rows: int, cells_per_node: int = 1) -> list[tuple[Tree, np.ndarray]]:
+    """A sum in groups of whole trees, each of which takes a good block of rows within the cache.
+
+    Each group comes with the numbers that its nodes have in `tree`.
+    """
+    max_nodes = CACHE_CELLS // (cells_per_node * _MIN_BLOCK_ROWS)
+    if tree.n_nodes <= max_nodes or len(tree.roots) == 1 or n_rows < _MIN_GROUPED_ROWS:
+        return [(tree, np.arange(tree.n_nodes))]
+    group = (np.bincount(tree.root_of).cumsum() // max_nodes)[tree.root_of]
     return [
-        subtree(tree, tree.splits[group[tree.splits] == one], tree.roots[group[tree.roots] == one])
-        for one in np.unique(group[tree.roots])
+        (subtree(tree, nodes[tree.column[nodes] != LEAF], nodes[tree.parent[nodes] < 0]), nodes)
+        for nodes in (np.flatnonzero(group == one) for one in np.unique(group))
     ]
 
 

@@ -21,8 +21,6 @@ pass sums value * prod(q) over the leaves below each branch, and the branch cred
 with that sum times the change that it makes to (s - p) / q.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 from scipy.special import roots_sh_legendre
@@ -49,14 +47,15 @@ def shapley_values(tree: Tree, values: np.ndarray, node_effects: np.ndarray) -> 
     `node_effects` is (n_nodes, n_outputs). Its entries at the leaves are the outputs to explain.
     """
     result = np.zeros((*values.shape, node_effects.shape[1]))
-    for group in tree_groups(replace(tree, value=node_effects), len(values), _CELLS_PER_NODE):
+    for group, nodes in tree_groups(tree, len(values), _CELLS_PER_NODE):
         if len(group.splits):
-            _add_contributions(group, values, result)
+            _add_contributions(group, values, node_effects[nodes], result)
     return result
 
 
-def _add_contributions(tree: Tree, values: np.ndarray, result: np.ndarray) -> None:
-    leaf_effects = tree.value.copy()
+def _add_contributions(
+    tree: Tree, values: np.ndarray, leaf_effects: np.ndarray, result: np.ndarray
+) -> None:
     leaf_effects[tree.splits] = 0
     previous, max_columns = _previous_branches(tree)
     repeats = np.flatnonzero(previous[tree.parent])
