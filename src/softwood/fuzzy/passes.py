@@ -13,10 +13,10 @@ from softwood.fuzzy.features import Inputs, along_rows
 from softwood.fuzzy.sample import Sample
 from softwood.fuzzy.tree import Splits, WorkingTree
 from softwood.propagation.dense import forward, share_slopes
-from softwood.utils.blocks import row_blocks, slices
+from softwood.utils.blocks import CACHE_CELLS, row_blocks, slices
 
 # The most outputs x splits x rows of derivatives that are held at once.
-_MAX_SLOPES = 1 << 22
+_MAX_SLOPES = 1 << 23
 
 
 class NormalEquations(NamedTuple):
@@ -65,17 +65,20 @@ class Slopes:
     @cached_property
     def in_ramps(self) -> np.ndarray:
         """In the ramps' parameters, as (n_outputs, 2 n_ramps, n_rows)."""
-        shares, (n_ramps, n_rows) = self.shares, self.shares.shape
-        # The margins keep rounding from deciding about a value at the very end of a ramp.
-        on_ramp = (shares > 1e-5) & (shares < 1 - 1e-5)
-        if self.missing is not None:
-            on_ramp &= ~self.missing
-        jacobian = np.empty((len(self.in_shares), 2 * n_ramps, n_rows), shares.dtype)
-        starts, ends = jacobian[:, :n_ramps], jacobian[:, n_ramps:]
-        np.multiply(self.in_shares[:, self.ramps], on_ramp, starts)
-        np.multiply(starts, shares, ends)
-        starts -= ends
-        return jacobian
+        n_ramps, n_rows = self.shares.shape
+        jacobian = np.empty((len(self.in_shares), 2, n_ramps, n_rows), self.shares.dtype)
+        for block in slices(n_ramps, CACHE_CELLS // (4 * n_rows) + 1):
+            shares = self.shares[block]
+            # The margins keep rounding from deciding about a value at the very end of a ramp.
+            is_on_ramp = (shares > 1e-5) & (shares < 1 - 1e-5)
+            if self.missing is not None:
+                is_on_ramp &= ~self.missing[block]
+            on_ramp = is_on_ramp.astype(shares.dtype)
+            for slopes, (starts, ends) in zip(self.in_shares, jacobian[:, :, block], strict=True):
+                np.multiply(slopes[self.ramps[block]], on_ramp, starts)
+                np.multiply(starts, shares, ends)
+                starts -= ends
+        return jacobian.reshape(len(jacobian), 2 * n_ramps, n_rows)
 
 
 class Pass(ABC):
