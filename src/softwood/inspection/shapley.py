@@ -25,7 +25,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import roots_sh_legendre
 
-from softwood.core.tree import Tree, subtree_sums
+from softwood.core.tree import Tree, per_tree, subtree_sums
 from softwood.inspection.products import (
     branch_shares,
     latest_branches,
@@ -84,6 +84,7 @@ def _add_contributions(
             result[rows, :, output] += (credit @ np.einsum("ntr,ntr->nr", sums, changes)).T
 
 
+@per_tree
 def _previous_branches(tree: Tree) -> tuple[np.ndarray, int]:
     """The previous branch on each split's column, and the most columns on one path.
 
