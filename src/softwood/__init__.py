@@ -30,7 +30,7 @@ from softwood.plotting.tree.drawing import plot_tree
 from softwood.scorecard.points import PointScale, reason_codes
 from softwood.scorecard.sheets import points_table, relativities_table
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BiasVariance",
