@@ -210,7 +210,7 @@ def _on_fewer_knots(curve: Term, partition: Partition, units: np.ndarray) -> Ter
         return curve
     assert curve.errors is not None
     slots = np.append(fine.knots.searchsorted(partition.knots), range(len(fine.knots), len(fine)))
-    weights = partition.hats(fine.points).sums(curve.weights[None], len(partition))[0].clip(0)
+    weights = fine.moved_weights(curve.weights, partition)
     lost = (
         np.sqrt(_KNOT_COST * (len(partition.knots) - 1))
         / units[:, None]

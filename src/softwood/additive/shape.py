@@ -54,10 +54,10 @@ def curve_on_all_knots(terms: list[Term], column: int) -> Term:
 
 
 def on_knots(curve: Term, knots: np.ndarray) -> Term:
-    """A curve read off at other knots. Its weights go where its old knots lie among them."""
+    """A curve read off at other knots."""
     (old,) = curve.partitions
     new = replace(old, knots=knots)
-    weights = new.hats(old.points).sums(curve.weights[None], len(new))[0].clip(0)
+    weights = old.moved_weights(curve.weights, new)
     errors = None if curve.errors is None else old.moved(curve.errors, new)
     return Term((new,), old.moved(curve.values, new), weights, errors)
 

@@ -85,6 +85,10 @@ class Partition(ReadOnlyArrays):
         """(..., n_slots) values, read off at the slots of another partition of the same column."""
         return values if other is self else self.hats(other.points).of(values)
 
+    def moved_weights(self, weights: np.ndarray, other: "Partition") -> np.ndarray:
+        """Each slot's weight, shared out among another partition's as a row at its value is."""
+        return other.hats(self.points).sums(weights[None], len(other))[0].clip(0)
+
     @cached_property
     def _bins(self) -> Bins:
         return Bins(self.knots[1:-1])
