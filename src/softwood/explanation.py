@@ -201,12 +201,13 @@ def explain(
     values = np.array(fitted.encode(X))  # the caller may change X while the result lives
     contributions = shapley_values(tree, values, fitted.effects[:, shown])
     if fitted.terms:
+        # Shapley values are measured from a term's mean, which an edit may have moved from zero.
         np.add.at(
             contributions.swapaxes(0, 1),
             tree.column[tree.roots[1:]],
             tree.value[tree.roots[1:], None, shown],
         )
-    output = fitted.estimator._encoded_outputs(tree, values)
+    output = fitted.outputs(values)
     baseline = _baseline(fitted, output, sample_weight, unit == fitted.prediction_unit)[None]
     # The columns answer for any distance from the tree's own baseline by their importance.
     distance = (fitted.baseline - baseline[0])[shown]

@@ -244,6 +244,11 @@ class FittedTree:
             raise ValueError("Only an additive model takes an `offset`.")
         return None
 
+    def outputs(self, values: np.ndarray, offset: np.ndarray | None = None) -> np.ndarray:
+        """Those of encoded rows, before the link, by the estimator's own fastest way."""
+        outputs = self.estimator._encoded_outputs(self.tree, values)
+        return outputs if offset is None else outputs + offset
+
     def encode(self, X: Any) -> np.ndarray:
         """Rows in the form that the whole model takes, encoded as the tree reads them."""
         return self.estimator._encode(self.transform_inputs(X))

@@ -50,7 +50,7 @@ class PointScale:
         """Each row's score, not rounded. `offset` is as in the model's `fit`."""
         fitted = find_additive(model, "PointScale.score")
         start, slope = self.line(fitted)
-        outputs = model_outputs(fitted, fitted.encode(X), fitted.offset(X, offset))
+        outputs = fitted.outputs(fitted.encode(X), fitted.offset(X, offset))
         return start + slope * outputs[:, 0]
 
     def line(self, fitted: FittedTree) -> tuple[float, float]:
@@ -117,11 +117,6 @@ def column_trees(fitted: FittedTree, points: PointScale | bool) -> dict[str, Tre
         word, factor = "points", points.line(fitted)[1]
     trees = _trees_by_column(fitted, factor)
     return {f"{word}({fitted.columns[index].name})": tree for index, tree in trees.items()}
-
-
-def model_outputs(fitted: FittedTree, values: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-    outputs = fitted.estimator._encoded_outputs(fitted.tree, values)
-    return outputs if offset is None else outputs + offset
 
 
 def _trees_by_column(fitted: FittedTree, factor: float) -> dict[int, Tree]:

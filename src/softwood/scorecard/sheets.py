@@ -14,7 +14,7 @@ from softwood.fitted import FittedTree, find_additive
 from softwood.inspection import formatting as fmt
 from softwood.inspection.maps import with_every_label
 from softwood.inspection.rules import Record, read_target
-from softwood.scorecard.points import PointScale, model_outputs
+from softwood.scorecard.points import PointScale
 
 
 def points_table(
@@ -122,7 +122,7 @@ class _Rows:
         weight = read_weights(sample_weight, n_rows)
         if sample_weight is not None:
             weight = np.broadcast_to(np.asarray(sample_weight, dtype=np.float64), n_rows)
-        predicted = fitted.predict(model_outputs(fitted, self.values, fitted.offset(X, offset)))
+        predicted = fitted.predict(fitted.outputs(self.values, fitted.offset(X, offset)))
         means = read_target(fitted, y, n_rows)[:, output], predicted[:, output]
         self.per_row = np.array([weight > 0, weight, *(weight * one for one in means)])
 
