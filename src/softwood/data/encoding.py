@@ -60,6 +60,8 @@ def encode_for_tree(columns: Columns, table: Any, tree: Tree) -> tuple[Tree, Ite
     narrowed, indices = _narrowed(tree)
     if not len(indices):
         return narrowed, iter([np.zeros((table.shape[0], 1))])
+    if len(indices) == len(columns):
+        narrowed = tree  # Its numbers stay, and so do the tables that were built for it.
     return narrowed, encode_blocks(columns, table, indices)
 
 
